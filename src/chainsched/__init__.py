@@ -1,0 +1,1 @@
+"""An embeddable scheduler with job chains, calendars and a virtual clock."""

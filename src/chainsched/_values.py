@@ -1,0 +1,96 @@
+"""Checks and conversions for the plain values that users hand to every part of the library."""
+
+from collections.abc import Collection, Iterable
+from datetime import datetime, timedelta, tzinfo
+from functools import cache
+from zoneinfo import ZoneInfo, available_timezones
+
+Duration = float | timedelta
+
+MAX_SECONDS = 1000 * 365 * 86400.0
+MAX_NAME = 1000
+
+
+def seconds(value: Duration, what: str, *, positive: bool = False) -> float:
+    """Return a duration in seconds; `what` names it in the error."""
+    if isinstance(value, timedelta):
+        number = value.total_seconds()
+    elif isinstance(value, int | float) and not isinstance(value, bool):
+        number = value
+    else:
+        raise TypeError(f"{what} must be a number of seconds or a timedelta, not {value!r}")
+    if not 0 <= number <= MAX_SECONDS or (positive and number == 0):
+        least = "more than 0" if positive else "0 or more"
+        raise ValueError(f"{what} must be {least} seconds and under 1,000 years, not {value!r}")
+    return float(number)
+
+
+def optional_seconds(value: Duration | None, what: str, *, positive: bool = False) -> float | None:
+    return None if value is None else seconds(value, what, positive=positive)
+
+
+def whole_number(value: int, what: str, least: int = 1) -> int:
+    if not isinstance(value, int) or isinstance(value, bool) or value < least:
+        raise ValueError(f"{what} must be a whole number, {least} or more, not {value!r}")
+    return value
+
+
+def checked_name(value: str, what: str) -> str:
+    """Return an id or a name that every store can index and every terminal can show."""
+    if not isinstance(value, str):
+        raise TypeError(f"{what} must be a str, not {value!r}")
+    if not (0 < len(value) <= MAX_NAME and value.isprintable()):
+        raise ValueError(f"{what} must be 1 to {MAX_NAME} printable characters: {value[:80]!r}")
+    return value
+
+
+def printable(text: str) -> str:
+    """Escape whatever `checked_name` would refuse for not being printable."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def near_miss(word: object, known: Iterable[str]) -> str:
+    """Return the end of an error message that suggests the closest known word, if any."""
+    from difflib import get_close_matches
+
+    matches = get_close_matches(str(word), list(known), n=1)
+    return f'; did you mean "{matches[0]}"?' if matches else ""
+
+
+def one_of(value: str, what: str, choices: Collection[str]) -> str:
+    if value not in choices:
+        listed = ", ".join(f'"{choice}"' for choice in choices)
+        raise ValueError(f"{what} is {value!r}, not one of {listed}{near_miss(value, choices)}")
+    return value
+
+
+def zone_of(zone: str | tzinfo | None) -> tzinfo:
+    """Return the zone that a name or a tzinfo stands for; None is the system's."""
+    if zone is None:
+        return _system_zone()
+    if isinstance(zone, tzinfo):
+        # A pytz zone is right only through localize(), which nothing here calls.
+        return ZoneInfo(str(zone)) if hasattr(zone, "localize") and hasattr(zone, "zone") else zone
+    if not isinstance(zone, str):
+        raise TypeError(f'timezone must be a name such as "Europe/Berlin" or a tzinfo: {zone!r}')
+    try:
+        return ZoneInfo(zone)
+    except (KeyError, ValueError, OSError):
+        hint = near_miss(zone, available_timezones()) or '; use a name such as "Europe/Berlin"'
+        raise ValueError(f'unknown timezone "{zone}"{hint}') from None
+
+
+@cache
+def _system_zone() -> tzinfo:
+    from dateutil import tz
+
+    return tz.gettz() or tz.tzlocal()
+
+
+def timestamp(moment: datetime, zone: tzinfo) -> float:
+    """Return the instant of `moment`, which is read in `zone` if it is naive."""
+    if not isinstance(moment, datetime):
+        raise TypeError(f"expected a datetime, not {moment!r}")
+    return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()

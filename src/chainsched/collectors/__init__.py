@@ -1,0 +1,1 @@
+"""Where work comes from: memory, crontab files and watched directories."""

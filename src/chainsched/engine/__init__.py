@@ -1,0 +1,1 @@
+"""The one step that turns due times into runs, and all that it is made of."""

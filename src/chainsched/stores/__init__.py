@@ -1,0 +1,1 @@
+"""What is remembered: one protocol, kept in memory, SQLite or PostgreSQL."""

@@ -1,0 +1,1 @@
+"""What runs: tasks, jobs and their rules, and what a running task sees."""

@@ -1,0 +1,1 @@
+"""When: patterns, intervals and calendars. Pure: no clock, thread or I/O."""
