@@ -1,0 +1,1 @@
+"""Side-by-side measurements against other schedulers. Run them with `nox -s bench`."""

@@ -1,0 +1,31 @@
+"""The only source of time, and of waiting, that the scheduler has."""
+
+import threading
+import time
+from typing import Protocol
+
+
+class Signal(Protocol):
+    """The part of `threading.Event` that waiting needs."""
+
+    def set(self) -> None: ...
+    def clear(self) -> None: ...
+    def wait(self, timeout: float | None = None) -> bool: ...
+
+
+class Clock:
+    """The system's clock. Subclass it to give a scheduler another."""
+
+    is_virtual = False
+
+    def now(self) -> float:
+        """Return the wall-clock time as a POSIX timestamp."""
+        return time.time()
+
+    def monotonic(self) -> float:
+        """Return seconds on a clock that is never corrected."""
+        return time.monotonic()
+
+    def signal(self) -> Signal:
+        """Return an event whose time-outs count on this clock."""
+        return threading.Event()

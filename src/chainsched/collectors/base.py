@@ -1,0 +1,49 @@
+"""Collectors: sources of entries that the scheduler reads again and again."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+
+class Row(NamedTuple):
+    trigger: Any
+    task: Any
+    id: str | None
+    options: dict[str, Any]
+
+
+class TaskTable:
+    """The entries that a collector wants scheduled now."""
+
+    def __init__(self) -> None:
+        self._rows: list[Row] = []
+
+    def add(self, trigger: Any, task: Any, *, id: str | None = None, **options: Any) -> None:
+        """Add a row. It takes what `Scheduler.schedule` takes."""
+        self._rows.append(Row(trigger, task, id, options))
+
+    def __iter__(self) -> Iterator[Row]:
+        return iter(self._rows)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+
+class TaskCollector:
+    """Override `get_tasks`. It is asked at start, every `interval`, and on `signal_change()`."""
+
+    interval: float = 60
+    """Seconds between readings."""
+
+    is_quiet: bool = False
+    """True if only a change from outside can alter the table, so a simulation may ask less."""
+
+    _subscribers: tuple[Callable[[], None], ...] = ()
+
+    def get_tasks(self) -> TaskTable:
+        """Return the whole table. If this raises, the last good table stays in force."""
+        raise NotImplementedError
+
+    def signal_change(self) -> None:
+        """Have the table read again now."""
+        for subscriber in self._subscribers:
+            subscriber()

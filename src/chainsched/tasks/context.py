@@ -1,0 +1,137 @@
+"""What a running task sees of the scheduler."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, suppress
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from chainsched._values import Duration, seconds
+from chainsched.clock import Clock
+from chainsched.tasks.errors import TaskStopped
+from chainsched.tasks.executor import TaskExecutor
+from chainsched.tasks.log import RunLogger
+
+if TYPE_CHECKING:
+    from chainsched.engine.order import Order
+    from chainsched.scheduler import Scheduler
+
+
+class TaskContext:
+    """Given to a `Task`, and to any function that has a parameter named `context`."""
+
+    __slots__ = ("_clock", "_logger", "executor")
+
+    payload: Any
+    """The order's payload: this attempt's own copy."""
+
+    def __init__(self, executor: TaskExecutor, clock: Clock) -> None:
+        self.executor = executor
+        self._clock = clock
+        self._logger: RunLogger | None = None
+
+    @property
+    def scheduler(self) -> "Scheduler":
+        raise NotImplementedError
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The launch's or the order's parameters, over the job's, over the scheduler's."""
+        raise NotImplementedError
+
+    @property
+    def order(self) -> "Order | None":
+        """The order that this is a step of, if any."""
+        raise NotImplementedError
+
+    @property
+    def key(self) -> str:
+        """Names this piece of work, the same on every retry and repeat: an idempotency key."""
+        raise NotImplementedError
+
+    @property
+    def due(self) -> datetime:
+        return self.executor.due
+
+    @property
+    def now(self) -> datetime:
+        return datetime.fromtimestamp(self._clock.now(), self.due.tzinfo)
+
+    @property
+    def attempt(self) -> int:
+        return self.executor.attempt
+
+    @property
+    def log(self) -> logging.Logger:
+        if self._logger is None:
+            self._logger = RunLogger(self.executor.run_log)
+        return self._logger
+
+    @property
+    def is_stopped(self) -> bool:
+        """Whether the run was asked to stop. A task that has seen this ends as "stopped"."""
+        if self.executor._stop is None:
+            return False
+        self.executor._saw_stop = True
+        return True
+
+    def on_control(self, callback: Callable[[], object]) -> AbstractContextManager[None]:
+        """Within the `with` block, call `callback` whenever the run is paused, resumed or stopped.
+
+        It is called on the thread that asks, so it should do no more than wake the task.
+        """
+        return self.executor._waking(callback)
+
+    def report(self, completeness: float | None = None, message: str | None = None) -> None:
+        """Say how far the task is, from 0 to 1, and what it is doing."""
+        executor = self.executor
+        if completeness is not None and completeness != executor.completeness:
+            if not 0 <= completeness <= 1:
+                raise ValueError(f"completeness must be from 0 to 1, not {completeness!r}")
+            executor.completeness = completeness
+            executor._tell("completeness_changed", completeness)
+        if message is not None and message != executor.message:
+            executor.message = message
+            executor._tell("message_changed", message)
+
+    def checkpoint(self) -> None:
+        """Wait while the run is paused; raise TaskStopped once it is stopped."""
+        if self.executor._paused or self.executor._stop:
+            self.sleep(0)
+
+    def sleep(self, duration: Duration) -> None:
+        """Wait on the scheduler's clock. A stop ends the wait at once, with TaskStopped."""
+        signal = self._clock.signal()
+        with self.on_control(signal.set):
+            for timeout in self._waits(duration):
+                signal.wait(timeout)
+                signal.clear()
+
+    async def acheckpoint(self) -> None:
+        if self.executor._paused or self.executor._stop:
+            await self.asleep(0)
+
+    async def asleep(self, duration: Duration) -> None:
+        import asyncio
+
+        if self._clock.is_virtual:
+            # A simulated coroutine has a loop to itself, so blocking it holds up nothing else.
+            return self.sleep(duration)
+        loop, event = asyncio.get_running_loop(), asyncio.Event()
+        with self.on_control(lambda: loop.call_soon_threadsafe(event.set)):
+            for timeout in self._waits(duration):
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(timeout):
+                        await event.wait()
+                event.clear()
+        return await asyncio.sleep(0)
+
+    def _waits(self, duration: Duration) -> Iterator[float | None]:
+        """Yield each time-out to wait for, until `duration` is over and the run is not paused."""
+        deadline = self._clock.monotonic() + seconds(duration, "the time to sleep")
+        while not self.is_stopped:
+            left = deadline - self._clock.monotonic()
+            if left <= 0 and not self.executor._paused:
+                return
+            yield left if left > 0 else None
+        raise TaskStopped(self.executor._stop and self.executor._stop.reason)

@@ -1,0 +1,190 @@
+"""The handle on one run: what it reports, and how it is paused and stopped."""
+
+import threading
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from attrs import frozen
+
+from chainsched._values import Duration
+from chainsched.listeners import TaskExecutorListener
+from chainsched.tasks.log import RunLog
+
+if TYPE_CHECKING:
+    from chainsched.tasks.job import Job
+
+# Guards the control fields of all executors. Changes are rare, and a lock each is not free.
+_guard = threading.RLock()
+
+
+@frozen
+class Stop:
+    """Why a run is being stopped, and what follows from that."""
+
+    reason: str
+    outcome: str = "stopped"
+    grace: float = 5.0
+    """Seconds between TERM and KILL for a process."""
+    patient: bool = False
+    """Whether a coroutine, too, gets `grace` before it is cancelled."""
+    again: bool = False
+    """Whether the work is still wanted, and runs again later."""
+
+
+class TaskExecutor:
+    """One run of a task, from its launch through its last attempt."""
+
+    __slots__ = (
+        "__weakref__",
+        "_listeners",
+        "_log",
+        "_paused",
+        "_phase",
+        "_saw_stop",
+        "_stop",
+        "_wakers",
+        "completeness",
+        "job",
+        "message",
+    )
+
+    job: "Job | None"
+    """The task with its rules; None if only another process knows it."""
+    message: str | None
+    completeness: float | None
+    _phase: str
+    _paused: bool
+    _stop: Stop | None
+    _saw_stop: bool
+    _log: RunLog | None
+    _listeners: tuple[TaskExecutorListener, ...]
+    _wakers: tuple[Callable[[], object], ...]
+
+    def __init__(self, job: "Job | None") -> None:
+        self.job = job
+        self._phase = "waiting"
+        self._paused = self._saw_stop = False
+        self._stop = self._log = self.message = self.completeness = None
+        self._listeners = self._wakers = ()
+
+    @property
+    def id(self) -> str:
+        raise NotImplementedError
+
+    @property
+    def name(self) -> str:
+        """The job's name, or the task's qualified name."""
+        raise NotImplementedError
+
+    @property
+    def entry(self) -> str | None:
+        """The id of the entry that this is a run of, if any."""
+        raise NotImplementedError
+
+    @property
+    def due(self) -> datetime:
+        raise NotImplementedError
+
+    @property
+    def started(self) -> datetime | None:
+        """When the latest attempt began."""
+        raise NotImplementedError
+
+    @property
+    def attempt(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def task(self) -> object:
+        return self.job.task if self.job else None
+
+    @property
+    def status(self) -> str:
+        """One of "waiting", "running", "paused" and "stopping", and at last the run's outcome."""
+        if self._phase != "running":
+            return self._phase
+        return "stopping" if self._stop else "paused" if self._paused else "running"
+
+    @property
+    def is_alive(self) -> bool:
+        return self._phase in ("waiting", "running")
+
+    @property
+    def run_log(self) -> RunLog:
+        if self._log is None:
+            with _guard:
+                self._log = self._log or RunLog()
+        return self._log
+
+    def log(self) -> str:
+        """Return what the latest attempt has logged so far."""
+        return self._log.text() if self._log else ""
+
+    def pause(self) -> None:
+        """Hold the task at its next `checkpoint()` or `sleep()`."""
+        self._set_paused(True, "execution_pausing")
+
+    def resume(self) -> None:
+        self._set_paused(False, "execution_resuming")
+
+    def stop(self) -> None:
+        """Ask the run to end, with no retry. One that has not started never will."""
+        raise NotImplementedError
+
+    def join(self, timeout: Duration | None = None) -> bool:
+        """Wait until the run is over, and say whether it is."""
+        raise NotImplementedError
+
+    def result(self, timeout: Duration | None = None) -> Any:
+        """Wait for the run; return what the task returned, or raise what it raised."""
+        raise NotImplementedError
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        raise NotImplementedError
+
+    def add_listener(self, listener: TaskExecutorListener) -> None:
+        with _guard:
+            self._listeners += (listener,)
+
+    def remove_listener(self, listener: TaskExecutorListener) -> None:
+        with _guard:
+            self._listeners = tuple(known for known in self._listeners if known is not listener)
+
+    def __repr__(self) -> str:
+        return f"<TaskExecutor {self.id} of {self.name}: {self.status}>"
+
+    def _tell(self, event: str, *details: object) -> None:
+        """Queue an event for this run's listeners."""
+        raise NotImplementedError
+
+    def _set_paused(self, paused: bool, event: str) -> None:
+        with _guard:
+            if self._paused == paused or not self.is_alive:
+                return
+            self._paused = paused
+            self._tell(event)
+        self._wake()
+
+    def _interrupt(self, stop: Stop) -> None:
+        with _guard:
+            if self._stop is not None or not self.is_alive:
+                return
+            self._tell("execution_stopping")
+            self._stop = stop
+        self._wake()
+
+    def _wake(self) -> None:
+        for waker in self._wakers:
+            waker()
+
+    @contextmanager
+    def _waking(self, waker: Callable[[], object]) -> Iterator[None]:
+        with _guard:
+            self._wakers += (waker,)
+        try:
+            yield
+        finally:
+            with _guard:
+                self._wakers = tuple(known for known in self._wakers if known is not waker)

@@ -1,0 +1,147 @@
+"""A task with a name and its rules."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from chainsched._values import Duration, checked_name, optional_seconds, printable, whole_number
+from chainsched.tasks.exits import ExitTable, Start, exit_code
+from chainsched.tasks.locks import Lock, Need
+from chainsched.tasks.retry import Retry
+from chainsched.tasks.task import Call, Task
+
+if TYPE_CHECKING:
+    from chainsched.services.base import SchedulingService
+    from chainsched.triggers.window import Window
+
+MAX_PRIORITY = 1_000_000
+
+
+class Job:
+    """A task with a name and its rules. It can stand wherever a task can, and is not changed."""
+
+    __slots__ = (
+        "call",
+        "condition",
+        "label",
+        "locks",
+        "max_instances",
+        "name",
+        "needs",
+        "on_exit",
+        "params",
+        "priority",
+        "retry",
+        "service",
+        "stop_on_error",
+        "task",
+        "timeout",
+        "title",
+        "window",
+    )
+
+    def __init__(
+        self,
+        task: Task | Callable[..., Any],
+        *,
+        name: str | None = None,
+        title: str | None = None,
+        params: Mapping[str, Any] | None = None,
+        retry: Retry | None = None,
+        timeout: Duration | None = None,
+        max_instances: int | None = None,
+        locks: str | Lock | Iterable[str | Lock] = (),
+        priority: int = 0,
+        window: "Window | str | tuple[Any, Any] | Any | None" = None,
+        condition: Callable[..., object] | None = None,
+        on_exit: Mapping[Any, Any] | None = None,
+        stop_on_error: bool = False,
+        service: "SchedulingService | None" = None,
+    ) -> None:
+        self.task = task
+        self.call = Call(task)
+        self.name = self.call.name if name is None else checked_name(name, "a job's name")
+        self.label = printable(self.call.label) if name is None else name
+        """Its name in history and in limits: the given one, or else the task's qualified name."""
+        self.title = title
+        self.stop_on_error = stop_on_error
+        self.service = service
+        try:
+            self.params = checked_params(params)
+            self.retry = _retry(retry)
+            self.timeout = optional_seconds(timeout, "timeout", positive=True)
+            self.max_instances = max_instances
+            self.locks = _locks(locks) if locks else ()
+            self.needs = self._needs()
+            self.priority = checked_priority(priority)
+            self.window = None if window is None else _window(window)
+            self.condition = None if condition is None else _condition(condition)
+            self.on_exit = _follow_ups(on_exit) if on_exit else None
+        except (TypeError, ValueError) as error:
+            error.args = (f'job "{self.name}": {error}',)
+            raise
+        if service is not None and (check := getattr(service, "check", None)):
+            check(task, (), None)
+
+    def _needs(self) -> tuple[Need, ...]:
+        # Everyone takes places in the same order, so no two runs can wait for each other.
+        locks = tuple(lock.need for lock in self.locks)
+        if self.max_instances is None:
+            return locks
+        limit = whole_number(self.max_instances, "max_instances")
+        return (Need(f"instances:{self.label}", limit, False), *locks)
+
+    def excuses(self, error: BaseException) -> bool:
+        """Whether `error` is an exit code that `on_exit` lists with nothing to follow."""
+        return self.on_exit is not None and self.on_exit.rows.get(exit_code(error)) == ()
+
+    def __repr__(self) -> str:
+        return f"<Job {self.label}>"
+
+
+def checked_params(params: Mapping[str, Any] | None) -> dict[str, Any]:
+    if params is None:
+        return {}
+    if not isinstance(params, Mapping):
+        raise TypeError(f"params must be a mapping of names to values, not {params!r}")
+    return dict(params)
+
+
+def checked_priority(priority: int) -> int:
+    if not isinstance(priority, int) or abs(priority) > MAX_PRIORITY:
+        raise ValueError(f"priority must be a whole number within ±{MAX_PRIORITY:,}: {priority!r}")
+    return priority
+
+
+def _retry(retry: Retry | None) -> Retry | None:
+    if retry is not None and not isinstance(retry, Retry):
+        raise TypeError(f"retry must be a Retry, such as Retry(attempts=3), not {retry!r}")
+    return retry
+
+
+def _locks(given: str | Lock | Iterable[str | Lock]) -> tuple[Lock, ...]:
+    locks: dict[str, Lock] = {}
+    for item in (given,) if isinstance(given, str | Lock) else given:
+        lock = item if isinstance(item, Lock) else Lock(item)
+        if locks.setdefault(lock.name, lock) != lock:
+            raise ValueError(f'lock "{lock.name}" is listed in two different ways')
+    return tuple(locks[name] for name in sorted(locks))
+
+
+def _window(window: Any) -> "Window":
+    from chainsched.triggers.window import as_window
+
+    return as_window(window)
+
+
+def _condition(condition: Callable[..., object]) -> Call:
+    call = Call(condition)
+    call.check((), None)
+    return call
+
+
+def _follow_ups(table: Mapping[Any, Any]) -> ExitTable[tuple[Start, ...]]:
+    def starts(given: Any) -> tuple[Start, ...]:
+        items = given if isinstance(given, list | tuple) else () if given is None else (given,)
+        return tuple(item if isinstance(item, Start) else Start(item) for item in items)
+
+    return ExitTable({selector: starts(given) for selector, given in table.items()})

@@ -1,0 +1,47 @@
+"""Named locks, and the one shape that every limit takes."""
+
+from typing import NamedTuple
+
+from attrs import field, frozen
+
+from chainsched._values import checked_name, whole_number
+
+
+class Need(NamedTuple):
+    """A place that work must hold in order to run: in a lock, among instances, in a chain."""
+
+    resource: str
+    limit: int | None
+    exclusive: bool
+
+    def fits(self, holders: int, held_exclusively: bool) -> bool:
+        if self.exclusive or held_exclusively:
+            return holders == 0
+        return self.limit is None or holders < self.limit
+
+
+@frozen
+class Lock:
+    """A named lock. In `Job(locks=...)` a plain name means the exclusive one."""
+
+    name: str = field(converter=lambda name: checked_name(name, "a lock's name"))
+    exclusive: bool = field(default=True, kw_only=True)
+    limit: int | None = field(default=None, kw_only=True)
+
+    def __attrs_post_init__(self) -> None:
+        if self.limit is not None:
+            whole_number(self.limit, f'the limit of lock "{self.name}"')
+            if self.exclusive:
+                raise ValueError(
+                    f'lock "{self.name}" cannot be exclusive and have a limit; '
+                    f'use Lock.shared("{self.name}", limit={self.limit})'
+                )
+
+    @classmethod
+    def shared(cls, name: str, limit: int | None = None) -> "Lock":
+        """The lock as held by up to `limit` runs at once, while nobody holds it exclusively."""
+        return cls(name, exclusive=False, limit=limit)
+
+    @property
+    def need(self) -> Need:
+        return Need(f"lock:{self.name}", self.limit, self.exclusive)
