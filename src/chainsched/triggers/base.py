@@ -1,6 +1,6 @@
 """What a trigger is: to users, anything with `next_after`; to the engine, a `Timetable`."""
 
-from datetime import datetime, tzinfo
+from datetime import datetime, timedelta, tzinfo
 from typing import TYPE_CHECKING, Any, Protocol
 
 from attrs import define
@@ -76,9 +76,21 @@ class Timetable:
         raise NotImplementedError
 
     def next_after(self, moment: datetime, /) -> datetime | None:
-        """Return the first time later than the aware `moment`, in its zone, or None."""
-        zone = moment.tzinfo
-        if zone is None:
-            raise ValueError(f"{moment} has no time zone; pass an aware datetime")
-        found = self.next_time(moment.timestamp(), Facts(zone))
+        """Return the first time later than the aware `moment`, in its zone, or None.
+
+        A trigger that counts from its declaration, or from a run's end, counts from `moment`.
+        """
+        zone, now = aware_zone(moment), moment.timestamp()
+        found = self.next_time(now, Facts(zone, now, now))
         return None if found is None else datetime.fromtimestamp(found, zone)
+
+
+TriggerLike = Trigger | str | timedelta | datetime
+
+
+def aware_zone(moment: datetime) -> tzinfo:
+    if not isinstance(moment, datetime):
+        raise TypeError(f"expected an aware datetime, not {moment!r}")
+    if moment.tzinfo is None:
+        raise ValueError(f"{moment} has no time zone; pass an aware datetime")
+    return moment.tzinfo

@@ -1,0 +1,33 @@
+"""From whatever a user passes as a trigger to a timetable."""
+
+from datetime import datetime, timedelta
+
+from chainsched.triggers.base import Timetable, TriggerLike
+from chainsched.triggers.foreign import Foreign
+from chainsched.triggers.pattern import SchedulingPattern
+from chainsched.triggers.simple import At, AtStart, Every
+
+__all__ = ["Foreign", "as_timetable"]
+
+
+def as_timetable(trigger: TriggerLike, dialect: str = "cron4j") -> Timetable:
+    """Read a str as a pattern, a timedelta as `Every` and a datetime as `At`."""
+    if isinstance(trigger, str):
+        if "@" in trigger and trigger.strip().lower() == "@reboot":
+            return AtStart()
+        return SchedulingPattern(trigger, dialect=dialect)
+    if isinstance(trigger, Timetable):
+        return trigger
+    if isinstance(trigger, timedelta):
+        return Every(trigger)
+    if isinstance(trigger, datetime):
+        return At(trigger)
+    if isinstance(trigger, type):
+        raise TypeError(f"the trigger {trigger.__qualname__} is a class; pass an instance of it")
+    if callable(getattr(trigger, "next_after", None)):
+        return Foreign(trigger)
+    hint = f"; for an interval use Every({trigger})" if isinstance(trigger, int | float) else ""
+    raise TypeError(
+        "a trigger is a pattern, a timedelta, a datetime or an object with next_after(), "
+        f"not {trigger!r}{hint}"
+    )
