@@ -1,0 +1,161 @@
+"""Reads the text of a crontab, Unix's or cron4j's, into a table."""
+
+import re
+from collections import Counter
+from typing import Any, NamedTuple
+
+from chainsched._values import printable, zone_of
+from chainsched.collectors.base import TaskTable
+from chainsched.collectors.commands import (
+    Command,
+    cron4j_command,
+    has_bare_percent,
+    is_cron4j,
+    system_command,
+    unix_command,
+)
+from chainsched.tasks.naming import call_label
+from chainsched.triggers.convert import as_timetable
+
+DIALECTS = ("unix", "system", "cron4j")
+MAX_LINES = 50_000
+MAX_LINE = 10_000
+MAX_VARIABLES = 200
+
+_DAY = r"(?i:(?:sun|mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?)(?:day)?)"
+# A sixth word that reads as a day of the week is no command: the first was the seconds.
+_SIXTH = rf"(?:[*?]|(?:\d+|{_DAY})L?)(?:[-,/#](?:\d+|{_DAY})L?)*"
+_ONE_PATTERN = rf"(?:@\w+|[^\s|]+(?:\s+[^\s|]+){{4}}(?:\s+{_SIXTH})?)(?![^\s|])"
+_ENTRY = re.compile(rf"(?=[\d*?@])({_ONE_PATTERN}(?:\s*\|\s*{_ONE_PATTERN})*)\s*(.*)")
+_VARIABLE = re.compile(r"""(["']?)([^\s="'*@]+)\1\s*=\s*(.*)""")
+
+
+class CrontabError(ValueError):
+    """A crontab has bad lines. `problems` has a message for each, which starts with file:line."""
+
+    @property
+    def problems(self) -> tuple[str, ...]:
+        return self.args
+
+    def __str__(self) -> str:
+        return "\n".join(self.problems)
+
+
+class _Line(NamedTuple):
+    when: str
+    trigger: Any
+    zone: str | None
+    command: Command
+
+
+def parse_crontab(text: str, name: str, dialect: str | None = None) -> TaskTable:
+    """Return the table that `text` describes; `name` is its file's, for errors."""
+    lines = re.split(r"\r\n?|\n", text.rstrip())
+    if len(lines) > MAX_LINES:
+        raise CrontabError(f"{name}: has {len(lines):,} lines, and the limit is {MAX_LINES:,}")
+    if "\0" in text:
+        number = next(number for number, line in enumerate(lines, 1) if "\0" in line)
+        raise CrontabError(f"{name}:{number}: contains a NUL character; save the file as UTF-8")
+    reader, problems = _Reader(dialect), []
+    for number, line in enumerate(lines, 1):
+        try:
+            reader.read(line.strip())
+        except (TypeError, ValueError) as error:
+            problems.append(printable(f"{name}:{number}: {error}"))
+    if problems:
+        raise CrontabError(*problems)
+    return _table(reader.lines)
+
+
+class _Reader:
+    """Takes lines in order, and keeps the variables as they stand."""
+
+    def __init__(self, dialect: str | None) -> None:
+        self.lines: list[_Line] = []
+        self._dialect = dialect
+        self._variables: dict[str, str] = {}
+
+    def read(self, line: str) -> None:
+        if not line or line.startswith("#"):
+            return
+        if len(line) > MAX_LINE:
+            raise ValueError(f"the line is over the limit of {MAX_LINE:,} characters; use a script")
+        if variable := _VARIABLE.fullmatch(line):
+            self._assign(variable[2], variable[3])
+        elif entry := _ENTRY.fullmatch(line):
+            self._add(" ".join(entry[1].split()), entry[2])
+        else:
+            # The line is not quoted, because a mistyped variable may hold a secret.
+            raise ValueError("expected five time fields and a command, NAME=value, or a # comment")
+
+    def _assign(self, name: str, value: str) -> None:
+        if value.startswith(("'", '"')):
+            if not value[1:].endswith(value[0]):
+                raise ValueError(f"the value of {name} opens a quote and does not end with one")
+            value = value[1:-1]
+        if name == "CRON_TZ" and value:
+            zone_of(value)
+        if name not in self._variables and len(self._variables) >= MAX_VARIABLES:
+            raise ValueError(f"{name} is over the limit of {MAX_VARIABLES} different variables")
+        self._variables[name] = value
+
+    def _add(self, when: str, text: str) -> None:
+        dialect = self._dialect or _dialect_of(when, text)
+        trigger = as_timetable(when, dialect="cron4j" if dialect == "cron4j" else "unix")
+        if not text or text.startswith("#"):
+            raise ValueError(f'there is no command after "{when}"')
+        _refuse_day_or_program(when)
+        command = _COMMANDS[dialect](text, self._variables)
+        self.lines.append(_Line(when, trigger, self._variables.get("CRON_TZ") or None, command))
+
+
+_COMMANDS = {"unix": unix_command, "system": system_command, "cron4j": cron4j_command}
+
+
+def _dialect_of(when: str, command: str) -> str:
+    """Tell a line's dialect, or refuse a line that the two would run differently."""
+    if is_cron4j(command):
+        return "cron4j"
+    for pattern in when.split("|"):
+        fields = pattern.split()
+        if len(fields) > 1 and fields[-3][0] not in "*?" and fields[-1][0] not in "*?":
+            raise ValueError(
+                f'"{when}" restricts both day fields; pass dialect="unix" to run when either '
+                'holds, or dialect="cron4j" to run when both do'
+            )
+    if has_bare_percent(command):
+        raise ValueError(
+            'a bare % starts the standard input with dialect="unix", and is only a character with '
+            'dialect="cron4j"; pass one of them, or write \\% for the character'
+        )
+    return "unix"
+
+
+def _refuse_day_or_program(when: str) -> None:
+    fields = when.rpartition("|")[2].split()
+    if len(fields) == 6 and fields[-1].isalpha():
+        raise ValueError(
+            f'"{fields[-1]}" could be the day of a pattern with seconds, or a program; '
+            "write the day as a number, or the program with its path"
+        )
+
+
+def _table(lines: list[_Line]) -> TaskTable:
+    """Give lines that share a command ids of their own.
+
+    Numbered in order, they would hand their state to each other when one is inserted or deleted.
+    These ids depend on the text alone, so that all processes that share a store agree on them.
+    """
+    table = TaskTable()
+    uses = Counter(line.command.label for line in lines)
+    taken: Counter[str] = Counter()
+    for when, trigger, zone, command in lines:
+        id = None
+        if uses[command.label] > 1:
+            place = " ".join(filter(None, (when, zone, command.user)))
+            id = call_label(f"{command.label} [{place}]", (), None)
+            taken[id] += 1
+            if taken[id] > 1:
+                id += f"#{taken[id]}"
+        table.add(trigger, command.task, id=id, timezone=zone, args=command.args)
+    return table
