@@ -1,0 +1,116 @@
+"""Watches a directory by polling, because network mounts send no events."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from attrs import field, frozen
+
+from chainsched._values import Duration, printable, seconds
+
+_TEMPORARY = re.compile(
+    r"[.~].*|#.*#|.*~|thumbs\.db|desktop\.ini"
+    r"|.*\.(?:tmp|temp|part|partial|filepart|crdownload|download|upload|uploading|swp)",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+def _directory(directory: str | os.PathLike[str]) -> Path:
+    if not isinstance(directory, str | os.PathLike):
+        raise TypeError(f"directory must be a str or a path, not {directory!r}")
+    if directory == "" or "\0" in os.fspath(directory):
+        raise ValueError(f"directory is {directory!r}, which is no path")
+    return Path(directory).absolute()
+
+
+def _regex(regex: str | re.Pattern[str] | None) -> re.Pattern[str] | None:
+    if regex is None:
+        return None
+    if not isinstance(getattr(regex, "pattern", regex), str):
+        raise TypeError(f"regex must be a str or a pattern compiled from one, not {regex!r}")
+    try:
+        return re.compile(regex)
+    except re.error as error:
+        raise ValueError(
+            f'regex "{regex}" is no regular expression: {error}; for "*.csv" write "\\.csv$"'
+        ) from None
+
+
+def _interval(interval: Duration) -> float:
+    return seconds(interval, "interval", positive=True)
+
+
+@frozen
+class DirectoryChanged:
+    """Fires when files come or go; with `regex`, only when one comes whose name it is found in.
+
+    The task finds their paths in `context.params["changed_files"]`.
+    """
+
+    directory: Path = field(converter=_directory)
+    regex: re.Pattern[str] | None = field(default=None, converter=_regex)
+    interval: float = field(default=2, converter=_interval, kw_only=True)
+
+    def describe(self) -> str:
+        if self.regex is None:
+            return printable(f"when a file is added to or removed from {self.directory}")
+        return printable(
+            f'when a file matching "{self.regex.pattern}" is added to {self.directory}'
+        )
+
+
+class DirectoryWatcher:
+    """Lists the regular files whose names `regex` is found in, and tells which have settled."""
+
+    def __init__(
+        self,
+        directory: str | os.PathLike[str],
+        regex: str | re.Pattern[str] | None = None,
+        *,
+        settle: Duration = 2,
+        ignore_temporary: bool = True,
+    ) -> None:
+        self.directory = _directory(directory)
+        self.regex = _regex(regex)
+        self.settle = seconds(settle, "settle")
+        self.ignore_temporary = ignore_temporary
+        self.is_quiet = True
+        """False while any file is settling."""
+        self._since: dict[tuple[str, str], float] = {}
+
+    def scan(self, now: float) -> dict[str, str | None]:
+        """Map each name to its file's identity, or to None while the file is still changing.
+
+        `now` is a monotonic time. Raises OSError if the directory cannot be read.
+        """
+        self.is_quiet = True
+        with os.scandir(self.directory) as listing:
+            entries = [entry for entry in listing if self._wants(entry)]
+        if not self.settle:
+            return {entry.name: "" for entry in entries}
+        since = {}
+        for entry in entries:
+            with suppress(FileNotFoundError):
+                version = entry.name, _identity(entry.stat(follow_symlinks=False))
+                since[version] = self._since.get(version, now)
+        self._since = since
+        files = {
+            name: identity if now - start >= self.settle else None
+            for (name, identity), start in since.items()
+        }
+        self.is_quiet = None not in files.values()
+        return files
+
+    def _wants(self, entry: os.DirEntry[str]) -> bool:
+        if self.regex and not self.regex.search(entry.name):
+            return False
+        if self.ignore_temporary and _TEMPORARY.fullmatch(entry.name):
+            return False
+        # A link could hand a job any file that the scheduler can read.
+        return entry.is_file(follow_symlinks=False)
+
+
+def _identity(status: os.stat_result) -> str:
+    # Not the device, which differs between hosts, nor ctime, which chmod alters.
+    return f"{status.st_ino:x}-{status.st_size:x}-{status.st_mtime_ns:x}"
