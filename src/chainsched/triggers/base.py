@@ -1,12 +1,12 @@
 """What a trigger is: to users, anything with `next_after`; to the engine, a `Timetable`."""
 
-from datetime import datetime, timedelta, tzinfo
+from datetime import date, datetime, timedelta, tzinfo
 from typing import TYPE_CHECKING, Any, Protocol
 
 from attrs import define
 
 if TYPE_CHECKING:
-    from chainsched.triggers.holidays import Holidays
+    from chainsched.triggers.holidays import Holidays, HolidaySource
 
 
 class Trigger(Protocol):
@@ -71,9 +71,56 @@ class Timetable:
         """Whether `next_time` calls a user's trigger, which the launcher thread must not."""
         return False
 
+    @property
+    def own_zone(self) -> tzinfo | None:
+        """The zone of its calendar, if that is not the entry's."""
+        return None
+
+    # The wrappers that these methods build are timetables too, hence the late imports.
+
     def observing(self, holidays: "Holidays") -> "Timetable":
         """Return this trigger as it fires in a scheduler that has these holidays."""
-        raise NotImplementedError
+        from chainsched.triggers.on_holidays import OnHolidays
+
+        return OnHolidays(self, holidays)
+
+    def with_holidays(
+        self, holidays: "HolidaySource | None" = None, when_holiday: str | None = None
+    ) -> "Timetable":
+        """Return this trigger with holidays of its own, a rule of its own for them, or both."""
+        from chainsched.triggers.on_holidays import with_holidays
+
+        return with_holidays(self, holidays, when_holiday)
+
+    def bounded(
+        self, *, start: date | None = None, end: date | None = None, count: int | None = None
+    ) -> "Timetable":
+        """Return only the times from `start` to `end`, both included, and at most `count`."""
+        from chainsched.triggers.combine import Bounded
+
+        return Bounded(self, start, end, count)
+
+    def substituted(
+        self, other: "TriggerLike", *, start: date | None = None, end: date | None = None
+    ) -> "Timetable":
+        """Return this trigger with `other` in its place from `start` until `end`."""
+        from chainsched.triggers.combine import Substituted
+
+        return Substituted(self, other, start, end)
+
+    def union(self, *others: "TriggerLike") -> "Timetable":
+        """Return a trigger that fires whenever this or any of the others does."""
+        from chainsched.triggers.combine import AnyOf
+
+        return AnyOf((self, *others))
+
+    def __or__(self, other: "TriggerLike") -> "Timetable":
+        return self.union(other)
+
+    def __ror__(self, other: "TriggerLike") -> "Timetable":
+        from chainsched.triggers.convert import as_timetable
+
+        return as_timetable(other).union(self)
 
     def next_after(self, moment: datetime, /) -> datetime | None:
         """Return the first time later than the aware `moment`, in its zone, or None.
@@ -83,6 +130,37 @@ class Timetable:
         zone, now = aware_zone(moment), moment.timestamp()
         found = self.next_time(now, Facts(zone, now, now))
         return None if found is None else datetime.fromtimestamp(found, zone)
+
+
+class Compound(Timetable):
+    """A timetable that is made of others, and needs whatever any of them needs."""
+
+    __slots__ = ()
+
+    @property
+    def parts(self) -> tuple[Timetable, ...]:
+        raise NotImplementedError
+
+    @property
+    def needs_facts(self) -> bool:
+        return any(part.needs_facts for part in self.parts)
+
+    @property
+    def follows_runs(self) -> bool:
+        return any(part.follows_runs for part in self.parts)
+
+    @property
+    def at_start(self) -> bool:
+        return any(part.at_start for part in self.parts)
+
+    @property
+    def is_foreign(self) -> bool:
+        return any(part.is_foreign for part in self.parts)
+
+    @property
+    def own_zone(self) -> tzinfo | None:
+        first, *others = (part.own_zone for part in self.parts)
+        return first if all(zone == first for zone in others) else None
 
 
 TriggerLike = Trigger | str | timedelta | datetime

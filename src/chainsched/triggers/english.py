@@ -1,6 +1,6 @@
 """Words for `describe()`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 MONTH_NAMES = (
     *("January", "February", "March", "April", "May", "June"),
@@ -12,6 +12,13 @@ WEEKDAY_NAMES = ("Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday
 def listed(words: Iterable[str], joint: str = "and") -> str:
     *rest, last = words
     return f"{', '.join(rest)} {joint} {last}" if rest else last
+
+
+def some(items: Sequence[object], plural: str) -> list[str]:
+    """Name a few items, or sum up many."""
+    if len(items) <= 5:
+        return list(map(str, items))
+    return [f"{len(items)} {plural} from {items[0]} to {items[-1]}"]
 
 
 def counted(number: float, noun: str) -> str:

@@ -5,8 +5,14 @@ from datetime import datetime
 from typing import Any
 
 from chainsched.triggers.base import Timetable
-from chainsched.triggers.moments import moment_from_data
+from chainsched.triggers.combine import AnyOf, Bounded, Substituted
+from chainsched.triggers.holidays import Holidays
+from chainsched.triggers.moments import moment_from_data, zone_from_data
+from chainsched.triggers.on_holidays import OnHolidays
 from chainsched.triggers.pattern import SchedulingPattern
+from chainsched.triggers.period import Period
+from chainsched.triggers.rrule import RRule
+from chainsched.triggers.run_time import RunTime
 from chainsched.triggers.simple import At, AtStart, Every
 
 Data = Mapping[str, Any]
@@ -24,9 +30,42 @@ def _moment(text: str | None) -> datetime | None:
     return None if text is None else moment_from_data(text)
 
 
+def _holidays(data: Data) -> Holidays:
+    return Holidays(data["dates"], weekdays=data["weekdays"], when_holiday=data["when_holiday"])
+
+
+def _run_time(data: Data) -> RunTime:
+    run_time = RunTime(
+        *(Period(**period) for period in data["periods"]),
+        once=data["once"],
+        timezone=zone_from_data(data["timezone"]),
+        **data["days"],
+    )
+    # Apart, so that a calendar that a scheduler's holidays have silenced can still be read.
+    return run_time.holding(data["holidays"] and _holidays(data["holidays"]), data["when_holiday"])
+
+
+def _rrule(data: Data) -> RRule:
+    start = moment_from_data(data["start"]).replace(tzinfo=zone_from_data(data["timezone"]))
+    return RRule(data["rule"], start=start)
+
+
 _KINDS: dict[str, Callable[[Data], Timetable]] = {
     "pattern": lambda data: SchedulingPattern(data["text"], dialect=data["dialect"]),
     "every": lambda data: Every(data["interval"], start=_moment(data["start"])),
     "at": lambda data: At(moment_from_data(data["moment"])),
     "at_start": lambda data: AtStart(),
+    "run_time": _run_time,
+    "rrule": _rrule,
+    "any_of": lambda data: AnyOf(map(from_data, data["triggers"])),
+    "bounded": lambda data: Bounded(
+        from_data(data["trigger"]), _moment(data["start"]), _moment(data["end"]), data["count"]
+    ),
+    "substituted": lambda data: Substituted(
+        from_data(data["trigger"]),
+        from_data(data["substitute"]),
+        _moment(data["start"]),
+        _moment(data["end"]),
+    ),
+    "on_holidays": lambda data: OnHolidays(from_data(data["trigger"]), _holidays(data["holidays"])),
 }

@@ -111,3 +111,51 @@ def merged(sets: Iterable[Masks]) -> Masks:
 
 
 EVERY_DAY: Masks = ((1 << 365) - 1,) * 7 + ((1 << 366) - 1,) * 7
+
+# Every shape of year comes round within this many years, so what has not happened never will.
+HORIZON = 40
+
+
+def mask_of(days: Iterable[int], year: Year) -> int:
+    """Return the mask of those of the days that lie in `year`."""
+    return sum({1 << (day - year.first) for day in days if year.first <= day < year.end})
+
+
+class DaySet:
+    """Any set of days, worked out a year at a time.
+
+    Past `last_year` it is empty or, if it `recurs`, as regular as the calendar.
+    """
+
+    __slots__ = ("_last_year", "_recurs", "masks")
+
+    def __init__(self, mask: Callable[[Year], int], last_year: int, *, recurs: bool) -> None:
+        self.masks: Memo[int, int] = Memo(lambda number: mask(YEARS[number]), 128)
+        self._last_year = last_year
+        self._recurs = recurs
+
+    def __contains__(self, day: int) -> bool:
+        number, _, first, _ = YEAR_OF_DAY[day]
+        return self.masks[number] >> (day - first) & 1 == 1
+
+    def first_from(self, day: int) -> int | None:
+        """Return `day` if it is in the set, or else the next that is."""
+        patience = HORIZON if self._recurs else 0
+        while day <= LAST_DAY:
+            number, _, first, end = YEAR_OF_DAY[day]
+            if mask := self.masks[number] >> (day - first):
+                return day + (mask ^ (mask - 1)).bit_length() - 1
+            if number > self._last_year and (patience := patience - 1) < 0:
+                break
+            day = end
+        return None
+
+    def last_until(self, day: int) -> int | None:
+        """Return `day` if it is in the set, or else the latest before it, within the horizon."""
+        earliest = max(FIRST_DAY, day - HORIZON * 366)
+        while day >= earliest:
+            number, _, first, _ = YEAR_OF_DAY[day]
+            if mask := self.masks[number] & ((2 << (day - first)) - 1):
+                return first + mask.bit_length() - 1
+            day = first - 1
+        return None

@@ -36,6 +36,12 @@ class WallClock:
         self.zone = zone
         self.changes: Memo[int, Change] = Memo(self._change_near)
 
+    def wall(self, instant: float) -> int:
+        """Return what the clocks show at `instant`."""
+        second = floor(instant)
+        change, before, since = self.changes[second >> BLOCK_BITS]
+        return second + (before if second < change else since)
+
     def reading(self, instant: float) -> int:
         """Return the latest wall time that the clocks have shown by `instant`."""
         second = floor(instant)

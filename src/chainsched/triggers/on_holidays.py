@@ -1,0 +1,158 @@
+"""Any trigger, with its times on holidays dropped or moved."""
+
+from datetime import UTC, datetime, timedelta, timezone
+from math import floor, inf
+from typing import Any
+
+from attrs import evolve, frozen
+
+from chainsched.triggers.base import Compound, Facts, Timetable
+from chainsched.triggers.holidays import HOLIDAY_RULES, Holidays, HolidaySource, as_holidays
+from chainsched.triggers.moments import just_before
+from chainsched.triggers.years import DAY, HORIZON
+from chainsched.triggers.zones import BLOCK_BITS, WallClock, clamped, wall_clock
+
+# A trigger is built without a clock or a zone, so "never" is judged from here, in far-apart zones.
+_PROBE_START = datetime(2025, 1, 1, tzinfo=UTC).timestamp()
+_PROBES = [Facts(timezone(timedelta(hours=hours))) for hours in (0, -12, 14)]
+
+
+def with_holidays(
+    trigger: Timetable, source: HolidaySource | None, when_holiday: str | None
+) -> Timetable:
+    if source is None and when_holiday is None:
+        raise TypeError("with_holidays needs holidays, when_holiday or both")
+    holidays = Holidays() if source is None else as_holidays(source)
+    if when_holiday is not None:
+        holidays = Holidays(holidays, when_holiday=when_holiday)
+    result = OnHolidays(trigger, holidays)
+    if not (result.needs_facts or result.is_foreign or result.at_start) and all(
+        trigger.next_time(_PROBE_START, facts) is not None
+        and result.next_time(_PROBE_START, facts) is None
+        for facts in _PROBES
+    ):
+        raise ValueError(
+            f"the trigger ({result.describe()}) never fires, as all its times are on holidays; "
+            'use fewer holidays, or when_holiday="next"'
+        )
+    return result
+
+
+@frozen
+class OnHolidays(Compound):
+    """Applies the holidays' rule to a trigger. Times that move to the same moment fire once."""
+
+    trigger: Timetable
+    holidays: Holidays
+
+    @property
+    def parts(self) -> tuple[Timetable, ...]:
+        return (self.trigger,)
+
+    @property
+    def is_foreign(self) -> bool:
+        return self.trigger.is_foreign or self.holidays.is_foreign
+
+    def observing(self, holidays: Holidays) -> Timetable:
+        if self.holidays.when_holiday == "ignore" or self._is_exempt(holidays):
+            return self
+        return evolve(self, holidays=self.holidays | holidays)
+
+    def next_time(self, after: float, facts: Facts) -> float | None:
+        rule = self.holidays.when_holiday
+        if rule == "ignore":
+            return self.trigger.next_time(after, facts)
+        clock = wall_clock(self.trigger.own_zone or facts.zone)
+        if rule == "suppress":
+            return self._next_kept(after, facts, clock)
+        return self._next_moved(clamped(after), facts, clock)
+
+    def describe(self) -> str:
+        rule = HOLIDAY_RULES[self.holidays.when_holiday]
+        return f"{self.trigger.describe()}, {rule} ({self.holidays.describe()})"
+
+    def to_data(self) -> dict[str, Any]:
+        trigger, holidays = self.trigger.to_data(), self.holidays.to_data()
+        return {"kind": "on_holidays", "trigger": trigger, "holidays": holidays}
+
+    def _is_exempt(self, holidays: Holidays) -> bool:
+        """Whether the trigger is one, such as a one-off, that a scheduler's holidays pass by."""
+        return self.trigger.observing(holidays) is self.trigger
+
+    def _next_kept(self, after: float, facts: Facts, clock: WallClock) -> float | None:
+        working, limit = self.holidays.working_days, inf
+        while (due := self.trigger.next_time(after, facts)) is not None and due < limit:
+            day = clock.reading(due) // DAY
+            reopening = working.first_from(day)
+            if reopening == day:
+                return due
+            if reopening is None:
+                break
+            after = just_before(clock.instant(reopening * DAY))
+            limit = min(limit, due + HORIZON * 366 * DAY)
+        return None
+
+    def _next_moved(self, after: float, facts: Facts, clock: WallClock) -> float | None:
+        """Go through the working days, each with the run of holidays whose times it takes."""
+        working = self.holidays.working_days
+        forward = self.holidays.when_holiday == "next"
+        day = working.first_from(clock.reading(after) // DAY)
+        while day is not None:
+            neighbour = working.last_until(day - 1) if forward else working.first_from(day + 1)
+            if neighbour is None:
+                neighbour = day - 1 if forward else day + 1
+            sources = range(neighbour + 1, day + 1) if forward else range(day, neighbour)
+            best, beyond = self._first_on(day, sources, after, facts, clock)
+            if best is not None or beyond is None:
+                return best
+            day = working.first_from(beyond) if forward else working.last_until(beyond)
+        return None
+
+    def _first_on(
+        self, day: int, sources: range, after: float, facts: Facts, clock: WallClock
+    ) -> tuple[float | None, int | None]:
+        """Return the first time later than `after` that the `sources` give to `day`.
+
+        If there is none, return instead the next day on which the trigger fires at all.
+        """
+        elapsed = clock.reading(after) - day * DAY
+        best, source = None, sources.start
+        while True:
+            if elapsed < 0 or source >= sources.stop:
+                since = just_before(clock.instant(source * DAY))
+            elif source == day:
+                since = after
+            else:
+                since = _same_time(source * DAY + elapsed, after % 1, clock)
+            while (due := self.trigger.next_time(since, facts)) is not None:
+                found = clock.reading(due) // DAY
+                if found != source or found >= sources.stop:
+                    break
+                moved = due if found == day else self._moved(due, day - found, facts, clock)
+                if moved > after:
+                    best = moved if best is None else min(best, moved)
+                    found += 1
+                    break
+                since = due
+            if due is None:
+                return best, None
+            if found >= sources.stop:
+                return best, found
+            source = found
+
+    def _moved(self, due: float, days: int, facts: Facts, clock: WallClock) -> float:
+        """Return the same time of day, so many days on."""
+        wall = clock.wall(due)
+        change, before, since = clock.changes[floor(due) >> BLOCK_BITS]
+        if due == change and since > before:
+            # It may stand for a time in the skipped hour, which the other day does have.
+            unchanged = evolve(facts, zone=timezone(timedelta(seconds=before)))
+            meant = self.trigger.next_time(just_before(due), unchanged)
+            wall = wall if meant is None else min(wall, floor(meant) + before)
+        return round((clock.instant(wall + days * DAY) + due % 1) * 1e6) / 1e6
+
+
+def _same_time(wall: int, fraction: float, clock: WallClock) -> float:
+    """Return the instant after which the clocks show later than `wall` and a fraction."""
+    instant = clock.instant(wall)
+    return instant + fraction if clock.wall(instant) == wall else just_before(instant)
