@@ -93,52 +93,38 @@ class OnHolidays(Compound):
         return None
 
     def _next_moved(self, after: float, facts: Facts, clock: WallClock) -> float | None:
-        """Go through the working days, each with the run of holidays whose times it takes."""
-        working = self.holidays.working_days
-        forward = self.holidays.when_holiday == "next"
-        day = working.first_from(clock.reading(after) // DAY)
-        while day is not None:
-            neighbour = working.last_until(day - 1) if forward else working.first_from(day + 1)
-            if neighbour is None:
-                neighbour = day - 1 if forward else day + 1
-            sources = range(neighbour + 1, day + 1) if forward else range(day, neighbour)
-            best, beyond = self._first_on(day, sources, after, facts, clock)
-            if best is not None or beyond is None:
-                return best
-            day = working.first_from(beyond) if forward else working.last_until(beyond)
-        return None
+        """Return the earliest of the times that land on the first working day that has any."""
+        working, forward = self.holidays.working_days, self.holidays.when_holiday == "next"
+        landing = working.first_from if forward else working.last_until
+        today, elapsed = divmod(clock.reading(after), DAY)
 
-    def _first_on(
-        self, day: int, sources: range, after: float, facts: Facts, clock: WallClock
-    ) -> tuple[float | None, int | None]:
-        """Return the first time later than `after` that the `sources` give to `day`.
+        def resume(source: int) -> float:
+            """Return the instant after which the times of day `source` land later than `after`."""
+            if landing(source) != today:
+                return just_before(clock.instant(source * DAY))
+            if source == today:
+                return after
+            return _same_time(source * DAY + elapsed, after % 1, clock)
 
-        If there is none, return instead the next day on which the trigger fires at all.
-        """
-        elapsed = clock.reading(after) - day * DAY
-        best, source = None, sources.start
-        while True:
-            if elapsed < 0 or source >= sources.stop:
-                since = just_before(clock.instant(source * DAY))
-            elif source == day:
-                since = after
-            else:
-                since = _same_time(source * DAY + elapsed, after % 1, clock)
-            while (due := self.trigger.next_time(since, facts)) is not None:
-                found = clock.reading(due) // DAY
-                if found != source or found >= sources.stop:
+        # Holidays that have passed may still owe their times to today or to a day to come.
+        edge = working.last_until(today - 1) if forward else working.first_from(today)
+        since = after if edge is None else resume(edge + 1 if forward else edge)
+        if facts.declared is not None and self.trigger.needs_facts:
+            since = max(since, min(facts.declared, after))  # It had no times before it existed.
+
+        best, best_day = inf, None
+        while (due := self.trigger.next_time(since, facts)) is not None:
+            source = clock.reading(due) // DAY
+            day = landing(source)
+            if day is None or best_day not in (None, day):
+                break
+            moved = due if day == source else self._moved(due, day - source, facts, clock)
+            if moved > after:
+                best, best_day, source = min(best, moved), day, source + 1
+                if landing(source) != day:
                     break
-                moved = due if found == day else self._moved(due, day - found, facts, clock)
-                if moved > after:
-                    best = moved if best is None else min(best, moved)
-                    found += 1
-                    break
-                since = due
-            if due is None:
-                return best, None
-            if found >= sources.stop:
-                return best, found
-            source = found
+            since = max(due, resume(source))
+        return None if best_day is None else best
 
     def _moved(self, due: float, days: int, facts: Facts, clock: WallClock) -> float:
         """Return the same time of day, so many days on."""
