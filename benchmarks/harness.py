@@ -1,6 +1,8 @@
 """What every benchmark shares: a way to time, and a row of the report."""
 
 import gc
+import itertools
+import threading
 import time
 from dataclasses import dataclass
 
@@ -32,3 +34,21 @@ def best_of(function, repeat=5):
         function()
         timings.append(time.perf_counter() - began)
     return min(timings)
+
+
+class Countdown:
+    """A no-op task that notes when it has been called `count` times."""
+
+    def __init__(self, count):
+        self._left = itertools.count(count - 1, -1)
+        self._done = threading.Event()
+
+    def tick(self, *_):
+        if next(self._left) == 0:
+            self._at = time.time()
+            self._done.set()
+
+    def seconds_since(self, moment):
+        if not self._done.wait(300):
+            raise TimeoutError("the work was not all done")
+        return self._at - (moment if isinstance(moment, float) else moment.timestamp())

@@ -15,6 +15,8 @@ from chainsched.tasks.log import RunLog
 if TYPE_CHECKING:
     from chainsched.tasks.job import Job
 
+ALIVE = ("waiting", "running")
+
 # Guards the control fields of all executors. Changes are rare, and a lock each is not free.
 _guard = threading.RLock()
 
@@ -36,38 +38,20 @@ class Stop:
 class TaskExecutor:
     """One run of a task, from its launch through its last attempt."""
 
-    __slots__ = (
-        "__weakref__",
-        "_listeners",
-        "_log",
-        "_paused",
-        "_phase",
-        "_saw_stop",
-        "_stop",
-        "_wakers",
-        "completeness",
-        "job",
-        "message",
-    )
-
-    job: "Job | None"
+    job: "Job | None" = None
     """The task with its rules; None if only another process knows it."""
-    message: str | None
-    completeness: float | None
-    _phase: str
-    _paused: bool
-    _stop: Stop | None
-    _saw_stop: bool
-    _log: RunLog | None
-    _listeners: tuple[TaskExecutorListener, ...]
-    _wakers: tuple[Callable[[], object], ...]
+    message: str | None = None
+    completeness: float | None = None
+    _phase = "waiting"
+    _paused = False
+    _stop: Stop | None = None
+    _saw_stop = False
+    _log: RunLog | None = None
+    _listeners: tuple[TaskExecutorListener, ...] = ()
+    _wakers: tuple[Callable[[], object], ...] = ()
 
     def __init__(self, job: "Job | None") -> None:
         self.job = job
-        self._phase = "waiting"
-        self._paused = self._saw_stop = False
-        self._stop = self._log = self.message = self.completeness = None
-        self._listeners = self._wakers = ()
 
     @property
     def id(self) -> str:
@@ -82,6 +66,11 @@ class TaskExecutor:
     def entry(self) -> str | None:
         """The id of the entry that this is a run of, if any."""
         raise NotImplementedError
+
+    @property
+    def step(self) -> tuple[str, str, str | None] | None:
+        """For a step of an order: the chain, the order's id and the state."""
+        return None
 
     @property
     def due(self) -> datetime:
@@ -109,7 +98,7 @@ class TaskExecutor:
 
     @property
     def is_alive(self) -> bool:
-        return self._phase in ("waiting", "running")
+        return self._phase in ALIVE
 
     @property
     def run_log(self) -> RunLog:
@@ -161,7 +150,7 @@ class TaskExecutor:
 
     def _set_paused(self, paused: bool, event: str) -> None:
         with _guard:
-            if self._paused == paused or not self.is_alive:
+            if self._paused == paused or self._phase not in ALIVE:
                 return
             self._paused = paused
             self._tell(event)
@@ -169,7 +158,7 @@ class TaskExecutor:
 
     def _interrupt(self, stop: Stop) -> None:
         with _guard:
-            if self._stop is not None or not self.is_alive:
+            if self._stop is not None or self._phase not in ALIVE:
                 return
             self._tell("execution_stopping")
             self._stop = stop

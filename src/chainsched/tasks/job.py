@@ -22,6 +22,7 @@ class Job:
     __slots__ = (
         "call",
         "condition",
+        "is_wrapper",
         "label",
         "locks",
         "max_instances",
@@ -58,6 +59,8 @@ class Job:
         service: "SchedulingService | None" = None,
     ) -> None:
         self.task = task
+        self.is_wrapper = False
+        """Whether the scheduler made it, around a task that came with no rules."""
         self.call = Call(task)
         self.name = self.call.name if name is None else checked_name(name, "a job's name")
         self.label = printable(self.call.label) if name is None else name

@@ -24,11 +24,12 @@ class Need(NamedTuple):
 class Lock:
     """A named lock. In `Job(locks=...)` a plain name means the exclusive one."""
 
-    name: str = field(converter=lambda name: checked_name(name, "a lock's name"))
+    name: str
     exclusive: bool = field(default=True, kw_only=True)
     limit: int | None = field(default=None, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
+        checked_name(self.name, "a lock's name")
         if self.limit is not None:
             whole_number(self.limit, f'the limit of lock "{self.name}"')
             if self.exclusive:

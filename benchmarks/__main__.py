@@ -1,0 +1,31 @@
+"""Print the benchmarks as a Markdown table: all of them, or those named, as in `engine.bursts`."""
+
+import sys
+from importlib import import_module
+
+MODULES = ["triggers", "engine", "jobs", "chains"]
+
+
+def figure(number):
+    return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
+
+
+def main(names):
+    print("| Work | chainsched | Compared with | Advantage | Target |\n|---|---|---|---|---|")
+    missed = 0
+    for name in names or MODULES:
+        module, _, function = name.partition(".")
+        for row in getattr(import_module(f"benchmarks.{module}"), function or "rows")():
+            is_met = row.advantage >= row.target
+            missed += not is_met
+            print(
+                f"| {row.work} | {figure(row.ours)} {row.unit} "
+                f"| {row.peer_name}: {figure(row.peer)} | {figure(row.advantage)}x "
+                f"| {figure(row.target)}x{'' if is_met else ', missed'} |",
+                flush=True,
+            )
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,149 @@
+"""The parts that a chain is written in."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from attrs import field, frozen
+
+from chainsched._values import Duration, checked_name, one_of, seconds, whole_number
+from chainsched.tasks.retry import Retry
+
+
+def _state(state: str) -> str:
+    return checked_name(state, "a state")
+
+
+def _absolute(path: str | Path) -> Path:
+    return Path(path).expanduser().absolute()
+
+
+def _optional_absolute(path: str | Path | None) -> Path | None:
+    return None if path is None else _absolute(path)
+
+
+@frozen(eq=False)
+class Waypoint:
+    """What `Node` and `Fork` share: where an order goes from here."""
+
+    state: str = field(converter=_state)
+    next_state: str | None = field(default=None, kw_only=True)
+    """By default the next node in the list; after the last one the order ends."""
+    error_state: str | None = field(default=None, kw_only=True)
+    on_error: str | None = field(default=None, kw_only=True)
+    """With "suspend" a failed order waits here for an operator; "setback" tries it later."""
+    setbacks: Retry | None = field(default=None, kw_only=True)
+    """The delays after one order's setbacks, and how many it may have."""
+    on_exit: Mapping[Any, str] = field(factory=dict, kw_only=True)
+    """States by exit code, signal or exception type."""
+    delay: Duration = field(default=0, kw_only=True)
+    """How long an order waits here before its step."""
+
+    def __attrs_post_init__(self) -> None:
+        where = f'node "{self.state}"'
+        seconds(self.delay, f"the delay of {where}")
+        if self.on_error is not None:
+            one_of(self.on_error, f"on_error of {where}", ("suspend", "setback"))
+        if self.setbacks is not None and not isinstance(self.setbacks, Retry):
+            raise TypeError(f"setbacks of {where} must be a Retry, not {self.setbacks!r}")
+        if self.on_error == "setback" and self.setbacks is None:
+            raise ValueError(
+                f'{where} has on_error="setback" but no delays; '
+                "add a table such as setbacks=Retry(attempts=5, delay=60)"
+            )
+
+
+@frozen(eq=False)
+class Node(Waypoint):
+    """A state in which a task, a job, a registered name or another chain handles the order."""
+
+    task: Any
+
+
+@frozen(eq=False)
+class Fork(Waypoint):
+    """Parallel branches, whose results become the payload as a list, in order.
+
+    Give either `branches`, which each get a copy of the payload, or `each`, which is run for every
+    item of the payload, or of `payload[over]`. With `into`, the list goes under that key instead.
+    If a branch fails or is cancelled, the fork fails: once the others have ended or, with
+    `on_failure="cancel"`, once they have been cancelled.
+    """
+
+    branches: Sequence[Any] = field(default=(), converter=tuple)
+    each: Any = field(default=None, kw_only=True)
+    over: str | None = field(default=None, kw_only=True)
+    into: str | None = field(default=None, kw_only=True)
+    on_failure: str = field(default="wait", kw_only=True)
+
+    def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
+        one_of(self.on_failure, f'on_failure of fork "{self.state}"', ("wait", "cancel"))
+        if bool(self.branches) == (self.each is not None):
+            raise ValueError(f'fork "{self.state}" needs either a list of branches or each=')
+        if self.over is not None and self.each is None:
+            raise ValueError(f'fork "{self.state}" has over=, which only goes with each=')
+
+
+@frozen(eq=False)
+class End:
+    """A state in which orders end. With `ok=None`, one that took an error branch has failed."""
+
+    state: str = field(converter=_state)
+    ok: bool | None = None
+
+
+@frozen(eq=False)
+class FileSink:
+    """An end state that first moves a file order's file to a directory, or removes it."""
+
+    state: str = field(converter=_state)
+    move_to: Path | None = field(default=None, converter=_optional_absolute)
+    remove: bool = False
+    ok: bool | None = None
+
+    def __attrs_post_init__(self) -> None:
+        if (self.move_to is not None) == self.remove:
+            raise ValueError(f'file sink "{self.state}" needs either move_to= or remove=True')
+
+
+@frozen(eq=False)
+class FileOrderSource:
+    """Makes an order of each file in a directory, once it has not changed for `settle`."""
+
+    directory: Path = field(converter=_absolute)
+    regex: str | None = None
+    state: str | None = field(default=None, kw_only=True)
+    """Where its orders start; by default at the first node."""
+    settle: Duration = field(default=2, kw_only=True)
+    interval: Duration = field(default=1, kw_only=True)
+    max_orders: int | None = field(default=None, kw_only=True)
+    """How many orders one look at the directory may add."""
+
+    def __attrs_post_init__(self) -> None:
+        import re
+
+        seconds(self.settle, "settle")
+        seconds(self.interval, "interval", positive=True)
+        if self.max_orders is not None:
+            whole_number(self.max_orders, "max_orders")
+        try:
+            re.compile(self.regex or "")
+        except re.error as error:
+            raise ValueError(f"{self.regex!r} is no regular expression: {error}") from None
+
+
+@frozen(eq=False)
+class Goto:
+    """Returned by a step: send the order to `state`, rather than to the node's next state."""
+
+    state: str
+    payload: Any = None
+    """The new payload; None keeps `context.payload`, as for a step that returns None."""
+    params: Mapping[str, Any] | None = field(default=None, kw_only=True)
+    """Laid over the order's parameters."""
+    delay: Duration = field(default=0, kw_only=True)
+
+    def __attrs_post_init__(self) -> None:
+        _state(self.state)
+        seconds(self.delay, "a Goto's delay")

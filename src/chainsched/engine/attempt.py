@@ -1,0 +1,232 @@
+"""One attempt, on its worker: from `task_launching` to the ending that the engine will store."""
+
+import threading
+import traceback
+from collections.abc import Coroutine
+from types import CoroutineType
+from typing import Any
+
+from chainsched._values import seconds
+from chainsched.chains.nodes import FileSink, Goto
+from chainsched.engine import flow
+from chainsched.engine.context import UNREAD, Context, params_of
+from chainsched.engine.execution import Execution
+from chainsched.engine.file_steps import FileWatch
+from chainsched.stores.records import OrderWork, Work
+from chainsched.tasks.errors import Setback, Skip, TaskStopped, TaskTimeout
+from chainsched.tasks.executor import Stop
+from chainsched.tasks.exits import exit_code
+from chainsched.tasks.job import Job
+from chainsched.tasks.log import current_run
+
+LOOP_CLOSING = Stop("its event loop is closing", again=True)
+INTERRUPTED = Stop("the program was interrupted", again=True)
+
+
+def attempt(run: Execution) -> None:
+    job, plan, engine = run.job, run.plan, run.engine
+    assert job is not None and plan is not None
+    current_run.set(run)
+    call, invoke = job.call, run.lane.invoke
+    context = Context(run) if call.wants_context or invoke or job.condition else None
+    watch = value = error = None
+    try:
+        if run._stop is not None and not _may_begin(run):
+            return
+        if run.ended or engine.catalog.listeners or job.condition:
+            _prepare(run, job, context)
+        run.began = engine.clock.now()
+        args, kwargs = _arguments(run) if run.work.arguments else (plan.args, plan.kwargs)
+        if run.file is not None:
+            watch = FileWatch(run, isinstance(plan.place and plan.place.node, FileSink))
+        if invoke is not None:
+            value = invoke(job, context, args, kwargs)
+        elif kwargs or call.wants_context:
+            value = call(context, args, kwargs)
+        else:
+            value = call.function(*args)
+        if type(value) is CoroutineType:
+            value = _block_on(run, value)
+    except BaseException as caught:
+        error = caught
+    if watch is not None:
+        watch.close()
+    _end(run, job, context, value, error)
+
+
+async def attempt_async(run: Execution) -> None:
+    import asyncio
+
+    job, plan, engine = run.job, run.plan, run.engine
+    assert job is not None and plan is not None
+    current_run.set(run)
+    context = Context(run)
+    watch = value = error = None
+    try:
+        if run._stop is not None and not _may_begin(run):
+            return
+        if run.ended or engine.catalog.listeners or job.condition:
+            # Listeners and conditions may block, and the loop must not.
+            await asyncio.wrap_future(engine.aside(run.work.id, _prepare, run, job, context))
+        run.began = engine.clock.now()
+        args, kwargs = _arguments(run) if run.work.arguments else (plan.args, plan.kwargs)
+        if run.file is not None:
+            watch = FileWatch(run, is_sink=False)
+        value = await _cancellable(run, job.call(context, args, kwargs))
+    except BaseException as caught:
+        error = caught
+    if watch is not None:
+        watch.close()
+    _end(run, job, context, value, error)
+
+
+def fail_to_start(run: Execution, error: Exception) -> None:
+    assert run.job is not None
+    _end(run, run.job, None, None, error)
+
+
+def _may_begin(run: Execution) -> bool:
+    """Work that was stopped before it began goes back untouched; a time-out is an ending."""
+    return run._stop is not None and run._stop.outcome == "timed_out"
+
+
+def _arguments(run: Execution) -> tuple[Any, Any]:
+    args, kwargs = run.engine.store.load(run.work.arguments)
+    return args, kwargs
+
+
+def _prepare(run: Execution, job: Job, context: Context | None) -> None:
+    events = run.engine.events
+    events.chores.flush(run.work.id)
+    # Only now: the listeners that were told of the last attempt have seen it as it was.
+    run.try_number, run._log, run.began = run.work.attempt, None, run.engine.clock.now()
+    if job.condition is not None:
+        verdict = job.condition(context, (), None)
+        if type(verdict) is CoroutineType:
+            verdict = _block_on(run, verdict)
+        if not verdict:
+            raise Skip(f"its condition {job.condition.name} does not hold")
+    events.call(run.engine.catalog.listeners, "task_launching", (run,))
+    if run._stop is not None:
+        raise TaskStopped(run._stop.reason)
+
+
+def _block_on(run: Execution, coroutine: Coroutine[Any, Any, Any]) -> Any:
+    here = run.lane.is_manual or run.engine.clock.is_virtual
+    return run.engine.loops.run(_cancellable(run, coroutine), here=here)
+
+
+async def _cancellable(run: Execution, coroutine: Coroutine[Any, Any, Any]) -> Any:
+    """Await the coroutine, and cancel it when the run is stopped."""
+    import asyncio
+
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+    under_way = True
+
+    def cancel() -> None:
+        nonlocal under_way
+        if under_way and task is not None:
+            under_way, run._saw_stop = False, True
+            task.cancel()
+
+    def on_control() -> None:
+        if (stop := run._stop) is not None and not loop.is_closed():
+            loop.call_soon_threadsafe(loop.call_later, stop.grace if stop.patient else 0, cancel)
+
+    try:
+        with run._waking(on_control):
+            on_control()
+            return await coroutine
+    except asyncio.CancelledError:
+        if task is not None and task.cancelling():
+            run._stop = run._stop or LOOP_CLOSING
+            raise TaskStopped(run._stop.reason) from None
+        raise RuntimeError("something that the task awaited was cancelled") from None
+    except (SystemExit, KeyboardInterrupt) as error:
+        raise RuntimeError(f"the task raised {error!r}") from error  # these would end the loop
+    finally:
+        under_way = False
+
+
+def _end(
+    run: Execution, job: Job, context: Context | None, value: Any, error: BaseException | None
+) -> None:
+    run.ended = run.engine.clock.now()
+    run.began = run.began or run.ended
+    run.outcome, run.value = "succeeded", value
+    if run.error is not None:
+        run.error = run.reason = None
+    if error is not None or run._stop is not None:
+        _classify(run, job, error)
+    try:
+        if run.state is not None and run.outcome in ("succeeded", "skipped"):
+            _take_result(run, context, value)
+        if job.on_exit is not None:
+            _pick_follow_ups(run, job)
+    except Exception as unfit:
+        run.hopeless = True
+        _fail(run, "failed", unfit)
+
+
+def _classify(run: Execution, job: Job, error: BaseException | None) -> None:
+    on_main = threading.current_thread() is threading.main_thread()
+    if isinstance(error, KeyboardInterrupt) and on_main:
+        run._stop, run._saw_stop = INTERRUPTED, True
+    stop = run._stop
+    if stop is not None and stop.outcome == "timed_out":
+        timeout = TaskTimeout(stop.reason)
+        timeout.__cause__ = error
+        _fail(run, "timed_out", timeout)
+    elif stop is not None and (run._saw_stop or isinstance(error, TaskStopped)):
+        run.outcome, run.error, run.reason = "stopped", error, stop.reason
+    elif isinstance(error, TaskStopped):
+        run.outcome, run.reason = "stopped", "the task stopped itself"
+    elif isinstance(error, Skip):
+        run.outcome, run.reason = "skipped", str(error)[: flow.MAX_REASON]
+    elif isinstance(error, Setback) and run.state is not None:
+        run.outcome, run.error, run.reason = "skipped", error, "the step asked for a setback"
+    elif error is not None and job.excuses(error):
+        run.exit_code, run.reason = exit_code(error), flow.describe(error)
+    elif error is not None:
+        _fail(run, "failed", error)
+
+
+def _fail(run: Execution, outcome: str, error: BaseException) -> None:
+    run.outcome, run.error, run.reason = outcome, error, flow.describe(error)
+    run.run_log.write("".join(traceback.format_exception(error)))
+
+
+def _take_result(run: Execution, context: Context | None, value: Any) -> None:
+    store = run.engine.store
+    if type(value) is Goto:
+        assert run.plan is not None and run.plan.place is not None
+        run.plan.place.chain.place(value.state)
+        if value.params:
+            run.params = store.dump({**(store.load(run.params) or {}), **value.params}, "params")
+        run.goto, run.goto_delay, value = value, seconds(value.delay, "delay"), value.payload
+    if value is not None:
+        run.payload = store.dump(value)
+    elif context is not None and context.own_payload is not UNREAD and run.outcome == "succeeded":
+        run.payload = store.dump(context.own_payload)
+
+
+def _pick_follow_ups(run: Execution, job: Job) -> None:
+    assert job.on_exit is not None
+    applies = run.outcome in ("succeeded", "failed", "timed_out") and run.exit_code is None
+    starts = (job.on_exit.pick(run.error) if applies else None) or ()
+    own, dump = params_of(run) if starts else {}, run.engine.store.dump
+    run.follow_ups = tuple(
+        (start, dump({**(own if start.copy_params else {}), **start.params}, "params"))
+        for start in starts
+    )
+
+
+def arm(run: Execution, work: Work) -> None:
+    """Set the run up for the attempt that has just been claimed."""
+    run.work, run.claim, run.member = work, work.claims, work.owner
+    run._phase = "running"
+    if work.attempt != 1 and not run.ended:
+        run.try_number = work.attempt
+    if type(work) is OrderWork:
+        run.state, run.moves = work.state, work.moves
+        run.payload, run.params, run.file = work.payload, work.params, work.file

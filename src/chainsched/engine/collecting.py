@@ -1,0 +1,135 @@
+"""Keeping entries in step with the tables of collectors."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from chainsched._values import checked_name, printable, seconds
+from chainsched.collectors.base import Row, TaskCollector, TaskTable
+from chainsched.engine import declaring, entries
+from chainsched.engine.plans import Declaration
+from chainsched.engine.polling import Poller
+from chainsched.engine.turn import Turn
+
+if TYPE_CHECKING:
+    from chainsched.engine.core import Engine
+
+
+class CollectorPoller(Poller):
+    def __init__(self, engine: "Engine", collector: TaskCollector) -> None:
+        interval = seconds(getattr(collector, "interval", 60), "interval", positive=True)
+        super().__init__(engine, f"reading {engine.catalog.collectors[collector]} failed", interval)
+        self._collector = collector
+        self._table: TaskTable | None = None
+        self._rows: list[Row] = []
+        collector._subscribers = (*getattr(collector, "_subscribers", ()), self.soon)
+
+    @property
+    def is_quiet(self) -> bool:
+        return getattr(self._collector, "is_quiet", False)
+
+    def close(self) -> None:
+        super().close()
+        collector = self._collector
+        collector._subscribers = tuple(s for s in collector._subscribers if s != self.soon)
+
+    def look(self) -> None:
+        table = self._collector.get_tasks()
+        if not isinstance(table, TaskTable):
+            raise TypeError(f"get_tasks() must return a TaskTable, not {table!r}")
+        if table is not self._table or len(table) != len(self._rows):
+            apply_table(self.engine, self._collector, table)
+            self._table, self._rows = table, list(table)
+
+
+def apply_table(engine: "Engine", collector: TaskCollector, table: TaskTable) -> None:
+    """Make the collector's entries those of the table. If a row is bad, nothing changes."""
+    catalog, rows, counts = engine.catalog, dict[str, Declaration](), dict[str, int]()
+    source = catalog.collectors.get(collector)
+    for number, row in enumerate(table, 1):
+        try:
+            entry = declaring.declaration(engine, row.trigger, row.task, **row.options)
+            if row.id is None:
+                label = f"{source}:{declaring.default_label(entry, engine)}"
+                entry.id = declaring.numbered(label, rows, counts)
+            elif (id := checked_name(row.id, "id")) in rows:
+                raise ValueError(f'an earlier row has the id "{id}"')
+            else:
+                entry.id = id
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"row {number}: {error}") from error
+        entry.collected = True
+        rows[entry.id] = entry
+    with engine.lock:
+        if collector not in catalog.collectors:
+            return
+        gone = catalog.collected.get(collector, frozenset()) - rows.keys()
+        if engine.is_active or gone:
+            with Turn(engine) as turn:
+                turn.tx.expect(entries=rows)
+                for id in gone:
+                    entries.remove(turn, id)
+                for entry in rows.values() if engine.is_active else ():
+                    entries.declare(turn, entry, again=True)
+        if not engine.is_active:
+            engine.unsynced.update(rows)
+        catalog.entries.update(rows)
+        catalog.collected[collector] = frozenset(rows)
+        for id in (*gone, *rows):
+            engine.sources.follow_entry(id)
+
+
+def add(engine: "Engine", collector: TaskCollector, table: TaskTable | None = None) -> None:
+    if isinstance(collector, type) or not hasattr(collector, "get_tasks"):
+        raise TypeError(f"a collector is an instance of a TaskCollector, not {collector!r}")
+    catalog, path = engine.catalog, getattr(collector, "path", None)
+    # Not the whole path, which may change with each release while the entries stay the same.
+    name = printable(path.name if isinstance(path, Path) else type(collector).__name__)
+    with engine.lock:
+        if collector in catalog.collectors:
+            return
+        catalog.collectors[collector] = declaring.numbered(name, catalog.collectors.values(), {})
+    try:
+        if table is not None:
+            apply_table(engine, collector, table)
+        with engine.lock:
+            poller = engine.sources.follow_collector(collector)
+    except BaseException:
+        remove(engine, collector)
+        raise
+    engine.events.chores.flush(poller)
+
+
+def remove(engine: "Engine", collector: TaskCollector) -> None:
+    with engine.lock:
+        if collector not in engine.catalog.collectors:
+            raise ValueError(f"{collector!r} is not one of this scheduler's collectors")
+        apply_table(engine, collector, TaskTable())
+        del engine.catalog.collectors[collector], engine.catalog.collected[collector]
+        engine.sources.follow_collector(collector)
+
+
+def add_file(engine: "Engine", path: str | os.PathLike[str], dialect: str | None) -> None:
+    from chainsched.collectors.file import FileTaskCollector
+
+    collector = FileTaskCollector(path, dialect=dialect)
+    table = collector.load()
+    with engine.lock:
+        if old := _file_collector(engine, path):
+            # The new one takes its name and its entries, which so keep their state.
+            catalog = engine.catalog
+            del catalog.collectors[old]
+            catalog.collected[collector] = catalog.collected.pop(old)
+            engine.sources.follow_collector(old)
+    add(engine, collector, table)
+
+
+def remove_file(engine: "Engine", path: str | os.PathLike[str]) -> None:
+    if (collector := _file_collector(engine, path)) is None:
+        raise KeyError(f'the file "{path}" is not scheduled')
+    remove(engine, collector)
+
+
+def _file_collector(engine: "Engine", path: str | os.PathLike[str]) -> TaskCollector | None:
+    wanted, known = Path(path).absolute(), list(engine.catalog.collectors)
+    return next((it for it in known if getattr(it, "path", None) == wanted), None)

@@ -1,0 +1,68 @@
+"""The context of a task that runs in this process."""
+
+from typing import TYPE_CHECKING, Any
+
+from chainsched.engine.execution import Execution
+from chainsched.stores.records import OrderWork
+from chainsched.tasks.context import TaskContext
+
+if TYPE_CHECKING:
+    from chainsched.engine.order import Order
+    from chainsched.scheduler import Scheduler
+
+UNREAD: Any = object()
+
+
+class Context(TaskContext):
+    """Decodes the payload and the parameters only if the task asks for them."""
+
+    __slots__ = ("_params", "own_payload")
+
+    executor: Execution
+
+    def __init__(self, run: Execution) -> None:
+        self.executor = run
+        self._clock = run.engine.clock
+        self._logger = None
+        self._params: dict[str, Any] | None = None
+        self.own_payload = UNREAD
+
+    @property
+    def scheduler(self) -> "Scheduler":
+        return self.executor.engine.scheduler
+
+    @property
+    def payload(self) -> Any:
+        if self.own_payload is UNREAD:
+            self.own_payload = self.executor.engine.store.load(self.executor.payload)
+        return self.own_payload
+
+    @payload.setter
+    def payload(self, value: Any) -> None:
+        self.own_payload = value
+
+    @property
+    def params(self) -> dict[str, Any]:
+        if self._params is None:
+            self._params = params_of(self.executor)
+        return self._params
+
+    @property
+    def order(self) -> "Order | None":
+        work = self.executor.work
+        return self.executor.engine.snapshot(work) if isinstance(work, OrderWork) else None
+
+    @property
+    def key(self) -> str:
+        run, work = self.executor, self.executor.work
+        if isinstance(work, OrderWork):
+            return f"{work.name}/{work.key}/{run.state}/{work.id}.{run.moves}"
+        return f"{work.entry or work.name}/{work.id}"
+
+
+def params_of(run: Execution) -> dict[str, Any]:
+    engine = run.engine
+    store = engine.store
+    defaults = {**engine.catalog.params, **(run.job.params if run.job else {})}
+    copied = store.load(store.dump(defaults, "params")) if defaults else {}
+    return {**copied, **(store.load(run.work.params) or {})}

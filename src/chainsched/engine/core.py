@@ -1,0 +1,323 @@
+"""The engine, and its single step: do what is due now, and say when to look again.
+
+The launcher thread, a worker that has finished, a thread that the host lends and a simulation all
+take this same step.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from math import inf
+from typing import TYPE_CHECKING, Any
+
+from chainsched.clock import Clock
+from chainsched.engine import claiming, entries, firing, settling, steering
+from chainsched.engine.agenda import Agenda
+from chainsched.engine.catalog import Catalog
+from chainsched.engine.claiming import Claim, Loan
+from chainsched.engine.events import Events
+from chainsched.engine.execution import Execution
+from chainsched.engine.lanes import Lane
+from chainsched.engine.lifecycle import Lifecycle
+from chainsched.engine.members import Membership
+from chainsched.engine.order import Order
+from chainsched.engine.polling import Poller
+from chainsched.engine.runs import Runs
+from chainsched.engine.sources import Sources
+from chainsched.engine.timing import MAX_STEP_BACK
+from chainsched.engine.turn import Turn
+from chainsched.engine.waiting import Waits
+from chainsched.services.base import SchedulingService
+from chainsched.services.loop import LoopService
+from chainsched.stores.base import Ledger, Store
+from chainsched.stores.records import READY, OrderWork
+from chainsched.tasks.executor import Stop
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+    from chainsched.scheduler import Scheduler
+
+BATCH = 1000
+"""Entries fired, or delays ended, in one transaction."""
+
+
+class Engine:
+    def __init__(
+        self, scheduler: "Scheduler", catalog: Catalog, store: Store, clock: Clock
+    ) -> None:
+        self.scheduler = scheduler
+        self.catalog = catalog
+        self.store = store
+        self.is_shared = store.is_shared
+        self.clock = clock
+        self.lock = threading.RLock()
+        """Guards the catalog, the agendas, the runs and the store's transactions."""
+        self.stepping = threading.Lock()
+        """Held for a step. A worker that finds it taken leaves its result and goes on."""
+        self.bell = threading.Lock()
+        """The launcher sleeps in `acquire`: far cheaper to ring than an Event."""
+
+        self.is_active = False
+        """Whether entries fire."""
+        self.is_serving = False
+        """Whether services are given work."""
+        self.wanted = False
+        """Whether something has happened that the last step may not have seen."""
+        self.is_failing = False
+        self.alarm = inf
+        """When the launcher will wake by itself."""
+        self.look_at = -inf
+        """When to ask the store for delayed work and stored entries."""
+
+        self.calendar: Agenda[str] = Agenda()
+        """Declared entries, by the wall clock."""
+        self.timers: Agenda[Callable[[], object]] = Agenda()
+        """Polls, by the monotonic clock."""
+        self.unsynced: set[str] = set(catalog.entries)
+        """Declared entries that the store may not know of yet."""
+        self.events = Events(catalog, clock)
+        self.loops = LoopService()
+        self.lanes: dict[object, Lane] = {}
+        self.runs = Runs(self)
+        self.waits = Waits(self)
+        self.sources = Sources(self)
+        self.dormant: dict[Poller, None] = {}
+        """In a simulation: the pollers that rest until a task or the test has done something."""
+        self.life = Lifecycle(self)
+        self.membership = Membership(self)
+        self.member: str | None = None
+        self.stand_in: Callable[[SchedulingService], SchedulingService] | None = None
+        self._lanes_version = -1
+        self._last_now = -inf
+
+    def advance(self) -> None:
+        """Take a step, unless another thread is taking one; then see that one more follows."""
+        self.wanted = True
+        if self.stepping.acquire(False):
+            try:
+                self.try_step()
+            finally:
+                self.stepping.release()
+            if self.wanted:
+                self.wake()
+
+    def try_step(self) -> None:
+        try:
+            self.step()
+        except Exception as error:
+            self.is_failing = True
+            self.events.trouble("step", "scheduling is held up", error)
+            self.wake_by(self.clock.now())
+
+    def step(self, loan: Loan | None = None) -> None:
+        """The caller holds `stepping`."""
+        self.wanted = False
+        runs, claims = self.runs, list[Claim]()
+        with self.lock:
+            elapsed = self.clock.monotonic()
+            if elapsed >= runs.deadline:
+                runs.enforce_deadlines(elapsed)
+            if elapsed >= self.timers.first:
+                for timer in self.timers.pop_due(elapsed, BATCH):
+                    self.events.chores.post(timer, timer)
+            if self._lanes_version != self.catalog.version:
+                self.open_lanes()
+            due: list[str] = []
+            try:
+                with Turn(self) as turn:
+                    if self.is_shared:
+                        self.membership.attend(turn, elapsed)
+                    if runs.finished:
+                        self._settle(turn)
+                    if self.is_active:
+                        self._look_at_the_time(turn, due)
+                        lent = loan and claiming.claim_for(turn, loan)
+                        if self.is_serving:
+                            self._claim(turn, claims)
+                    else:
+                        lent = None
+            except BaseException:
+                self.membership.in_doubt = True
+                for id in due:
+                    self.calendar.put(id, self._last_now)
+                raise
+            if self.is_failing:
+                self.is_failing = False
+                self.events.recovered("step")
+            if loan is not None:
+                loan.execution = runs.open(turn, [lent])[0] if lent else None
+            if not claims:
+                return
+            opened = runs.open(turn, claims)
+        runs.submit(opened)
+
+    def _settle(self, turn: Turn) -> None:
+        finished = list(self.runs.finished.copy())
+        if self.is_shared:
+            works = [run.work for run in finished]
+            turn.tx.expect([w.id for w in works], [w.entry for w in works if w.entry])
+        # First among the effects, so that a step's own events come before its order's.
+        turn.effects.append((self.runs.close, (len(finished),)))
+        for run in finished:
+            run.lane.busy.discard(run)
+            settling.settle(turn, run)
+        if not self.is_active:
+            turn.stir()
+
+    def _look_at_the_time(self, turn: Turn, due: list[str]) -> None:
+        now, tx = turn.now, turn.tx
+        if now < self._last_now - MAX_STEP_BACK:
+            entries.rewind(turn, self._last_now - now)
+            turn.then(setattr, self, "_last_now", now)
+        else:
+            self._last_now = now
+        if now >= self.calendar.first:
+            due += self.calendar.pop_due(now, BATCH)
+            if self.is_shared:
+                tx.expect(entries=due)
+            declared, known = self.catalog.entries, firing.Reckonings()
+            for id in due:
+                if (state := tx.entry(id)) and state.spec is None and (entry := declared.get(id)):
+                    firing.fire(turn, entry, state, known)
+            if now >= self.calendar.first:
+                self.wanted = True
+        if now >= self.look_at:
+            for work in tx.waking(now, BATCH):
+                work.status, work.timed, work.reason = READY, True, None
+                tx.save(work)
+            if self.is_shared:
+                entries.fire_stored(turn, BATCH)
+            following = tx.next_wake(self.catalog.named)
+            turn.then(setattr, self, "look_at", inf if following is None else following)
+            if following is not None and following <= now:
+                self.wanted = True
+
+    def _claim(self, turn: Turn, claims: list[Claim]) -> None:
+        for lane in self.lanes.values():
+            free = lane.service.free_capacity(len(lane.busy))
+            accepts = claiming.is_timed if lane.is_manual else None
+            if free > 0 and claiming.claim(turn, lane, free, claims, accepts):
+                self.wanted = True
+
+    def open_lanes(self) -> None:
+        catalog, lanes = self.catalog, dict(self.lanes)
+        for key, queues in catalog.queues.items():
+            if key not in lanes:
+                service = catalog.services.get(key, self.loops)
+                lane = lanes[key] = Lane(key, (self.stand_in or _itself)(service), queues)
+                if self.is_serving:
+                    lane.start()
+        self.lanes, self._lanes_version = lanes, catalog.version
+
+    def idle_time(self) -> float:
+        """Return how long nothing will fall due. The caller holds the lock."""
+        timer = min(self.timers.first, self.runs.deadline, self.membership.next_beat)
+        by_timer = timer - self.clock.monotonic()
+        if not self.is_active:
+            return by_timer
+        return min(by_timer, min(self.calendar.first, self.look_at) - self.clock.now())
+
+    def wake(self) -> None:
+        self.wanted = True
+        if self.bell.locked():
+            try:  # noqa: SIM105 (a context manager would cost more than the rest)
+                self.bell.release()
+            except RuntimeError:  # another thread rang first
+                pass
+
+    def wake_by(self, moment: float) -> None:
+        if moment < self.alarm:
+            self.alarm = moment
+            self.wake()
+
+    def look_by(self, moment: float) -> None:
+        self.look_at = min(self.look_at, moment)
+        self.wake_by(moment)
+
+    def place(self, id: str, wake: float | None) -> None:
+        self.calendar.put(id, wake)
+        if wake is not None and wake < self.alarm:
+            self.wake_by(wake)
+
+    def after(self, delay: float | None, timer: Callable[[], object]) -> None:
+        """Run `timer` as a chore after so many seconds; None calls that off."""
+        with self.lock:
+            self.timers.put(timer, None if delay is None else self.clock.monotonic() + delay)
+            if delay is not None:
+                self.wake_by(self.clock.now() + delay)
+
+    @contextmanager
+    def reading(self) -> Iterator[Ledger]:
+        """A look at the store. A shared one gives it without holding up the engine."""
+        if not self.is_shared:
+            with self.lock:
+                yield self.store.begin()
+            return
+        ledger = self.store.begin(write=False)
+        try:
+            yield ledger
+        finally:
+            ledger.close()
+
+    # What decisions ask for, once they are stored. None of it runs user code on this thread.
+
+    def notify(self, id: int) -> None:
+        for watcher in self.waits.watchers.get(id, ()):
+            watcher()
+
+    def interrupt(self, id: int, stop: Stop) -> None:
+        if run := self.runs.handles.get(id):
+            run.abandoned = True
+            run._interrupt(stop)
+
+    def end_handle(self, id: int, outcome: str, reason: str) -> None:
+        if (run := self.runs.handles.get(id)) and run not in self.runs.running:
+            del self.runs.handles[id]
+            self.runs.end(run, outcome, reason)
+        self.notify(id)
+
+    def consult(self, id: str, after: float) -> None:
+        self.events.chores.post(("trigger", id), entries.consult, self, id, after)
+
+    def postpone(self, id: str, error: BaseException) -> None:
+        self.place(id, self.clock.now() + firing.TRIGGER_RETRY)
+        self.events.chores.post(("trigger", id), entries.trigger_failed, self, id, error)
+
+    def report(self, error: BaseException, what: str) -> None:
+        self.events.chores.post("errors", self.events.report, error, what)
+
+    def snapshot(self, order: OrderWork) -> Order:
+        return Order(self, order)
+
+    def stop_run(self, run: Execution) -> None:
+        stop = Stop("it was stopped by request")
+        if run.is_alive:
+            run.abandoned = True
+            run._interrupt(stop)
+            with self.lock:
+                if run.is_alive and run not in self.runs.running:
+                    with Turn(self) as turn:
+                        if work := turn.tx.work(run.work.id):
+                            steering.stop(turn, work, stop.reason)
+                        turn.stir()
+
+    def aside(self, key: int, function: Callable[..., object], *args: Any) -> "Future[object]":
+        """Call a function as a chore, behind the others of that key."""
+        from concurrent.futures import Future
+
+        future: Future[object] = Future()
+        future.set_running_or_notify_cancel()
+
+        def call() -> None:
+            try:
+                future.set_result(function(*args))
+            except BaseException as error:
+                future.set_exception(error)
+
+        self.events.chores.post(key, call)
+        return future
+
+
+def _itself(service: SchedulingService) -> SchedulingService:
+    return service

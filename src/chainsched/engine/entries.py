@@ -1,0 +1,234 @@
+"""Keeping entries' stored state in step with what is declared and asked for."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from chainsched._values import near_miss
+from chainsched.engine import firing, steering, timing, works
+from chainsched.engine.members import shared
+from chainsched.engine.misfire import reckon
+from chainsched.engine.plans import Declaration
+from chainsched.engine.turn import Turn
+from chainsched.stores.records import (
+    DELAYED,
+    RECURRING,
+    RUNNING,
+    EntryState,
+    OrderWork,
+    RunFilter,
+)
+from chainsched.triggers.base import Timetable
+from chainsched.triggers.simple import At
+
+if TYPE_CHECKING:
+    from chainsched.engine.core import Engine
+
+
+def declare(
+    turn: Turn, entry: Declaration, *, stored: bool = False, again: bool = False
+) -> EntryState:
+    """Bring the entry's state in line with its declaration, keeping its pause and missed times.
+
+    `again` means that the code is only repeating itself, so a `reschedule` stays in force.
+    """
+    engine, now, trigger = turn.engine, turn.now, entry.trigger
+    state = turn.tx.entry(entry.id)
+    overdue = False
+    if state is None:
+        state = EntryState(entry.id, entry.name, trigger)
+    else:
+        overdue = _is_overdue(state, trigger, now)
+        if not (again and state.overrides is not None and state.overrides == _identity(trigger)):
+            _set_trigger(state, trigger, now)
+            state.overrides = None
+    state.name, state.zone = entry.name, entry.zone
+    if engine.is_shared:
+        state.spec, state.hints = (entry.to_spec(), None) if stored else (None, entry.to_spec())
+    if state.declared is None and (engine.is_active or stored):
+        state.declared = now
+    if overdue:
+        timing.set_wake(turn, state, state.wake)
+    else:
+        timing.plan_from(turn, entry, state, now)
+    if engine.is_shared and type(trigger) is At:
+        _forget_if_done(turn, state)
+    return state
+
+
+def _set_trigger(state: EntryState, trigger: Timetable, now: float) -> None:
+    """Another trigger counts its intervals, and its firings, from now."""
+    if trigger is not state.trigger and _identity(trigger) != _identity(state.trigger):
+        state.declared, state.fired = state.declared and now, 0
+    state.trigger = trigger
+
+
+def _identity(trigger: Timetable) -> str:
+    try:
+        return repr(trigger.to_data())
+    except TypeError:
+        return trigger.describe()
+
+
+def _is_overdue(state: EntryState, trigger: Timetable, now: float) -> bool:
+    if state.declared is None or At in (type(trigger), type(state.trigger)):
+        return False
+    return state.next_due is not None and state.next_due <= now
+
+
+def _forget_if_done(turn: Turn, state: EntryState) -> None:
+    """A program that schedules the same one-off at each start must not run it again."""
+    due = state.next_due
+    if due is not None and due <= turn.now:
+        if not turn.tx.runs(RunFilter(entry=state.id, since=due, until=due + 0.001), 1):
+            return
+        state.last_due, state.next_due = due, None
+        timing.set_wake(turn, state, None)
+    works.retire_if_spent(turn, state.id)
+
+
+def declare_all(turn: Turn) -> None:
+    """At a start: declare every entry anew, and fire those that fire at a start."""
+    engine = turn.engine
+    declared = list(engine.catalog.entries.values())
+    turn.tx.expect(entries=[entry.id for entry in declared])
+    since = engine.membership.group_started(turn)
+    for entry in declared:
+        boot(turn, entry, declare(turn, entry, again=True), since)
+    if engine.is_shared:
+        _replan(turn, shared(turn.tx).entries_ahead(turn.now + timing.MAX_STEP_BACK))
+    turn.then(engine.unsynced.clear)
+
+
+def boot(turn: Turn, entry: Declaration, state: EntryState, since: float | None) -> None:
+    """Fire a start-up trigger, unless it has fired `since` the members now alive began."""
+    has_fired = since is not None and state.booted is not None and state.booted >= since
+    if timing.own_trigger(entry, state).at_start and not has_fired:
+        state.booted = turn.now
+        turn.tx.save_entry(state)
+        firing.fire_now(turn, entry, state, RECURRING)
+        turn.stir()
+
+
+def sync(engine: "Engine") -> None:
+    """Give a state to each entry that was declared while the scheduler was not running."""
+    if engine.unsynced:
+        with Turn(engine) as turn:
+            turn.tx.expect(entries=engine.unsynced)
+            for id in engine.unsynced:
+                # Members that are running may rely on what is stored.
+                if not engine.is_shared or turn.tx.entry(id) is None:
+                    declare(turn, engine.catalog.entries[id])
+            turn.then(engine.unsynced.clear)
+
+
+def state_of(engine: "Engine", found: EntryState | None, id: str) -> EntryState:
+    if found is None:
+        known = engine.catalog.entries
+        raise KeyError(
+            f'there is no entry "{id}"{near_miss(id, known if len(known) < 999 else ())}'
+        )
+    return found
+
+
+def reschedule(turn: Turn, state: EntryState, trigger: Timetable) -> None:
+    entry = timing.declaration_of(turn.engine, state)
+    overdue = _is_overdue(state, trigger, turn.now)
+    state.overrides = state.overrides or _identity(timing.own_trigger(entry, state))
+    _set_trigger(state, trigger, turn.now)
+    if overdue:
+        timing.set_wake(turn, state, state.wake)
+    else:
+        timing.plan_from(turn, entry or Declaration.from_state(state), state, turn.now)
+
+
+def set_paused(turn: Turn, state: EntryState, paused: bool) -> None:
+    state.paused = paused
+    if not paused and state.wake is None and state.next_due is not None:
+        timing.set_wake(turn, state, turn.now)  # a one-off that has waited for this
+    else:
+        turn.tx.save_entry(state)
+
+
+def remove(turn: Turn, id: str) -> None:
+    """Nothing more of the entry starts. What runs may end, and its orders go on."""
+    engine, tx = turn.engine, turn.tx
+    tx.delete_entry(id)
+    for work in tx.unfinished(entry=id)[::-1] if tx.active(id) else ():
+        if work.status == RUNNING and not isinstance(work, OrderWork):
+            work.request = work.request or steering.LAST
+            tx.save(work)
+        elif not isinstance(work, OrderWork):
+            works.drop(turn, work, "stopped", "its entry was descheduled")
+    turn.then(engine.catalog.entries.pop, id, None)
+    turn.then(engine.unsynced.discard, id)
+    turn.then(engine.calendar.put, id, None)
+    turn.then(engine.events.recovered, ("trigger", id))
+
+
+def fire_stored(turn: Turn, limit: int) -> None:
+    engine, known = turn.engine, firing.Reckonings()
+    for state in shared(turn.tx).stored_entries(engine.catalog.named, turn.now, limit):
+        if entry := timing.declaration_of(engine, state):
+            firing.fire(turn, entry, state, known)
+
+
+def rewind(turn: Turn, step: float) -> None:
+    """Follow a clock that was set back so far that its old time must have been wrong."""
+    tx = turn.tx
+    _replan(turn, tx.entries(None, None, 0))
+    for work in tx.unfinished(status=DELAYED):
+        if work.delayed_at is not None and work.delayed_at > turn.now:
+            since = min(work.delayed_at - step, turn.now)
+            until = since + work.ready_at - work.delayed_at
+            works.delay_until(turn, work, until, work.reason, since)
+
+
+def _replan(turn: Turn, states: Iterable[EntryState]) -> None:
+    for state in states:
+        entry = timing.declaration_of(turn.engine, state)
+        if entry is not None and type(state.trigger) is not At:
+            timing.plan_from(turn, entry, state, turn.now)
+
+
+def consult(engine: "Engine", id: str, after: float) -> None:
+    """Ask a user's trigger, outside any lock, and act on its answer if nothing has changed."""
+    with engine.reading() as tx:
+        state = tx.entry(id)
+        if state is None:
+            return
+        entry = engine.catalog.entries.get(id) or Declaration.from_state(state)
+        now, due, wake, seen = engine.clock.now(), state.next_due, state.wake, _version(state)
+        trigger = timing.timetable_of(engine, entry, state)
+        facts = timing.facts_of(engine, entry, state, running=due is not None or tx.active(id) > 0)
+        after = max(after, state.last_due or after)
+    try:
+        if due is None:
+            reckoning, following = None, trigger.next_time(after, facts)
+        elif wake is not None and wake <= now:
+            reckoning = reckon(id, due, wake, now, entry.rules, timing.counting(trigger, facts))
+        else:
+            return
+        with Turn(engine) as turn:
+            state = turn.tx.entry(id)
+            if state is None or engine.catalog.entries.get(id, entry) is not entry:
+                return
+            if _version(state) != seen:
+                turn.then(engine.place, id, state.wake)
+            elif reckoning is None:
+                timing.set_next(turn, entry, state, following)
+            elif engine.is_active:
+                firing.carry_out(turn, entry, state, trigger, reckoning)
+            turn.stir()
+    except BaseException as error:
+        trigger_failed(engine, id, error)
+        engine.after(firing.TRIGGER_RETRY, lambda: engine.consult(id, after))
+    else:
+        engine.events.recovered(("trigger", id))
+
+
+def trigger_failed(engine: "Engine", id: str, error: BaseException) -> None:
+    engine.events.trouble(("trigger", id), f'the trigger of entry "{id}" failed', error)
+
+
+def _version(state: EntryState) -> tuple[object, ...]:
+    return (state.next_due, state.wake, state.last_due, state.last_end, state.overrides)

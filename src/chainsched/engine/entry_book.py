@@ -1,0 +1,162 @@
+"""Scheduling, changing and reading entries."""
+
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from chainsched._values import checked_name, timestamp
+from chainsched.engine import declaring, entries, limits, timing
+from chainsched.engine.explain import Explainer
+from chainsched.engine.plans import Declaration
+from chainsched.engine.turn import Turn
+from chainsched.engine.views import Entry, moment
+from chainsched.stores.records import EntryState
+from chainsched.triggers.base import Facts
+from chainsched.triggers.convert import Foreign
+from chainsched.triggers.simple import At
+
+if TYPE_CHECKING:
+    from chainsched.engine.core import Engine
+
+MAX_SEEDS = 10_000
+
+
+def schedule(engine: "Engine", entry: Declaration, id: str | None) -> str:
+    catalog, is_once = engine.catalog, type(entry.trigger) is At
+    stored = engine.is_shared and declaring.as_stored(engine, entry, id)
+    label = declaring.default_label(entry, engine) if id is None else checked_name(id, "id")
+    if id is None and is_once:
+        label = f"{label}@{engine.store.new_id()}"
+    with engine.lock:
+        if id is None:
+            label = declaring.numbered(label, catalog.entries, catalog.doubles)
+        entry.id, old = label, catalog.entries.get(label)
+        if engine.is_active or stored or (not engine.is_shared and old is not None):
+            with Turn(engine) as turn:
+                state = entries.declare(turn, entry, stored=stored, again=_repeats_itself(engine))
+                if engine.is_active and old is None and entry.trigger.at_start:
+                    entries.boot(turn, entry, state, engine.membership.group_started(turn))
+        else:
+            engine.unsynced.add(label)
+        if not stored:
+            catalog.entries[label] = entry
+        else:
+            catalog.entries.pop(label, None)
+            engine.unsynced.discard(label)
+            if not (is_once or engine.is_active) and len(catalog.seeds) < MAX_SEEDS:
+                catalog.seeds[label] = entry
+        watches = entry.events is not None or (old is not None and old.events is not None)
+        poller = engine.sources.follow_entry(label) if watches else None
+    if poller is not None:
+        engine.events.chores.flush(poller)
+    elif entry.trigger.is_foreign:
+        engine.events.chores.flush(("trigger", label))
+    return label
+
+
+def _repeats_itself(engine: "Engine") -> bool:
+    """Before a start, a program on a durable store only says again what it said last time."""
+    return engine.is_shared and not engine.is_active
+
+
+def reschedule(engine: "Engine", id: str, trigger: Any) -> None:
+    times = declaring.timetable(engine, trigger)
+    if engine.is_shared:
+        times.to_data()  # the other members must be able to read it
+    elif times.is_foreign:
+        times.next_time(engine.clock.now(), Facts(engine.catalog.zone))
+    entries.sync(engine)
+    with Turn(engine) as turn:
+        state = entries.state_of(engine, turn.tx.entry(id), id)
+        if getattr(engine.catalog.entries.get(id), "events", None):
+            raise ValueError(f'entry "{id}" watches a directory; schedule it again to change that')
+        entries.reschedule(turn, state, times)
+    engine.events.chores.flush(("trigger", id))
+
+
+def deschedule(engine: "Engine", id: str) -> None:
+    with engine.lock:
+        with Turn(engine) as turn:
+            if id not in engine.catalog.entries:
+                entries.state_of(engine, turn.tx.entry(id), id)
+            entries.remove(turn, id)
+        engine.catalog.seeds.pop(id, None)
+        engine.sources.follow_entry(id)
+
+
+def set_paused(engine: "Engine", id: str, paused: bool) -> None:
+    entries.sync(engine)
+    with Turn(engine) as turn:
+        state = entries.state_of(engine, turn.tx.entry(id), id)
+        entries.set_paused(turn, state, paused)
+        if not paused:
+            limits.resume_job(turn.tx, state.name)
+            turn.stir()
+
+
+def get(engine: "Engine", id: str) -> Entry:
+    entries.sync(engine)
+    with engine.reading() as tx:
+        return _view(engine, entries.state_of(engine, tx.entry(id), id))
+
+
+def find(engine: "Engine", search: str | None, limit: int | None, offset: int) -> list[Entry]:
+    entries.sync(engine)
+    with engine.reading() as tx:
+        states = tx.entries(search, limit, offset)
+    return [_view(engine, state) for state in states]
+
+
+def count(engine: "Engine", search: str | None) -> int:
+    entries.sync(engine)
+    with engine.reading() as tx:
+        return tx.entry_count(search)
+
+
+def explain(engine: "Engine", id: str, at: datetime | None) -> str:
+    entries.sync(engine)
+    with engine.reading() as tx:
+        explainer = Explainer(engine, tx, id)
+        if not explainer.is_known:
+            entries.state_of(engine, None, id)
+        return explainer.now() if at is None else explainer.at(timestamp(at, explainer.zone))
+
+
+def upcoming(engine: "Engine", id: str, start: float, end: float, limit: int) -> list[datetime]:
+    entries.sync(engine)
+    with engine.reading() as tx:
+        state = entries.state_of(engine, tx.entry(id), id)
+        entry = timing.declaration_of(engine, state)
+        trigger, facts = (
+            timing.timetable_of(engine, entry, state),
+            timing.facts_of(engine, entry, state),
+        )
+        due = state.next_due
+    if due is None or due < start or start < engine.clock.now() - 1:
+        due = trigger.next_time(start - 1e-6, facts)
+    times: list[datetime] = []
+    while due is not None and due < end and len(times) < limit:
+        times.append(datetime.fromtimestamp(due, facts.zone))
+        facts.fired, facts.last_end = facts.fired + 1, due  # as if each run took no time
+        due = trigger.next_time(due, facts)
+    return times
+
+
+def _view(engine: "Engine", state: EntryState) -> Entry:
+    catalog = engine.catalog
+    entry = catalog.entries.get(state.id) if state.spec is None else None
+    trigger, zone = timing.own_trigger(entry, state), timing.facts_of(engine, entry, state).zone
+    task: object = catalog.named.get(state.name, state.name)
+    if entry is not None and entry.plan is not None and (job := entry.plan.job):
+        task = job.task if job.is_wrapper else job
+    given = trigger.trigger if isinstance(trigger, Foreign) else trigger
+    return Entry(
+        id=state.id,
+        trigger=(entry and entry.events) or given,
+        description=trigger.describe(),
+        task=task,
+        name=state.name,
+        next_run=moment(state.next_due, zone),
+        paused=state.paused,
+        timezone=zone,
+        stored=state.spec is not None,
+    )

@@ -1,0 +1,60 @@
+"""Telling listeners, and the log, what has happened."""
+
+from collections.abc import Hashable, Iterable
+
+from chainsched.clock import Clock
+from chainsched.engine.catalog import Catalog
+from chainsched.engine.chores import Chores
+from chainsched.services.manual import ManualService
+from chainsched.services.threads import ThreadPoolService
+from chainsched.tasks.log import logger
+
+CHORE_THREADS = 32
+
+
+class Events:
+    def __init__(self, catalog: Catalog, clock: Clock) -> None:
+        self._catalog = catalog
+        default = catalog.default_service
+        if clock.is_virtual:
+            self.chores = Chores(None, True, clock, self.report)
+        elif isinstance(default, ManualService):
+            timer = default if default.active_timers else None
+            self.chores = Chores(timer, True, clock, self.report)
+        else:
+            # A pool of their own: busy workers must not hold up a listener, or a collector.
+            self.chores = Chores(ThreadPoolService(CHORE_THREADS), False, clock, self.report)
+        self.troubles: dict[Hashable, str] = {}
+        """What is wrong now, by its source. Each is reported once, and shown by `health()`."""
+        self.parked: frozenset[str] = frozenset()
+        """The parked work that has been reported."""
+
+    def tell(self, key: Hashable, event: str, *details: object) -> None:
+        """Queue an event for the scheduler's listeners, behind the earlier ones of that key."""
+        if self._catalog.listeners:
+            self.chores.post(key, self.call, self._catalog.listeners, event, details)
+
+    def call(self, listeners: Iterable[object], event: str, details: tuple[object, ...]) -> None:
+        for listener in listeners:
+            try:
+                if method := getattr(listener, event, None):
+                    method(*details)
+            except BaseException as error:
+                what = f"{type(listener).__name__}.{event} failed"
+                if event == "scheduler_error":
+                    logger.error("%s", what, exc_info=error)
+                else:
+                    self.report(error, what)
+
+    def report(self, error: BaseException, what: str = "scheduler error") -> None:
+        logger.error("%s: %s", what, error, exc_info=error if error.__traceback__ else None)
+        self.tell("errors", "scheduler_error", error)
+
+    def trouble(self, source: Hashable, what: str, error: BaseException) -> None:
+        message = f"{what}: {error}"
+        if self.troubles.get(source) != message:
+            self.troubles[source] = message
+            self.report(error, what)
+
+    def recovered(self, source: Hashable) -> None:
+        self.troubles.pop(source, None)

@@ -1,0 +1,182 @@
+"""Turning an entry's due times into work, or into the reason why there is none."""
+
+from chainsched.engine import adding, limits, steering, timing, works
+from chainsched.engine.misfire import Missed, Reckoning, reckon, wake_time
+from chainsched.engine.plans import Declaration
+from chainsched.engine.turn import Turn
+from chainsched.engine.views import show
+from chainsched.stores.records import LAUNCH, ONCE, RECURRING, EntryState, RunRecord, Work
+from chainsched.triggers.base import Facts, Timetable
+from chainsched.triggers.simple import At
+
+MAX_QUEUED = 1000
+TRIGGER_RETRY = 60.0
+
+Reckonings = dict[tuple[object, ...], Reckoning]
+
+
+def fire(turn: Turn, entry: Declaration, state: EntryState, known: Reckonings) -> None:
+    """Act on an entry that the agenda says is due. `known` is shared by one step's entries."""
+    engine, now, due, wake = turn.engine, turn.now, state.next_due, state.wake
+    if wake is None or wake > now:  # another process has dealt with it
+        turn.then(engine.place, state.id, wake)
+        return
+    if due is None:
+        timing.plan_from(turn, entry, state, state.last_end or now)
+        return
+    trigger = state.trigger
+    if trigger is not entry.trigger or engine.catalog.holidays is not None:
+        trigger = timing.timetable_of(engine, entry, state)
+    rules, zone = entry.rules, entry.zone or engine.catalog.zone
+    reckoning: Reckoning | None
+    try:
+        if trigger.needs_facts or trigger.is_foreign:
+            if timing.needs_consulting(state, trigger):
+                turn.then(engine.consult, state.id, now)
+                return
+            next_time = timing.counting(
+                trigger, timing.facts_of(engine, entry, state, running=True)
+            )
+            reckoning = reckon(state.id, due, wake, now, rules, next_time)
+        elif (reckoning := known.get(key := (id(trigger), id(zone), id(rules), wake))) is None:
+            reckoning = _reckon_plainly(entry, trigger, Facts(zone), due, wake, now)
+            if not rules.jitter and wake == due:
+                known[key] = reckoning
+    except Exception as error:  # a calendar reads the user's container of holidays
+        turn.then(engine.postpone, state.id, error)
+        if state.spec is not None:
+            timing.set_wake(turn, state, now + TRIGGER_RETRY)
+        return
+    carry_out(turn, entry, state, trigger, reckoning)
+
+
+def _reckon_plainly(
+    entry: Declaration, trigger: Timetable, facts: Facts, due: float, wake: float, now: float
+) -> Reckoning:
+    following = trigger.next_time(due, facts)
+    if (following is None or following > now) and now - wake <= entry.rules.misfire_after:
+        return Reckoning([due], None, due, following)
+    return reckon(entry.id, due, wake, now, entry.rules, timing.counting(trigger, facts))
+
+
+def carry_out(
+    turn: Turn, entry: Declaration, state: EntryState, trigger: Timetable, reckoning: Reckoning
+) -> None:
+    tx = turn.tx
+    to_run, missed, last, following = reckoning
+    once = type(trigger) is At
+    hindrance = hindrance_of(turn, state) if state.paused or tx.marks else None
+    if once and state.paused:
+        timing.set_wake(turn, state, None)
+        return
+    if missed is not None:
+        _record_missed(turn, entry, missed, hindrance)
+    follows = trigger.follows_runs
+    if hindrance and not once:
+        for due in to_run:
+            skip(turn, entry, due, hindrance)
+    elif to_run:
+        origin = ONCE if once else RECURRING
+        busy = tx.active(state.id)
+        if busy or len(to_run) > 1:
+            _start_overlapping(turn, entry, to_run, origin, follows, busy)
+        else:
+            work = adding.work_of(turn, entry, to_run[0], origin)
+            work.follows = follows
+            tx.save(work)
+
+    state.last_due, state.next_due = last, following
+    state.fired += len(to_run) + (missed.times if missed else 0)
+    state.wake = following
+    if following is not None and entry.rules.jitter:
+        state.wake = wake_time(state.id, following, entry.rules)
+    tx.save_entry(state)
+    if state.spec is None:
+        turn.effects.append((turn.engine.calendar.put, (state.id, state.wake)))
+    if follows and not tx.active(state.id):
+        timing.run_ended(turn, state)
+    elif once and not to_run:
+        works.retire_if_spent(turn, state.id)
+
+
+def hindrance_of(turn: Turn, state: EntryState) -> str | None:
+    """Say why the entry's due times are being skipped, if they are."""
+    marks = turn.tx.marks
+    if state.paused:
+        return "the entry is paused"
+    if limits.PAUSED in marks:
+        return "the scheduler is paused"
+    if reason := marks.get(limits.job_gate(state.name)):
+        return f"the job is stopped: {reason}"
+    return None
+
+
+def _start_overlapping(
+    turn: Turn, entry: Declaration, dues: list[float], origin: str, follows: bool, busy: int
+) -> None:
+    """Times that are noticed together overlap no earlier run, so they run one after another."""
+    refusal = make_room(turn, entry, busy, origin)
+    for due in dues:
+        if refusal:
+            skip(turn, entry, due, refusal)
+        else:
+            work = adding.work_of(turn, entry, due, origin)
+            work.follows = follows
+            enqueue(turn, entry, work)
+
+
+def make_room(turn: Turn, entry: Declaration, busy: int, origin: str) -> str | None:
+    """Apply the overlap rule to the entry's `busy` runs; return why a new one may not start."""
+    overlap = entry.rules.overlap
+    if not busy:
+        return None
+    if overlap == "replace":
+        for work in turn.tx.unfinished(entry=entry.id)[::-1]:
+            steering.stop(turn, work, "a newer run replaced it")
+    elif overlap == "skip" and origin != ONCE:
+        [earlier] = turn.tx.unfinished(entry=entry.id, limit=1)
+        due = show(earlier.due, entry.zone or turn.engine.catalog.zone)
+        return f"it would overlap the run due at {due}, which had not ended"
+    elif busy >= MAX_QUEUED and overlap != "allow":
+        return f"{MAX_QUEUED:,} earlier runs were queued already"
+    return None
+
+
+def enqueue(turn: Turn, entry: Declaration, work: Work) -> None:
+    if entry.rules.overlap != "allow" and turn.tx.active(entry.id):
+        limits.block(turn.tx, work, limits.entry_line(entry.id))
+    else:
+        turn.tx.save(work)
+
+
+def fire_now(turn: Turn, entry: Declaration, state: EntryState, origin: str) -> Work | RunRecord:
+    """Fire outside the trigger's times: at start-up, for an event, or by hand."""
+    refusal = hindrance_of(turn, state) if origin == RECURRING else None
+    if refusal := refusal or make_room(turn, entry, turn.tx.active(entry.id), origin):
+        return skip(turn, entry, turn.now, refusal)
+    work = adding.work_of(turn, entry, turn.now, origin)
+    work.follows = timing.own_trigger(entry, state).follows_runs
+    work.timed = origin != LAUNCH
+    enqueue(turn, entry, work)
+    return work
+
+
+def skip(turn: Turn, entry: Declaration, due: float, reason: str) -> RunRecord:
+    id = turn.engine.store.new_id()
+    run = RunRecord(id, entry.id, entry.name, due, None, turn.now, 0, "skipped", reason)
+    works.record_not_run(turn, run)
+    return run
+
+
+def _record_missed(turn: Turn, entry: Declaration, missed: Missed, hindrance: str | None) -> None:
+    first, last, times, exact = missed
+    noticed = show(turn.now, entry.zone or turn.engine.catalog.zone)
+    what = "it was" if times == 1 else f"{'' if exact else 'at least '}{times:,} times were"
+    reason = (
+        f"{what} not noticed until {noticed}: the scheduler was not running, the machine slept "
+        f'or the clock jumped (misfire="{entry.rules.misfire}")'
+    )
+    outcome = "skipped" if hindrance else "missed"
+    run = RunRecord(turn.engine.store.new_id(), entry.id, entry.name, first, None, turn.now, 0, "")
+    run = run._replace(outcome=outcome, reason=hindrance or reason, times=times, last_due=last)
+    works.record_not_run(turn, run)

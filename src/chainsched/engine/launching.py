@@ -1,0 +1,88 @@
+"""Runs that are asked for by hand."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from attrs import evolve
+
+from chainsched._values import timestamp
+from chainsched.engine import declaring, entries, firing, timing, works
+from chainsched.engine.catalog import job_queue
+from chainsched.engine.claiming import plan_for
+from chainsched.engine.execution import Execution
+from chainsched.engine.plans import Declaration, Plan
+from chainsched.engine.turn import Turn
+from chainsched.stores.records import LAUNCH, OrderWork, RunRecord, Work
+from chainsched.tasks.job import checked_params
+
+if TYPE_CHECKING:
+    from chainsched.engine.core import Engine
+
+
+def launch(
+    engine: "Engine",
+    task: Any,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any] | None,
+    params: Mapping[str, Any] | None,
+    at: datetime | None,
+    force: bool,
+) -> Execution:
+    store, catalog = engine.store, engine.catalog
+    name, plan, arguments = declaring.target(engine, task, args, kwargs)
+    if plan is None and catalog.chain(name):
+        raise TypeError(f'"{name}" is a chain; add an order with scheduler.orders.add("{name}")')
+    if plan is not None and engine.is_shared and not engine.is_active:
+        raise RuntimeError(
+            f"start() the scheduler before launching {name}, which only this process could run; "
+            "or launch a registered name"
+        )
+    encoded = None if params is None else store.dump(checked_params(params), "params")
+    known = plan or catalog.plans.get(job_queue(name))
+    priority = known.job.priority if known and known.job else 0
+    until = None if at is None else timestamp(at, catalog.zone)
+    with Turn(engine) as turn:
+        queue, due = plan.queue if plan else job_queue(name), until or turn.now
+        work = Work(store.new_id(), queue, name, due, LAUNCH, None, priority, encoded, False, plan)
+        work.arguments, work.forced = arguments, force
+        run = _handle(turn, work, known)
+        if due > turn.now:
+            works.delay_until(turn, work, due, "its start time")
+        else:
+            turn.tx.save(work)
+    return run
+
+
+def run_now(engine: "Engine", id: str, params: Mapping[str, Any] | None) -> Execution:
+    store, extra = engine.store, checked_params(params)
+    entries.sync(engine)
+    with Turn(engine) as turn:
+        state = entries.state_of(engine, turn.tx.entry(id), id)
+        entry = timing.declaration_of(engine, state) or Declaration.from_state(state)
+        if extra:
+            merged = store.dump({**(store.load(entry.params) or {}), **extra}, "params")
+            entry = evolve(entry, params=merged)
+        work = firing.fire_now(turn, entry, state, LAUNCH)
+        if isinstance(work, RunRecord):
+            run = Execution(
+                engine, Work(work.work, "", work.name, work.due, LAUNCH, id), entry.plan
+            )
+            run._phase, run.reason = "skipped", work.reason
+            return run
+        run = _handle(turn, work, None if type(work) is OrderWork else plan_for(engine, work))
+        turn.tx.save(work)
+    return run
+
+
+def _handle(turn: Turn, work: Work, plan: Plan | None) -> Execution:
+    """Return the work's executor. If this process can run it, no other will."""
+    engine = turn.engine
+    run = Execution(engine, work, plan)
+    if type(work) is OrderWork or (engine.is_shared and not (plan and engine.is_active)):
+        run.detached = True
+    else:
+        work.home = engine.member
+        turn.effects.append((engine.runs.handles.__setitem__, (work.id, run)))
+    turn.stir()
+    return run

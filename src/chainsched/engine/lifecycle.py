@@ -1,0 +1,207 @@
+"""Starting and stopping, and the launcher thread that sleeps until something is due."""
+
+import atexit
+import threading
+import time
+from math import inf
+from typing import TYPE_CHECKING, cast
+
+from chainsched.engine import entries
+from chainsched.engine.chores import current_chores
+from chainsched.engine.execution import Execution
+from chainsched.engine.turn import Turn
+from chainsched.services.loop import running_loop
+from chainsched.stores.base import SharedStore
+from chainsched.tasks.executor import Stop
+from chainsched.tasks.log import capture_logging, current_run
+
+if TYPE_CHECKING:
+    from chainsched.engine.core import Engine
+
+MAX_WAIT = 2.0
+"""The monotonic clock stands still during a suspend, so a longer wait would overshoot."""
+RETRY_WAIT = 0.25
+GRACE = 10.0
+EXIT_WAIT = GRACE + 2
+
+
+class Lifecycle:
+    def __init__(self, engine: "Engine") -> None:
+        self._engine = engine
+        self.is_started = False
+        self.was_stopped = False
+        self.ended = threading.Event()
+        """Set while there is no launcher."""
+        self.ended.set()
+        self._launcher: threading.Thread | None = None
+        self._give_up_at = inf
+        # Orders starts and the launcher's last acts. Taken before the engine's lock, never after.
+        self._guard = threading.RLock()
+
+    def start(self, *, daemon: bool) -> None:
+        engine = self._engine
+        with self._guard:
+            if self.is_started:
+                return
+            engine.loops.host = running_loop()
+            self.activate(serving=True)
+            self.is_started = True
+            if self._launcher is None and not engine.clock.is_virtual:
+                if engine.is_shared:
+                    cast(SharedStore, engine.store).watch(engine.membership.store_changed)
+                self.ended.clear()
+                self._launcher = threading.Thread(
+                    target=self._launch, name="chainsched-launcher", daemon=daemon
+                )
+                self._launcher.start()
+                atexit.register(self._at_exit)
+            engine.wake()
+        self._first_look()
+
+    def activate(self, *, serving: bool) -> None:
+        engine = self._engine
+        capture_logging()
+        with engine.lock:
+            engine.open_lanes()
+            if not engine.is_active:
+                self._declare()
+            if serving:
+                engine.is_serving = True
+                for lane in engine.lanes.values():
+                    lane.start()
+                if start := getattr(engine.events.chores.service, "start", None):
+                    start()
+
+    def activate_for_lending(self, *, quietly: bool = False) -> None:
+        """Let a scheduler that was never started work on lent threads, where that is safe."""
+        engine = self._engine
+        if engine.is_active or self.was_stopped:
+            return
+        if not engine.is_shared:
+            self.activate(serving=False)
+            self._first_look()
+        elif not quietly:
+            raise RuntimeError(
+                "start() the scheduler first: with a durable store its launcher keeps the lease"
+            )
+
+    def _declare(self) -> None:
+        engine = self._engine
+        engine.is_active, engine.look_at = True, -inf
+        try:
+            with Turn(engine) as turn:
+                if engine.is_shared and self._launcher is None:
+                    engine.member = None
+                    engine.membership.join(turn)
+                entries.declare_all(turn)
+        except BaseException:
+            engine.is_active = False
+            raise
+        engine.sources.open()
+
+    def _first_look(self) -> None:
+        """Wait for collectors and users' triggers, so that a start leaves all entries planned."""
+        chores = self._engine.events.chores
+        for key in list(chores.boxes):
+            chores.flush(key, GRACE)
+
+    def ask_to_stop(self, grace: float) -> None:
+        engine = self._engine
+        # Before the lock, which a step may hold for long if the store is slow.
+        engine.is_active = engine.is_serving = self.is_started = False
+        self.was_stopped = True
+        self._give_up_at = time.monotonic() + grace
+        stop = Stop("the scheduler was stopped", grace=grace, patient=True, again=True)
+        with engine.lock:
+            engine.sources.close()
+            for run in engine.runs.running:
+                run._interrupt(stop)
+            unstarted = [run for lane in engine.lanes.values() for run in list(lane.unstarted)]
+        for run in unstarted:
+            if run.lane.service.cancel(run):
+                engine.runs.take_back(run)
+        engine.waits.wake_all()
+        engine.wake()
+
+    def stop(self, wait: bool, grace: float, timeout: float | None) -> bool:
+        """Return whether everything has ended."""
+        engine, deadline = self._engine, time.monotonic() + (inf if timeout is None else timeout)
+        on_loop = engine.loops.is_current()
+        # The lock is held here only if a signal handler has interrupted one of our calls.
+        from_within = self._is_within() or engine.lock._is_owned()  # type: ignore[attr-defined]
+        self.ask_to_stop(grace)
+        if on_loop and wait and not from_within:
+            engine.runs.cancel_coroutines()
+        if wait and not from_within and not engine.clock.is_virtual:
+            while not self.ended.wait(0.01) and not self.is_started:
+                if time.monotonic() > deadline or (on_loop and self._only_coroutines_left()):
+                    return False
+            self._flush_chores(deadline)
+        return self.ended.is_set() and not engine.runs.running
+
+    def _is_within(self) -> bool:
+        run, engine = current_run.get(), self._engine
+        in_task = isinstance(run, Execution) and run.engine is engine and run.is_alive
+        in_chore = current_chores.get() is engine.events.chores
+        return in_task or in_chore or threading.current_thread() is self._launcher
+
+    def _only_coroutines_left(self) -> bool:
+        with self._engine.lock:
+            running = self._engine.runs.running
+            return bool(running) and all(run.job and run.job.call.is_async for run in running)
+
+    def _flush_chores(self, deadline: float) -> None:
+        chores = self._engine.events.chores
+        for key in list(chores.boxes):
+            left = deadline - time.monotonic()
+            chores.flush(key, None if left == inf else max(left, 0))
+
+    def _at_exit(self) -> None:
+        self.stop(True, GRACE, EXIT_WAIT)
+
+    def forget(self) -> None:
+        """In a forked child: this engine belongs to the parent."""
+        atexit.unregister(self._at_exit)
+
+    def _launch(self) -> None:
+        engine = self._engine
+        while True:
+            with engine.stepping:
+                engine.try_step()
+            if not self.is_started and self._is_drained() and self._wind_down():
+                return
+            with engine.lock:
+                wait = RETRY_WAIT if engine.is_failing else min(engine.idle_time(), MAX_WAIT)
+                engine.alarm = -inf if engine.is_failing else engine.clock.now() + wait
+            if engine.is_failing:
+                time.sleep(wait)
+            elif not engine.wanted and wait > 0:
+                engine.bell.acquire(timeout=wait)
+
+    def _is_drained(self) -> bool:
+        engine, runs = self._engine, self._engine.runs
+        if len(runs.finished) == len(runs.running) and engine.is_failing:
+            return time.monotonic() > self._give_up_at  # the others take over when the lease ends
+        return not runs.running
+
+    def _wind_down(self) -> bool:
+        engine = self._engine
+        with self._guard:
+            if self.is_started:
+                return False
+            chores = engine.events.chores.service
+            services = [lane.service for lane in engine.lanes.values()]
+            for close in (
+                engine.membership.leave,
+                engine.loops.shutdown,
+                *(service.shutdown for service in (*services, chores) if service),
+            ):
+                try:
+                    close()
+                except Exception as error:
+                    engine.events.report(error, "stopping the scheduler was not clean")
+            atexit.unregister(self._at_exit)
+            self._launcher = None
+            self.ended.set()
+        engine.waits.wake_all()
+        return True

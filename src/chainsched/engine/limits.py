@@ -1,0 +1,105 @@
+"""Locks, instance limits and gates.
+
+Work takes the places that it needs one at a time, in an order common to all, and waits in line
+for each. A place that comes free is handed to the head of the line in the same transaction, so
+there is no deadlock, and no newcomer can slip in.
+"""
+
+from collections.abc import Iterable
+
+from chainsched.stores.base import Ledger
+from chainsched.stores.records import BLOCKED, READY, Work
+from chainsched.tasks.locks import Need
+
+ORDERS = "orders:"
+"""Begins the place that an order keeps in its chain from step to step."""
+
+# Gates are marks in the store. Work that finds one closed waits for it by its key.
+PAUSED = "paused"
+
+
+def job_gate(label: str) -> str:
+    return f"stopped\t{label}"
+
+
+def node_gate(queue: str) -> str:
+    return f"node\t{queue}"
+
+
+def error_count(label: str) -> str:
+    return f"errors\t{label}"
+
+
+def entry_line(entry: str) -> str:
+    return f"entry:{entry}"
+
+
+def successor_line(work: int) -> str:
+    return f"work:{work}"
+
+
+def acquire(tx: Ledger, work: Work, needs: Iterable[Need], *, queue_up: bool) -> bool:
+    """Take every place that the work needs, or else leave it waiting and return False."""
+    for need in needs:
+        if work.holds and any(held.resource == need.resource for held in work.holds):
+            continue
+        if tx.first_waiting(need.resource) is None and need.fits(*tx.holders(need.resource)):
+            tx.hold(work, need)
+            work.holds += (need,)
+            continue
+        if queue_up:
+            block(tx, work, need.resource, need)
+        else:
+            release(tx, work)
+            tx.save(work)
+        return False
+    return True
+
+
+def block(tx: Ledger, work: Work, resource: str, need: Need | None = None) -> None:
+    work.status, work.waits_for, work.wants = BLOCKED, resource, need
+    tx.save(work)
+
+
+def unblock(tx: Ledger, work: Work) -> None:
+    work.status, work.waits_for, work.wants = READY, None, None
+    tx.save(work)
+
+
+def release(tx: Ledger, work: Work, *, for_good: bool = False) -> None:
+    """Give up what the work holds and its place in any line. The caller sets its status."""
+    if work.status == BLOCKED:
+        wanted = work.wants
+        unblock(tx, work)
+        if wanted is not None:
+            _grant(tx, wanted.resource)
+    held, work.holds = work.holds, ()
+    for need in held:
+        if not for_good and need.resource.startswith(ORDERS):
+            work.holds += (need,)
+        else:
+            tx.release(work, need)
+            _grant(tx, need.resource)
+
+
+def open_gate(tx: Ledger, gate: str) -> None:
+    tx.note("", gate, None)
+    for work in tx.all_waiting(gate):
+        unblock(tx, work)
+
+
+def resume_job(tx: Ledger, label: str) -> None:
+    if job_gate(label) in tx.marks:
+        tx.note("", error_count(label), None)
+        open_gate(tx, job_gate(label))
+
+
+def _grant(tx: Ledger, resource: str) -> None:
+    while (head := tx.first_waiting(resource)) and (need := head.wants):
+        if not need.fits(*tx.holders(resource)):
+            return
+        tx.hold(head, need)
+        head.holds += (need,)
+        unblock(tx, head)
+        if need.exclusive:
+            return

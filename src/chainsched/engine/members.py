@@ -1,0 +1,226 @@
+"""Being one of several processes on a store: the lease, and taking over from the dead."""
+
+import os
+from math import inf
+from typing import TYPE_CHECKING, cast
+
+from chainsched.engine import flow, limits, liveness, settling, steering, timing, works
+from chainsched.engine.catalog import LOCAL
+from chainsched.engine.turn import Turn
+from chainsched.stores.base import Ledger, SharedLedger, SharedStore, StoreError
+from chainsched.stores.records import READY, RUNNING, Member, OrderWork, Work
+from chainsched.tasks.executor import Stop
+
+if TYPE_CHECKING:
+    from chainsched.engine.core import Engine
+
+QUEUES = "queues"
+"""The scope of the notes in which each member lists the queues that it serves."""
+MAX_BEAT = 2.0
+PRUNE_EVERY = 60.0
+LOST = Stop("this process lost its lease, and another has taken over")
+
+
+def shared(tx: Ledger) -> SharedLedger:
+    return cast(SharedLedger, tx)
+
+
+class Membership:
+    """Idle unless the store is shared. All of it happens inside the engine's steps."""
+
+    def __init__(self, engine: "Engine") -> None:
+        self._engine = engine
+        self.next_beat = inf
+        self.in_doubt = False
+        """A transaction failed, perhaps only in reporting its commit."""
+        self._changed = False
+        self._record: Member | None = None
+        self._steady_since = -inf
+        self._published = -1
+        self._revision = 0
+        self._next_prune = -inf
+
+    @property
+    def _store(self) -> SharedStore:
+        return cast(SharedStore, self._engine.store)
+
+    def store_changed(self) -> None:
+        self._changed = True
+        self._engine.wake()
+
+    def join(self, turn: Turn) -> None:
+        import socket
+
+        engine, tx = self._engine, shared(turn.tx)
+        now, host, pid = tx.time(), socket.gethostname(), os.getpid()
+        id = f"{host}:{pid}:{os.urandom(4).hex()}"
+        record = Member(id, host, pid, liveness.birth(pid), turn.now, now, now + self._store.lease)
+        tx.save_member(record)
+        tx.note(QUEUES, id, sorted(engine.catalog.plans))
+        self._reap(turn, id, trust_leases=engine.member is None)
+        # If this commit fails, the next step finds that it is no member, and joins again.
+        self._record, engine.member, self._published = record, id, engine.catalog.version
+        self._revision, self._steady_since = tx.marks.get(timing.REVISION, 0), now
+        self.next_beat = engine.clock.monotonic() + self._beat_interval
+        self._next_prune = engine.clock.monotonic() + self._beat_interval
+
+    def leave(self) -> None:
+        engine = self._engine
+        if engine.member is None:
+            return
+        self._store.watch(None)
+        try:
+            with Turn(engine) as turn:
+                self._remove(turn, engine.member, "its scheduler stopped")
+        finally:
+            with engine.lock:
+                self._detach_handles()
+                engine.member, self.next_beat = None, inf
+
+    def group_started(self, turn: Turn) -> float | None:
+        """Return since when the store has had a live member other than this one, if it has."""
+        if not self._engine.is_shared:
+            return None
+        others = [m for m in shared(turn.tx).members() if m.id != self._engine.member]
+        return -inf if others else None
+
+    def attend(self, turn: Turn, elapsed: float) -> None:
+        """Begin a step: make sure of the lease, and catch up with what the others have done."""
+        engine, tx = self._engine, shared(turn.tx)
+        if engine.member is None:
+            return
+        if not tx.is_member(engine.member):
+            self._lose(turn)
+        elif elapsed >= self.next_beat:
+            self._beat(turn, elapsed)
+        if self._published != engine.catalog.version:
+            tx.note(QUEUES, engine.member, sorted(engine.catalog.plans))
+            turn.then(setattr, self, "_published", engine.catalog.version)
+        if self.in_doubt:
+            self._give_back_unknown_claims(turn)
+            turn.then(setattr, self, "in_doubt", False)
+        if self._changed or self.in_doubt:
+            self._changed, engine.look_at = False, -inf
+            self._obey_requests(turn, engine.member)
+        if (revision := tx.marks.get(timing.REVISION, 0)) != self._revision:
+            for state in tx.revised_entries(self._revision):
+                if state.id in engine.catalog.entries:
+                    engine.place(state.id, state.wake)
+            self._revision = revision
+        turn.then(self._report_unreadable, tx)
+
+    @property
+    def _beat_interval(self) -> float:
+        return min(self._store.lease / 5, MAX_BEAT)
+
+    def _beat(self, turn: Turn, elapsed: float) -> None:
+        engine, tx, record = self._engine, shared(turn.tx), self._record
+        assert record is not None
+        now, lease = tx.time(), self._store.lease
+        if self.in_doubt or abs(now - record.heartbeat) > lease / 2:
+            self._steady_since = now
+        record.heartbeat, record.expires = now, now + lease
+        tx.save_member(record)
+        # After an outage every lease looks lapsed. The others need time to renew theirs.
+        self._reap(turn, record.id, trust_leases=now - self._steady_since >= lease / 2)
+        self._share_progress(turn)
+        if elapsed >= self._next_prune:
+            more = tx.prune(turn.now)
+            self._next_prune = elapsed + (0 if more else PRUNE_EVERY)
+            turn.then(engine.events.chores.post, "parked", engine.scheduler.health)
+        self._changed = True  # in case a notification was lost
+        turn.then(setattr, self, "next_beat", elapsed + self._beat_interval)
+
+    def _reap(self, turn: Turn, me: str, *, trust_leases: bool) -> None:
+        now = shared(turn.tx).time()
+        for member in shared(turn.tx).members():
+            if member.id == me:
+                continue
+            if liveness.is_dead(member.birth, member.pid):
+                self._remove(turn, member.id, f"process {member.pid} on {member.host} died")
+            elif trust_leases and member.expires < now:
+                reason = f"the lease of process {member.pid} on {member.host} ran out"
+                self._remove(turn, member.id, reason)
+
+    def _remove(self, turn: Turn, member: str, reason: str) -> None:
+        tx = shared(turn.tx)
+        tx.delete_member(member)
+        tx.note(QUEUES, member, None)
+        for work in tx.tied_up():
+            if work.status == RUNNING and work.owner == member:
+                settling.abandon(turn, work, reason)
+            elif work.home == member and work.queue.startswith(LOCAL) and work.entry is None:
+                works.drop(turn, work, "interrupted", f"{reason} before it could run")
+            elif work.home == member:
+                work.home = None
+                tx.save(work)
+        # A lock may have been handed to work that only that member knew. Deal them all again.
+        waiting = [work for work in tx.tied_up() if work.status != RUNNING]
+        for work in waiting:
+            if work.wants is not None:
+                limits.unblock(tx, work)
+        for work in waiting:
+            if work.status == READY:
+                limits.release(tx, work)
+                tx.save(work)
+
+    def _lose(self, turn: Turn) -> None:
+        engine = self._engine
+        for run in engine.runs.running:
+            run._interrupt(LOST)
+        self._detach_handles()
+        engine.report(StoreError(LOST.reason), "the scheduler was cut off from its store")
+        revision = self._revision
+        self.join(turn)
+        self._revision = revision
+
+    def _detach_handles(self) -> None:
+        runs = self._engine.runs
+        for id, run in list(runs.handles.items()):
+            run.detached = run not in runs.running
+            del runs.handles[id]
+
+    def _give_back_unknown_claims(self, turn: Turn) -> None:
+        engine = self._engine
+        known = {(run.work.id, run.claim) for run in engine.runs.running}
+        for work in shared(turn.tx).tied_up():
+            mine = work.status == RUNNING and work.owner == engine.member
+            if mine and (work.id, work.claims) not in known:
+                work.owner = None
+                works.make_ready(turn, work)
+
+    def _obey_requests(self, turn: Turn, me: str) -> None:
+        engine = self._engine
+        for work in shared(turn.tx).requests(me) if engine.runs.running else ():
+            if stop := _stop_asked_of(work):
+                turn.then(engine.interrupt, work.id, stop)
+            if work.paused is not None and (run := engine.runs.handles.get(work.id)):
+                turn.then(run.pause if work.paused else run.resume)
+                work.paused = None
+                turn.tx.save(work)
+
+    def _share_progress(self, turn: Turn) -> None:
+        changed = {}
+        for run in self._engine.runs.running:
+            summary = (run.status, run.completeness, run.message, run._log and run._log.size)
+            if summary != run.shared_progress and run.member == self._engine.member:
+                changed[run.work.id], run.shared_progress = run, summary
+        turn.tx.expect(works=changed)
+        for id, run in changed.items():
+            if (work := turn.tx.work(id)) and work.status == RUNNING and work.claims == run.claim:
+                message = None if run.message is None else str(run.message)[: flow.MAX_REASON]
+                done = None if run.completeness is None else float(run.completeness)
+                work.progress = [run.status, done, message, run.log()]
+                turn.tx.save(work)
+
+    def _report_unreadable(self, tx: SharedLedger) -> None:
+        for problem in tx.unreadable():
+            self._engine.report(StoreError(problem), "a row was set aside")
+
+
+def _stop_asked_of(work: Work) -> Stop | None:
+    if isinstance(work, OrderWork) and work.request == "cancel":
+        return flow.CANCEL
+    if work.request is not None and work.request.startswith(steering.STOP):
+        return Stop(work.request.removeprefix(steering.STOP))
+    return None

@@ -1,0 +1,113 @@
+"""Why work waits, in words."""
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+from chainsched._values import near_miss
+from chainsched.chains.chain import queue_at
+from chainsched.engine import limits
+from chainsched.engine.catalog import LOCAL, job_queue
+from chainsched.engine.members import QUEUES, shared
+from chainsched.engine.views import show
+from chainsched.stores.base import Ledger
+from chainsched.stores.records import (
+    BLOCKED,
+    DELAYED,
+    JOINING,
+    READY,
+    RUNNING,
+    SUSPENDED,
+    OrderWork,
+    Work,
+)
+
+if TYPE_CHECKING:
+    from chainsched.engine.core import Engine
+
+_LINES = {
+    "lock": 'it waits for the lock "{}"',
+    "instances": 'it waits because job "{}" is at its max_instances',
+    "orders": 'it waits because chain "{}" is at its max_orders',
+    "entry": 'it waits for an earlier run of entry "{}" to end',
+    "work": "it waits for the order that it replaces to end",
+    "suspects": "it has seen crashes, and waits to run apart from other work that has",
+}
+
+
+def of_work(engine: "Engine", tx: Ledger, work: Work) -> str:
+    zone = work.zone or engine.catalog.zone
+    if work.status == RUNNING:
+        where = f" in {work.owner}" if work.owner else ""
+        return f"attempt {work.attempt} has run since {show(work.started or 0, zone)}{where}"
+    if work.status == DELAYED:
+        until = f" until {show(work.ready_at, zone)}" if work.ready_at < 2e11 else ""
+        return f"it waits{until}" + (f": {work.reason}" if work.reason else "")
+    if work.status == BLOCKED:
+        return _of_line(tx, work.waits_for or "")
+    if work.status == READY:
+        return _of_ready(engine, tx, work)
+    assert isinstance(work, OrderWork)
+    if work.status == JOINING:
+        return f"it waits for {work.remaining} of its {work.branches} branches"
+    if work.status == SUSPENDED:
+        return f"it is suspended: {work.reason}"
+    return f"it {'was ' * (work.status == 'cancelled')}{work.status}" + (
+        f": {work.error}" if work.status == "failed" else ""
+    )
+
+
+def _of_line(tx: Ledger, line: str) -> str:
+    kind, *names = line.split("\t")
+    if line == limits.PAUSED:
+        return "it waits because the scheduler is paused"
+    if kind == "stopped":
+        return f'it waits because job "{names[0]}" is stopped: {tx.marks.get(line)}'
+    if kind == "node":
+        return f'it waits because node "{names[-1]}" is stopped'
+    kind, _, name = line.partition(":")
+    return _LINES[kind].format(name)
+
+
+def _of_ready(engine: "Engine", tx: Ledger, work: Work) -> str:
+    if not work.queue.startswith(LOCAL) and work.queue not in (served := _served(engine, tx)):
+        return f"it is parked: {_unserved(work.queue, served)}"
+    if not engine.is_active and not (engine.is_shared and shared(tx).members()):
+        return "it waits for the scheduler to be started"
+    if engine.catalog.has_manual_service:
+        return "it waits for a thread: the host lends one with run_pending()"
+    return "it waits for a free worker"
+
+
+def parked(engine: "Engine", tx: Ledger) -> list[str]:
+    """Describe the work that no live process knows how to run."""
+    queues = [queue for queue in tx.ready_queues() if not queue.startswith(LOCAL)]
+    names = shared(tx).stored_names() if engine.is_shared else ()
+    served = _served(engine, tx) if queues or names else ()
+    problems = [f"work is parked: {_unserved(q, served)}" for q in queues if q not in served]
+    for name in names:
+        if job_queue(name) not in served and queue_at(name, None) not in served:
+            problems.append(f'stored entries are parked: no live process has registered "{name}"')
+    return sorted(problems)
+
+
+def check_state(engine: "Engine", tx: Ledger, chain: str, state: str) -> None:
+    """Refuse a state that is in no known version of the chain."""
+    served = {*_served(engine, tx), *engine.catalog.plans}
+    entrance = queue_at(chain, None)
+    if entrance in served and queue_at(chain, state) not in served:
+        states = [queue.removeprefix(entrance) for queue in served if queue.startswith(entrance)]
+        raise ValueError(f'chain "{chain}" has no state "{state}"{near_miss(state, states)}')
+
+
+def _served(engine: "Engine", tx: Ledger) -> Collection[str]:
+    if not engine.is_shared:
+        return engine.catalog.plans
+    served = {queue for queues in tx.notes(QUEUES).values() for queue in queues}
+    return served.union(engine.catalog.plans) if engine.is_active else served
+
+
+def _unserved(queue: str, served: Collection[str]) -> str:
+    kind, name, *state = queue.split("\t")
+    if state and queue_at(name, None) in served:
+        return f'chain "{name}" has no state "{state[0]}" now; move its orders to one that it has'
+    return f'no live process has registered the {kind} "{name}"'

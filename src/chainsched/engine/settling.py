@@ -1,0 +1,165 @@
+"""Storing how an attempt ended, together with all that follows from it."""
+
+from typing import TYPE_CHECKING
+
+from chainsched.chains import routing
+from chainsched.engine import adding, flow, limits, works
+from chainsched.engine.execution import FINAL, LATER, RETRY, Execution
+from chainsched.engine.turn import Turn
+from chainsched.stores.records import CANCELLED, RUNNING, OrderWork, RunRecord, Work
+from chainsched.tasks.errors import Setback
+from chainsched.tasks.job import Job
+
+if TYPE_CHECKING:
+    from chainsched.chains.chain import Place
+
+FAILURES = ("failed", "timed_out")
+MAX_CRASHES = 5
+_new_tuple = tuple.__new__
+
+
+def settle(turn: Turn, run: Execution) -> None:
+    """Sets `run.verdict`, and nothing else of the run: the commit may yet fail."""
+    tx, job, outcome = turn.tx, run.job, run.outcome
+    work = tx.work(run.work.id)
+    run.verdict = FINAL
+    if work is None or work.status != RUNNING or work.claims != run.claim or job is None:
+        return  # the lease was lost, or a commit that seemed to fail went through
+    work.owner = work.progress = None
+    if run.file is not None and type(work) is OrderWork:
+        work.file = run.file
+    if work.holds:
+        limits.release(tx, work)
+    if outcome is not None:
+        _record(turn, work, run, outcome)
+
+    if outcome == "succeeded":
+        if tx.marks:
+            tx.note("", limits.error_count(job.label), None)
+    elif _goes_on(turn, work, run, job):
+        if type(work) is OrderWork:
+            flow.obey_requests(turn, work)
+        return
+    if run.follow_ups:
+        for start, params in run.follow_ups:
+            adding.follow_up(turn, start, params)
+    if type(work) is OrderWork:
+        assert run.plan is not None and run.plan.place is not None
+        _step_ended(turn, work, run, run.plan.place)
+    else:
+        works.conclude(turn, work)
+
+
+def _record(turn: Turn, work: Work, run: Execution, outcome: str) -> None:
+    log = run._log
+    order = root = None
+    if type(work) is OrderWork:
+        order, root = (work.name, work.key, work.state), work.root or work.id
+    # Without RunRecord's own constructor, which would take a tenth of a no-op run's time.
+    record: RunRecord = _new_tuple(
+        RunRecord,
+        (
+            work.id,
+            work.entry,
+            run.job.label if run.job else work.name,
+            work.due,
+            run.began,
+            run.ended,
+            work.attempt,
+            outcome,
+            run.reason,
+            log is not None and log.warned,
+            None if log is None else log.text() or None,
+            1,
+            None,
+            order,
+            root,
+        ),
+    )
+    if outcome == "skipped":
+        works.record_not_run(turn, record)
+    else:
+        turn.tx.record(record)
+
+
+def _goes_on(turn: Turn, work: Work, run: Execution, job: Job) -> bool:
+    """If work that did not succeed is to be tried again, arrange that and return True."""
+    stop, error = run._stop, run.error
+    is_order = type(work) is OrderWork
+    wanted = not run.abandoned and (is_order or work.request is None)
+    if run.outcome is None:
+        if wanted:
+            run.verdict = LATER
+            works.make_ready(turn, work)
+        else:
+            works.record_without_attempt(turn, work, "stopped", "it was stopped before it began")
+        return wanted
+    if run.outcome == "stopped":
+        repeats = wanted and stop is not None and stop.again and works.is_owed(turn, work)
+        if repeats:
+            run.verdict = LATER
+            works.make_ready(turn, work)
+        return repeats
+    if run.outcome not in FAILURES or error is None or isinstance(error, Setback):
+        return False
+
+    retry, delay = job.retry, None
+    counted = retry is not None and retry.table is not None
+    errors = work.attempt
+    if counted:
+        errors = turn.tx.marks.get(limits.error_count(job.label), 0) + 1
+        turn.tx.note("", limits.error_count(job.label), errors)
+    applies = retry is not None and isinstance(error, retry.on) and not run.hopeless
+    if retry is not None and applies:
+        delay = retry.delay_after(errors, f"{job.label}#{work.id}")
+    if delay is None and (job.stop_on_error or (counted and applies)):
+        what = f"{errors} errors in a row, the last" if counted else "an error"
+        turn.tx.note("", limits.job_gate(job.label), f"after {what}: {run.reason}")
+    if delay is None or not wanted or work.request == "cancel":
+        return False
+    run.verdict = RETRY
+    work.attempt += 1
+    works.delay_for(turn, work, delay, f"attempt {work.attempt}, after {run.reason}")
+    return True
+
+
+def _step_ended(turn: Turn, order: OrderWork, run: Execution, place: "Place") -> None:
+    steered = order.request is not None or order.move_to is not None
+    request, move_to = order.request, order.move_to
+    if run.outcome in ("succeeded", "skipped") and not isinstance(run.error, Setback):
+        order.payload, order.params = run.payload, run.params
+        if move_to is None:
+            state = run.goto.state if run.goto else routing.after_success(place, run.exit_code)
+            flow.leave(turn, order, place, state if place.way else None, run.goto_delay)
+    elif request == "cancel":
+        flow.finish(turn, order, CANCELLED)
+    elif move_to is None and (run.outcome in ("stopped", None) or run.error is None):
+        flow.suspend(turn, order, "its step was stopped")
+    elif move_to is None and run.error and flow.fail_at(turn, order, place, run.error, run.reason):
+        run.verdict = RETRY if run.outcome in FAILURES else FINAL
+    if steered:
+        if order.status == RUNNING:
+            works.make_ready(turn, order)
+        flow.obey_requests(turn, order)
+
+
+def abandon(turn: Turn, work: Work, reason: str) -> None:
+    """Deal with running work whose process has died."""
+    if not works.is_owed(turn, work):
+        works.drop(turn, work, "interrupted", reason)
+        return
+    works.record_without_attempt(turn, work, "interrupted", reason, work.started)
+    limits.release(turn.tx, work)
+    work.owner = work.home = work.progress = None
+    work.crashes += 1
+    works.make_ready(turn, work)
+    culprit = f"its process died {work.crashes} times while running it"
+    if isinstance(work, OrderWork):
+        if work.crashes >= MAX_CRASHES:
+            work.error = culprit
+            flow.suspend(turn, work, culprit)
+        flow.obey_requests(turn, work)
+    elif work.crashes >= MAX_CRASHES:
+        works.drop(turn, work, "failed", culprit)
+    elif work.request is not None:
+        works.conclude(turn, work)

@@ -1,0 +1,63 @@
+"""Holding back the whole scheduler, one job or one node, for every process on the store."""
+
+from typing import TYPE_CHECKING
+
+from chainsched._values import one_of
+from chainsched.chains.chain import queue_at
+from chainsched.engine import limits, reasons
+from chainsched.engine.turn import Turn
+
+if TYPE_CHECKING:
+    from chainsched.engine.core import Engine
+
+
+def set_all_paused(engine: "Engine", paused: bool) -> None:
+    with Turn(engine) as turn:
+        if paused:
+            turn.tx.note("", limits.PAUSED, True)
+        else:
+            limits.open_gate(turn.tx, limits.PAUSED)
+            turn.stir()
+
+
+def set_job_stopped(engine: "Engine", name: str, stopped: bool) -> None:
+    label = _label(engine, name)
+    with Turn(engine) as turn:
+        if stopped:
+            if not engine.is_shared and name not in {
+                e.name for e in engine.catalog.entries.values()
+            }:
+                engine.catalog.lookup(name)
+            turn.tx.note("", limits.job_gate(label), "by request")
+        else:
+            limits.resume_job(turn.tx, label)
+            turn.stir()
+
+
+def stopped_jobs(engine: "Engine") -> dict[str, str]:
+    return _marks(engine, limits.job_gate(""))
+
+
+def set_node(engine: "Engine", chain: str, state: str, mode: str) -> None:
+    one_of(mode, "a node's mode", ("run", "stop", "skip"))
+    gate = limits.node_gate(queue_at(chain, state))
+    with Turn(engine) as turn:
+        if not engine.is_shared:
+            engine.catalog.lookup(chain)
+        reasons.check_state(engine, turn.tx, chain, state)
+        limits.open_gate(turn.tx, gate)
+        turn.tx.note("", gate, None if mode == "run" else mode)
+        turn.stir()
+
+
+def node_modes(engine: "Engine", chain: str) -> dict[str, str]:
+    return _marks(engine, limits.node_gate(queue_at(chain, None)))
+
+
+def _label(engine: "Engine", name: str) -> str:
+    return getattr(engine.catalog.named.get(name), "label", name)
+
+
+def _marks(engine: "Engine", prefix: str) -> dict[str, str]:
+    with engine.reading() as tx:
+        return {k.removeprefix(prefix): v for k, v in tx.marks.items() if k.startswith(prefix)}

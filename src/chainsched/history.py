@@ -1,0 +1,54 @@
+"""`scheduler.history`: what ran, what did not, and why."""
+
+import builtins
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from chainsched._values import one_of, timestamp, whole_number
+from chainsched.engine import health
+from chainsched.engine.health import LiveRun
+from chainsched.engine.views import OUTCOMES, Run
+from chainsched.stores.records import RunFilter
+
+if TYPE_CHECKING:
+    from chainsched.scheduler import Scheduler
+
+
+class History:
+    def __init__(self, scheduler: "Scheduler") -> None:
+        self._scheduler = scheduler
+
+    def list(
+        self,
+        entry: str | None = None,
+        *,
+        job: str | None = None,
+        id: str | None = None,
+        outcome: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        limit: int | None = 100,
+    ) -> builtins.list[Run]:
+        """Return the runs of entries and launches, the newest first; an order has its own steps.
+
+        `since` and `until` bound the due time. `id` picks the attempts of one run.
+        """
+        engine = self._scheduler._engine
+        zone, known = engine.catalog.zone, engine.catalog.named.get(job or "")
+        if id is not None and not (id.isascii() and id.isdigit() and int(id[:20]) < 2**63):
+            return []
+        wanted = RunFilter(
+            entry=entry,
+            name=getattr(known, "label", job),
+            work=None if id is None else int(id),
+            outcome=outcome and one_of(outcome, "outcome", OUTCOMES),
+            since=None if since is None else timestamp(since, zone),
+            until=None if until is None else timestamp(until, zone),
+        )
+        with engine.reading() as tx:
+            records = tx.runs(wanted, None if limit is None else whole_number(limit, "limit", 0))
+        return [Run.of(record, zone) for record in records]
+
+    def running(self) -> builtins.list[LiveRun]:
+        """Return what runs now, in every process that shares the store."""
+        return health.live_runs(self._scheduler._engine)

@@ -1,0 +1,362 @@
+"""The facade: it holds the definitions, and delegates all else to its engine."""
+
+import os
+import threading
+from collections.abc import Callable, Container, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from datetime import date, datetime, tzinfo
+from math import inf
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+from weakref import WeakSet
+
+from chainsched._values import Duration, one_of, optional_seconds, seconds, timestamp, zone_of
+from chainsched.chains.chain import JobChain
+from chainsched.clock import Clock
+from chainsched.collectors.base import TaskCollector
+from chainsched.engine import collecting, declaring, entry_book, health, launching, switches
+from chainsched.engine.catalog import Catalog
+from chainsched.engine.core import Engine
+from chainsched.engine.health import Health
+from chainsched.engine.lending import run_pending
+from chainsched.engine.registry import add_listener, register, remove_listener, unregister
+from chainsched.engine.successors import after_fork
+from chainsched.engine.views import Entry
+from chainsched.history import History
+from chainsched.listeners import SchedulerListener
+from chainsched.orders import Orders
+from chainsched.services.base import SchedulingService
+from chainsched.services.threads import ThreadPoolService
+from chainsched.stores.base import Store
+from chainsched.stores.memory import MemoryStore
+from chainsched.tasks.executor import TaskExecutor
+from chainsched.tasks.job import Job, checked_params
+from chainsched.tasks.task import Task
+from chainsched.triggers.pattern import DIALECTS
+
+if TYPE_CHECKING:
+    from chainsched.collectors.directory import DirectoryChanged
+    from chainsched.triggers.base import TriggerLike
+    from chainsched.triggers.holidays import Holidays
+
+TaskLike = Task | Job | Callable[..., Any] | str
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Scheduler:
+    """Runs tasks at their times, and orders through their chains. Safe to call from any thread."""
+
+    def __init__(
+        self,
+        *,
+        timezone: str | tzinfo | None = None,
+        service: SchedulingService | None = None,
+        store: Store | None = None,
+        clock: Clock | None = None,
+        dialect: str = "cron4j",
+        daemon: bool = True,
+        holidays: "Holidays | Container[date] | None" = None,
+        params: Mapping[str, Any] | None = None,
+    ) -> None:
+        store = _checked(store, "store", "begin", 'SQLiteStore("jobs.db")') or MemoryStore()
+        service = _checked(service, "service", "free_capacity", "ExecutorService(executor)")
+        if holidays is not None:
+            from chainsched.triggers.holidays import as_holidays
+
+            holidays = as_holidays(holidays)
+        store.dump(defaults := checked_params(params), "params")
+        dialect = one_of(dialect, "dialect", DIALECTS)
+        catalog = Catalog(
+            zone_of(timezone), dialect, service or ThreadPoolService(), holidays, defaults
+        )
+        self._engine = Engine(self, catalog, store, clock or Clock())
+        self._daemon = daemon
+        self.orders = Orders(self)
+        self.history = History(self)
+        _schedulers.add(self)
+
+    # Life
+
+    def start(self) -> None:
+        """Start firing entries and running work. A second call does nothing."""
+        self._engine.life.start(daemon=self._daemon)
+
+    def stop(
+        self, *, wait: bool = True, grace: Duration = 10, timeout: Duration | None = None
+    ) -> bool:
+        """Start nothing new, ask what runs to stop, and return whether all of it has ended.
+
+        Processes and coroutines are killed or cancelled after `grace`.
+        """
+        limit = optional_seconds(timeout, "timeout")
+        return self._engine.life.stop(wait, seconds(grace, "grace"), limit)
+
+    async def astop(self, *, grace: Duration = 10, timeout: Duration | None = None) -> bool:
+        """Like `stop`, but the event loop goes on, so coroutines can end by themselves."""
+        import asyncio
+
+        self.stop(wait=False, grace=grace)
+        if self._engine.clock.is_virtual:
+            return self.stop(grace=grace, timeout=timeout)
+        return await asyncio.to_thread(self.stop, grace=grace, timeout=timeout)
+
+    def run_forever(self) -> None:
+        """Start, and block until `stop()`, Ctrl-C or SIGTERM; then stop cleanly."""
+        import signal
+
+        with ExitStack() as stack:
+            if threading.current_thread() is threading.main_thread():
+                previous = signal.signal(signal.SIGTERM, lambda *_: self.stop(wait=False))
+                stack.callback(signal.signal, signal.SIGTERM, previous or signal.SIG_DFL)
+            with self, suppress(KeyboardInterrupt):
+                while not self._engine.life.ended.wait(1):  # Windows delivers Ctrl-C between waits
+                    pass
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.astop()
+
+    @property
+    def is_started(self) -> bool:
+        return self._engine.life.is_started
+
+    @property
+    def service(self) -> SchedulingService:
+        return self._engine.catalog.default_service
+
+    @property
+    def timezone(self) -> tzinfo:
+        return self._engine.catalog.zone
+
+    @property
+    def dialect(self) -> str:
+        return self._engine.catalog.dialect
+
+    def now(self) -> datetime:
+        """Return the time on the scheduler's clock, which in a simulation is the virtual one."""
+        return datetime.fromtimestamp(self._engine.clock.now(), self.timezone)
+
+    def health(self) -> Health:
+        return health.health(self._engine)
+
+    def add_listener(self, listener: SchedulerListener) -> None:
+        add_listener(self._engine, listener)
+
+    def remove_listener(self, listener: SchedulerListener) -> None:
+        remove_listener(self._engine, listener)
+
+    # Jobs and chains
+
+    def register(self, *jobs_and_chains: Job | JobChain | Task | Callable[..., Any]) -> None:
+        """Make their names usable. A name that is registered again gets the new version."""
+        register(self._engine, jobs_and_chains)
+
+    def unregister(self, *names: str) -> None:
+        """Forget jobs or chains. Their waiting work is parked, not dropped."""
+        unregister(self._engine, names)
+
+    @property
+    def jobs(self) -> dict[str, Job]:
+        return {k: v for k, v in self._engine.catalog.named.items() if isinstance(v, Job)}
+
+    @property
+    def chains(self) -> dict[str, JobChain]:
+        return {k: v for k, v in self._engine.catalog.named.items() if isinstance(v, JobChain)}
+
+    def stop_job(self, name: str) -> None:
+        """Skip the job's recurring times, and hold its other work, until `resume_job`."""
+        switches.set_job_stopped(self._engine, name, True)
+
+    def resume_job(self, name: str) -> None:
+        switches.set_job_stopped(self._engine, name, False)
+
+    def stopped_jobs(self) -> dict[str, str]:
+        """Return each stopped job's name, with the reason."""
+        return switches.stopped_jobs(self._engine)
+
+    def set_node(self, chain: str, state: str, mode: str) -> None:
+        """Have orders wait at a node ("stop"), pass it ("skip"), or run it again ("run")."""
+        switches.set_node(self._engine, chain, state, mode)
+
+    def node_modes(self, chain: str) -> dict[str, str]:
+        """Return the chain's nodes that are stopped or skipped."""
+        return switches.node_modes(self._engine, chain)
+
+    # Entries
+
+    def schedule(
+        self,
+        trigger: "TriggerLike | DirectoryChanged",
+        task: TaskLike | JobChain,
+        *,
+        id: str | None = None,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+        timezone: str | tzinfo | None = None,
+        overlap: str = "skip",
+        misfire: str = "once",
+        misfire_after: Duration = 60,
+        jitter: Duration | None = None,
+        params: Mapping[str, Any] | None = None,
+        payload: Any = None,
+        order: Mapping[str, Any] | None = None,
+    ) -> str:
+        """Add an entry, or replace the one with that id, and return its id.
+
+        For a chain, each firing adds an order with `params`, `payload` and, from `order`, its
+        title, priority, state and end_state.
+        """
+        engine, rules = self._engine, (overlap, misfire, misfire_after, jitter)
+        entry = declaring.declaration(
+            engine, trigger, task, args, kwargs, timezone, *rules, params, payload, order
+        )
+        return entry_book.schedule(engine, entry, id)
+
+    def scheduled(
+        self, trigger: "TriggerLike | DirectoryChanged", **options: Any
+    ) -> Callable[[F], F]:
+        """As a decorator: schedule the function, and leave it as it is."""
+
+        def decorate(function: F) -> F:
+            self.schedule(trigger, function, **options)
+            return function
+
+        return decorate
+
+    def reschedule(self, id: str, trigger: "TriggerLike") -> None:
+        entry_book.reschedule(self._engine, id, trigger)
+
+    def deschedule(self, id: str) -> None:
+        """Remove an entry. A run that has begun may end, and no other starts."""
+        entry_book.deschedule(self._engine, id)
+
+    def pause(self, id: str) -> None:
+        entry_book.set_paused(self._engine, id, True)
+
+    def resume(self, id: str) -> None:
+        """Undo `pause`, and resume the entry's job if that is stopped."""
+        entry_book.set_paused(self._engine, id, False)
+
+    def pause_all(self) -> None:
+        """Skip recurring times, and start nothing but what is launched by hand."""
+        switches.set_all_paused(self._engine, True)
+
+    def resume_all(self) -> None:
+        switches.set_all_paused(self._engine, False)
+
+    def get(self, id: str) -> Entry:
+        """Return a snapshot of the entry, or raise KeyError."""
+        return entry_book.get(self._engine, id)
+
+    @property
+    def entries(self) -> list[Entry]:
+        """All entries, in the order of their ids."""
+        return self.find_entries(limit=None)
+
+    def find_entries(
+        self, search: str | None = None, *, limit: int | None = 100, offset: int = 0
+    ) -> list[Entry]:
+        """Return a page of the entries whose id contains `search`."""
+        return entry_book.find(self._engine, search, limit, offset)
+
+    def count_entries(self, search: str | None = None) -> int:
+        return entry_book.count(self._engine, search)
+
+    def upcoming(
+        self,
+        id: str,
+        *,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        limit: int = 10,
+    ) -> list[datetime]:
+        """Return the entry's coming due times, with holidays applied, as if runs took no time."""
+        start = timestamp(since or self.now(), self.timezone)
+        end = inf if until is None else timestamp(until, self.timezone)
+        return entry_book.upcoming(self._engine, id, start, end, limit)
+
+    def explain(self, id: str, at: datetime | None = None) -> str:
+        """Say why the entry did or did not run at a time, or else what it waits for now."""
+        return entry_book.explain(self._engine, id, at)
+
+    # Runs
+
+    def launch(
+        self,
+        task: TaskLike,
+        *,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+        params: Mapping[str, Any] | None = None,
+        at: datetime | None = None,
+        force: bool = False,
+    ) -> TaskExecutor:
+        """Run a task once. With `force` it ignores its job's window, and the job being stopped."""
+        return launching.launch(self._engine, task, args, kwargs, params, at, force)
+
+    def run_now(self, id: str, *, params: Mapping[str, Any] | None = None) -> TaskExecutor:
+        """Run an entry once, even a paused one, under its overlap rule and its job's rules."""
+        return launching.run_now(self._engine, id, params)
+
+    @property
+    def executors(self) -> list[TaskExecutor]:
+        """This process's runs that are not over."""
+        with self._engine.lock:
+            runs = self._engine.runs
+            return list(dict.fromkeys([*runs.running, *runs.handles.values()]))
+
+    def steer_run(self, id: str, action: str) -> None:
+        """Ask a run in any process that shares the store to "pause", "resume" or "stop"."""
+        health.steer_run(self._engine, id, action)
+
+    def run_pending(self) -> int:
+        """Lend this thread to a ManualService until nothing is due. Return how many tasks ran."""
+        return run_pending(self._engine)
+
+    # Sources
+
+    def schedule_file(self, path: str | os.PathLike[str], *, dialect: str | None = None) -> None:
+        """Schedule a crontab's lines, and follow its edits. Raises CrontabError on bad lines."""
+        collecting.add_file(self._engine, path, dialect)
+
+    def deschedule_file(self, path: str | os.PathLike[str]) -> None:
+        collecting.remove_file(self._engine, path)
+
+    def add_collector(self, collector: TaskCollector) -> None:
+        collecting.add(self._engine, collector)
+
+    def remove_collector(self, collector: TaskCollector) -> None:
+        collecting.remove(self._engine, collector)
+
+    @property
+    def collectors(self) -> list[TaskCollector]:
+        return list(self._engine.catalog.collectors)
+
+
+T = TypeVar("T")
+
+
+def _checked(value: T, what: str, method: str, example: str) -> T:
+    if value is not None and (isinstance(value, type) or not hasattr(value, method)):
+        raise TypeError(f"{what}= cannot be a {type(value).__name__}; pass one such as {example}")
+    return value
+
+
+_schedulers: WeakSet[Scheduler] = WeakSet()
+
+
+def _start_afresh() -> None:
+    for scheduler in _schedulers:
+        scheduler._engine = after_fork(scheduler._engine)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_afresh)

@@ -1,0 +1,106 @@
+"""Where coroutines run: the application's event loop, or else one private loop."""
+
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
+MAX_COROUTINES = 10_000
+
+
+def running_loop() -> "AbstractEventLoop | None":
+    """Return this thread's running loop, without loading asyncio to learn that there is none."""
+    get_running_loop = getattr(sys.modules.get("asyncio"), "get_running_loop", None)
+    try:
+        return get_running_loop() if get_running_loop else None
+    except RuntimeError:
+        return None
+
+
+class LoopService:
+    """Calls the submitted work on the loop's thread."""
+
+    def __init__(self) -> None:
+        self.host: AbstractEventLoop | None = None
+        self._private: AbstractEventLoop | None = None
+        self._queue: deque[Callable[[], None]] = deque()
+        self._draining = False
+        self._lock = threading.Lock()  # guards the start and the end of the private loop
+
+    @property
+    def loop(self) -> "AbstractEventLoop":
+        if self.host is not None and not self.host.is_closed():
+            return self.host
+        return self._private or self._start_private()
+
+    def is_current(self) -> bool:
+        """Whether the calling thread is the one that coroutines need."""
+        current = running_loop()
+        return current is not None and current in (self.host, self._private)
+
+    def start(self) -> None:
+        self._draining = False
+        self.loop  # noqa: B018 (starts its thread while threads can still be started)
+
+    def submit(self, work: Callable[[], None], /) -> None:
+        self._queue.append(work)
+        if not self._draining:
+            # One wake-up for a whole batch: each costs a write to the loop's socket.
+            self._draining = True
+            self.loop.call_soon_threadsafe(self._drain)
+
+    def cancel(self, work: Callable[[], None], /) -> bool:
+        with suppress(ValueError, IndexError):
+            self._queue.remove(work)
+            return True
+        return False
+
+    def free_capacity(self, busy: int, /) -> int:
+        return MAX_COROUTINES - busy
+
+    def shutdown(self) -> None:
+        with self._lock:
+            private, self._private = self._private, None
+        if private is not None:
+            private.call_soon_threadsafe(private.stop)
+
+    def run(self, coroutine: Coroutine[Any, Any, Any], *, here: bool) -> Any:
+        """Block until the coroutine is done. With `here`, prefer this thread to a private one."""
+        import asyncio
+
+        on_host = self.host is not None and self.host.is_running()
+        if running_loop() is None and here and not on_host:
+            return asyncio.run(coroutine)
+        loop = (self._private or self._start_private()) if self.is_current() else self.loop
+        return asyncio.run_coroutine_threadsafe(coroutine, loop).result()
+
+    def _drain(self) -> None:
+        self._draining = False
+        with suppress(IndexError):
+            while True:
+                self._queue.popleft()()
+
+    def _start_private(self) -> "AbstractEventLoop":
+        import asyncio
+
+        with self._lock:
+            if self._private is None:
+                loop = asyncio.new_event_loop()
+                threading.Thread(
+                    target=_serve, args=(loop,), name="chainsched-loop", daemon=True
+                ).start()
+                self._private = loop
+            return self._private
+
+
+def _serve(loop: "AbstractEventLoop") -> None:
+    import asyncio
+
+    # The runner cancels what tasks have left behind, and closes the loop.
+    with asyncio.Runner(loop_factory=lambda: loop):
+        loop.run_forever()

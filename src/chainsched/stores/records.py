@@ -1,0 +1,208 @@
+"""The records that stores keep. Times are POSIX timestamps; payloads are as the store encodes."""
+
+from datetime import tzinfo
+from typing import Any, NamedTuple
+
+from attrs import define, frozen
+
+from chainsched.tasks.locks import Need
+from chainsched.triggers.base import Facts, Timetable
+
+# Where a piece of work stands.
+READY = "ready"  # in its queue, for the next free worker
+DELAYED = "delayed"  # until `ready_at`
+BLOCKED = "blocked"  # in line for `waits_for`
+RUNNING = "running"  # claimed by `owner`
+JOINING = "joining"  # an order whose branches are under way
+SUSPENDED = "suspended"
+SUCCEEDED = "succeeded"
+FAILED = "failed"
+CANCELLED = "cancelled"
+
+WAITING = (READY, DELAYED, BLOCKED)
+FINISHED = (SUCCEEDED, FAILED, CANCELLED)
+
+# Where it came from.
+RECURRING = "recurring"  # a time of a recurring entry: the next time replaces it
+ONCE = "once"  # a one-off entry, a follow-up or an order: it has to be done
+LAUNCH = "launch"  # asked for by hand
+
+
+@define(eq=False)
+class Work:
+    """Something to run, from the moment it is wanted until its last attempt has ended."""
+
+    id: int
+    queue: str
+    """Names the definition that a process must know in order to run it."""
+    name: str
+    due: float
+    origin: str
+    entry: str | None = None
+    priority: int = 0
+    params: Any = None
+    timed: bool = False
+    """Whether the passing of time made it ready, rather than a call."""
+    plan: Any = None
+    """The definition itself. Only a store in memory keeps it."""
+    follows: bool = False
+    """Whether its entry's next time depends on when it ends."""
+    zone: tzinfo | None = None
+    """Its entry's zone, if that is not the scheduler's."""
+    arguments: Any = None
+    status: str = READY
+    attempt: int = 1
+    ready_at: float = 0.0
+    delayed_at: float | None = None
+    """When a relative delay began; None if `ready_at` was given as a time."""
+    reason: str | None = None
+    """Why it is delayed."""
+    waits_for: str | None = None
+    wants: Need | None = None
+    holds: tuple[Need, ...] = ()
+    home: str | None = None
+    """The one member that may run it, because a caller there waits for the result."""
+    forced: bool = False
+    """Whether it ignores its job's window, and its job being stopped."""
+    owner: str | None = None
+    claims: int = 0
+    """Counts its claims, so that a result from an earlier one can be told apart."""
+    started: float | None = None
+    crashes: int = 0
+    request: str | None = None
+    """What an operator asked for while it was running."""
+    paused: bool | None = None
+    """Whether another process wants it paused, until its owner has seen that."""
+    progress: list[Any] | None = None
+    """Status, completeness, message and log, as its owner last told the other members."""
+    filed: Any = None
+    """The store's own note of where it has indexed this record."""
+
+
+@define(eq=False)
+class OrderWork(Work):
+    """An order. `name` is its chain, and the same record serves each of its steps in turn."""
+
+    key: str = ""
+    added: float = 0.0
+    payload: Any = None
+    state: str | None = None
+    """None until a process that knows the chain has put it at the first node."""
+    title: str | None = None
+    end_state: str | None = None
+    ended: float | None = None
+    reached_end: bool = False
+    moves: int = 0
+    forgiven: int = 0
+    """The moves before an operator last stepped in, which `max_steps` does not count."""
+    setbacks: int = 0
+    error: str | None = None
+    detour: list[Any] | None = None
+    """The state, error and payload at which it took an error branch."""
+    move_to: str | None = None
+    parent: int | None = None
+    root: int | None = None
+    """For a branch: the outermost order, in whose history its steps are."""
+    branches: int = 0
+    remaining: int = 0
+    fail_fast: bool = False
+    """Whether the first branch to fail cancels the others."""
+    replaced: bool = False
+    """Whether a newer order has taken its id, and waits for it to end."""
+    file: list[Any] | None = None
+    """For a file order: its source, the path, and the file's identity as a step left it."""
+
+
+@define(eq=False)
+class EntryState:
+    """What is remembered of an entry."""
+
+    id: str
+    name: str
+    trigger: Timetable
+    declared: float | None = None
+    """When a running scheduler first knew of it."""
+    next_due: float | None = None
+    wake: float | None = None
+    """When to act on `next_due`: later by the jitter, or None while a one-off is held back."""
+    last_due: float | None = None
+    last_end: float | None = None
+    fired: int = 0
+    paused: bool = False
+    booted: float | None = None
+    """When it last fired because a scheduler started."""
+    overrides: str | None = None
+    """After `reschedule`: what identifies the trigger that the code declares."""
+    revision: int = 0
+    zone: tzinfo | None = None
+    spec: dict[str, Any] | None = None
+    """For a stored entry: its arguments and options. `name` is then a registered name."""
+    hints: dict[str, Any] | None = None
+    """The same for a declared entry, so that a process that lacks the code can steer it."""
+
+
+@frozen
+class Described(Timetable):
+    """Stands in for a trigger that has no times, or whose times only its declarer knows."""
+
+    text: str
+
+    def next_time(self, after: float, facts: Facts) -> float | None:
+        return None
+
+    def describe(self) -> str:
+        return self.text
+
+    def to_data(self) -> dict[str, Any]:
+        raise TypeError(f"{self.text} cannot be stored")
+
+    def observing(self, holidays: object) -> Timetable:
+        return self
+
+
+class RunRecord(NamedTuple):
+    """One attempt, or a stretch of due times that had none."""
+
+    work: int
+    entry: str | None
+    name: str
+    due: float
+    started: float | None
+    ended: float
+    attempt: int
+    outcome: str
+    reason: str | None = None
+    warned: bool = False
+    log: str | None = None
+    times: int = 1
+    """How many due times it stands for, from `due` to `last_due`."""
+    last_due: float | None = None
+    order: tuple[str, str, str | None] | None = None
+    """The chain, the order's id and, for a step, the state."""
+    root: int | None = None
+    """For a step: the order in whose history it is."""
+
+
+@frozen(kw_only=True)
+class RunFilter:
+    entry: str | None = None
+    name: str | None = None
+    work: int | None = None
+    outcome: str | None = None
+    since: float | None = None
+    until: float | None = None
+    """With `since`, bounds on the due time: since <= due < until."""
+
+
+@define(eq=False)
+class Member:
+    """A started scheduler. All the work that it owns is leased until `expires`."""
+
+    id: str
+    host: str
+    pid: int
+    birth: str | None
+    """Tells this process apart from any other that has had its pid."""
+    started: float
+    heartbeat: float
+    expires: float

@@ -1,0 +1,118 @@
+"""Virtual time: threads that run strictly one at a time, and a clock that moves when all wait."""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from heapq import heappop, heappush
+from itertools import count
+from math import inf
+
+from chainsched.clock import Clock
+
+
+class Fiber:
+    """A task's thread, parked in the middle of a wait."""
+
+    def __init__(self) -> None:
+        self.baton = threading.Semaphore(0)
+        self.is_parked = True
+
+
+class VirtualSignal:
+    def __init__(self, clock: "VirtualClock") -> None:
+        self._clock = clock
+        self.is_set = False
+        self.fiber: Fiber | None = None
+
+    def set(self) -> None:
+        self.is_set = True
+        if self.fiber is not None:
+            self._clock.release(self.fiber)
+
+    def clear(self) -> None:
+        self.is_set = False
+
+    def wait(self, timeout: float | None = None) -> bool:
+        if not self.is_set:
+            self._clock.wait(self, inf if timeout is None else timeout)
+        return self.is_set
+
+
+class VirtualClock(Clock):
+    """One thread at a time holds the baton and drives the simulation, running tasks as it goes.
+
+    When a task waits, its thread keeps the task's stack and a new thread takes the baton. So a
+    task that never waits costs no switch of threads.
+    """
+
+    is_virtual = True
+
+    def __init__(self, start: float) -> None:
+        self.wall = start
+        self.offset = start
+        """The wall clock less the monotonic one."""
+        self.runnable: deque[Fiber] = deque()
+        self.sleepers: list[tuple[float, int, Fiber]] = []
+        self.drive: Callable[[], Fiber | None] = lambda: None
+        """Runs the simulation until its goal, or until it returns the fiber that is next."""
+        self.await_signal: Callable[[VirtualSignal, float], None] = lambda signal, timeout: None
+        self._order = count()
+        self._ours = threading.local()
+        self._done = threading.Semaphore(0)
+        self._error: BaseException | None = None
+
+    def now(self) -> float:
+        return self.wall
+
+    def monotonic(self) -> float:
+        return self.wall - self.offset
+
+    def signal(self) -> VirtualSignal:
+        return VirtualSignal(self)
+
+    @property
+    def is_inside(self) -> bool:
+        return hasattr(self._ours, "marked")
+
+    def run(self) -> None:
+        """From the test's thread: drive until the goal is reached."""
+        self._pass_baton()
+        self._done.acquire()
+        error, self._error = self._error, None
+        if error is not None:
+            raise error
+
+    def wait(self, signal: VirtualSignal, timeout: float) -> None:
+        if not self.is_inside:
+            self.await_signal(signal, timeout)
+            return
+        signal.fiber = fiber = Fiber()
+        if timeout < inf:
+            heappush(self.sleepers, (self.monotonic() + timeout, next(self._order), fiber))
+        self._pass_baton()
+        fiber.baton.acquire()
+        signal.fiber = None
+
+    def release(self, fiber: Fiber) -> None:
+        if fiber.is_parked:
+            fiber.is_parked = False
+            self.runnable.append(fiber)
+
+    def sleep_left(self) -> float:
+        """Release the sleepers whose time has come; return how long the others have to go."""
+        sleepers, elapsed = self.sleepers, self.monotonic()
+        while sleepers and (sleepers[0][0] <= elapsed or not sleepers[0][2].is_parked):
+            self.release(heappop(sleepers)[2])
+        return sleepers[0][0] - elapsed if sleepers else inf
+
+    def _pass_baton(self) -> None:
+        threading.Thread(target=self._hold_baton, name="chainsched-simulation", daemon=True).start()
+
+    def _hold_baton(self) -> None:
+        self._ours.marked = True
+        try:
+            following = self.drive()
+        except BaseException as error:
+            following, self._error = None, error
+        # A fiber that gets the baton goes on driving once its task returns.
+        (following.baton if following else self._done).release()
