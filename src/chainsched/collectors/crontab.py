@@ -49,7 +49,7 @@ class _Line(NamedTuple):
 
 
 def parse_crontab(text: str, name: str, dialect: str | None = None) -> TaskTable:
-    """Return the table that `text` describes; `name` is its file's, for errors."""
+    """Return the table that `text` describes; `name` is its file's, for errors and ids."""
     lines = re.split(r"\r\n?|\n", text.rstrip())
     if len(lines) > MAX_LINES:
         raise CrontabError(f"{name}: has {len(lines):,} lines, and the limit is {MAX_LINES:,}")
@@ -64,7 +64,7 @@ def parse_crontab(text: str, name: str, dialect: str | None = None) -> TaskTable
             problems.append(printable(f"{name}:{number}: {error}"))
     if problems:
         raise CrontabError(*problems)
-    return _table(reader.lines)
+    return _table(reader.lines, name)
 
 
 class _Reader:
@@ -140,7 +140,7 @@ def _refuse_day_or_program(when: str) -> None:
         )
 
 
-def _table(lines: list[_Line]) -> TaskTable:
+def _table(lines: list[_Line], name: str) -> TaskTable:
     """Give lines that share a command ids of their own.
 
     Numbered in order, they would hand their state to each other when one is inserted or deleted.
@@ -153,7 +153,7 @@ def _table(lines: list[_Line]) -> TaskTable:
         id = None
         if uses[command.label] > 1:
             place = " ".join(filter(None, (when, zone, command.user)))
-            id = call_label(f"{command.label} [{place}]", (), None)
+            id = call_label(f"{name}:{command.label} [{place}]", (), None)
             taken[id] += 1
             if taken[id] > 1:
                 id += f"#{taken[id]}"
