@@ -31,11 +31,11 @@ class OrderView:
     id: str
     title: str | None
     priority: int
-    state: str
+    state: str | None
     status: str
     params: dict[str, Any]
     payload: Any
-    error: Any
+    error: str | None
 
     @classmethod
     def of(cls, order: object) -> Self:

@@ -1,0 +1,159 @@
+import logging
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+from services import remote_tasks as tasks
+from tasks.process_probes import state_of, until
+
+from chainsched import Job, Scheduler
+from chainsched.services.processes import ProcessService
+from chainsched.tasks.errors import ProcessFailed
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals")
+
+
+@pytest.fixture
+def scheduler():
+    with Scheduler(service=ProcessService(2)) as scheduler:
+        yield scheduler
+
+
+def reported_pids(run):
+    return [int(word) for word in until(lambda: run.message).split()]
+
+
+def test_workers_are_reused_and_end_with_the_scheduler(scheduler):
+    for _ in range(2):
+        [worker] = {scheduler.launch(tasks.pid).result() for _ in range(3)}
+        assert worker != os.getpid()
+        scheduler.stop()
+        until(lambda: not state_of(worker))  # noqa: B023
+        scheduler.start()
+
+
+@pytest.mark.parametrize("code", [0, 3])
+def test_a_crash_costs_only_that_run(scheduler, code):
+    neighbour = scheduler.launch(tasks.doze)
+    reported_pids(neighbour)
+    with pytest.raises(ProcessFailed, match=f"worker process exited with code {code}"):
+        scheduler.launch(tasks.exit_with, args=[code]).result()
+    assert scheduler.launch(tasks.pid).result()
+    assert neighbour.status == "running"
+
+
+def test_a_worker_that_died_while_idle_costs_no_run(scheduler):
+    worker = scheduler.launch(tasks.pid).result()
+    os.kill(worker, signal.SIGKILL)
+    os.waitid(os.P_PID, worker, os.WEXITED | os.WNOWAIT)
+    assert scheduler.launch(tasks.pid).result() != worker
+
+
+def test_a_time_out_kills_the_worker(scheduler):
+    worker = scheduler.launch(tasks.pid).result()
+    run = scheduler.launch(Job(tasks.hog, timeout=0.3))
+    run.join()
+    assert (run.status, state_of(worker)) == ("timed_out", "")
+
+
+@pytest.mark.parametrize("task", [tasks.doze, tasks.await_forever])
+def test_a_task_that_heeds_a_stop_keeps_its_worker(scheduler, task):
+    run = scheduler.launch(Job(task, service=scheduler.service))
+    [worker] = reported_pids(run)
+    run.stop()
+    run.join()
+    assert run.status == "stopped"
+    assert scheduler.launch(tasks.pid).result() == worker
+
+
+def test_a_task_that_ignores_a_stop_is_killed_with_its_children(scheduler):
+    pids = reported_pids(scheduler.launch(tasks.hog))
+    scheduler.stop(grace=0.1)
+    until(lambda: not any(map(state_of, pids)))
+
+
+def test_pause_and_resume_reach_the_task(scheduler):
+    run = scheduler.launch(tasks.tick)
+    until(lambda: run.message == "running")
+    run.pause()
+    until(lambda: run.message == "paused")
+    run.resume()
+    until(lambda: run.message == "running")
+    run.stop()
+
+
+def test_logging_reaches_the_run_and_the_applications_handlers(scheduler, caplog):
+    run = scheduler.launch(tasks.talk)
+    run.result()
+    assert run.log() == "DEBUG chainsched.task: own words\nWARNING app: shared words\n"
+    assert caplog.record_tuples == [("app", logging.WARNING, "shared words")]
+
+
+def test_workers_ignore_ctrl_c(scheduler):
+    worker = scheduler.launch(tasks.pid).result()
+    os.kill(worker, signal.SIGINT)
+    assert scheduler.launch(tasks.pid).result() == worker
+
+
+def test_a_task_may_have_processes_of_its_own(scheduler):
+    assert scheduler.launch(tasks.use_own_pool).result() == 1
+
+
+def script(tmp_path, body):
+    head = """
+        import time
+        from chainsched import Scheduler
+        from chainsched.services.processes import ProcessService
+        from services import remote_tasks as tasks
+        scheduler = Scheduler(service=ProcessService(1))
+    """
+    (tmp_path / "app.py").write_text(textwrap.dedent(head) + textwrap.dedent(body))
+    return subprocess.Popen(
+        [sys.executable, "-u", tmp_path / "app.py"],
+        env={**os.environ, "PYTHONPATH": str(Path(__file__).parents[1])},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+
+@pytest.mark.parametrize("task", ["doze", "hog"] if sys.platform == "linux" else ["doze"])
+def test_workers_die_with_a_parent_that_is_killed(tmp_path, task):
+    body = f"""
+        if __name__ == "__main__":
+            scheduler.start()
+            run = scheduler.launch(tasks.{task})
+            while not run.message:
+                time.sleep(0.01)
+            time.sleep(0.2)
+            print(run.message)
+            run.join()
+    """
+    with script(tmp_path, body) as app:
+        pids = [int(word) for word in app.stdout.readline().split()]
+        app.kill()
+    assert pids
+    until(lambda: not any(map(state_of, pids)))
+
+
+def test_a_decorated_function_of_a_script_runs_and_the_script_exits(tmp_path):
+    body = """
+        @scheduler.scheduled("@yearly", id="greet")
+        def greet():
+            print("hello from", __name__)
+
+        if __name__ == "__main__":
+            scheduler.start()
+            scheduler.run_now("greet").result()
+    """
+    with script(tmp_path, body) as app:
+        assert app.communicate()[0] == "hello from __mp_main__\n"
+
+
+def test_a_script_with_no_main_guard_is_told_so(tmp_path):
+    with script(tmp_path, "scheduler.start(); scheduler.launch(tasks.pid).result()") as app:
+        assert 'under `if __name__ == "__main__":`' in app.communicate()[0].splitlines()[-1]

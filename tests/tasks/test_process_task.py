@@ -1,0 +1,249 @@
+import json
+import os
+import signal
+import sys
+import tracemalloc
+from datetime import date
+from pathlib import Path
+
+import pytest
+from tasks.process_probes import state_of, until
+
+from chainsched import Job, JobChain, Scheduler
+from chainsched.tasks.errors import ProcessFailed, TaskTimeout
+from chainsched.tasks.process import ProcessTask
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="uses a POSIX shell")
+
+
+@pytest.fixture
+def scheduler():
+    with Scheduler() as scheduler:
+        yield scheduler
+
+
+def sh(line, **options):
+    return ProcessTask(line, shell=True, **options)
+
+
+def python(code, **options):
+    return ProcessTask([sys.executable, "-c", code], **options)
+
+
+def log_of(scheduler, task):
+    run = scheduler.launch(task)
+    assert run.result() is None
+    return run.log()
+
+
+def printed_pid(run):
+    until(lambda: "\n" in run.log())
+    return int(run.log().split()[0])
+
+
+def test_both_outputs_reach_the_log(scheduler):
+    assert sorted(log_of(scheduler, sh("echo out; echo err >&2")).split()) == ["err", "out"]
+
+
+def test_a_string_is_split_into_words_without_a_shell(scheduler):
+    assert log_of(scheduler, ProcessTask("printf '%s|' 'a > b' $HOME")) == "a > b|$HOME|"
+
+
+def test_a_failure_has_the_code_and_the_end_of_stderr(scheduler):
+    with pytest.raises(ProcessFailed, match="code 3") as failure:
+        scheduler.launch(sh("seq 100000 >&2; exit 3")).result()
+    assert failure.value.stderr.endswith("99999\n100000")
+    assert len(str(failure.value)) < 3000
+
+
+def test_death_by_signal_is_a_negative_code(scheduler):
+    with pytest.raises(ProcessFailed) as failure:
+        scheduler.launch(sh("kill -9 $$")).result()
+    assert failure.value.returncode == -signal.SIGKILL
+
+
+def test_a_missing_program_fails_by_name(scheduler):
+    with pytest.raises(FileNotFoundError, match="no-such-program"):
+        scheduler.launch(ProcessTask(["no-such-program"])).result()
+
+
+@pytest.mark.parametrize("stderr", [None, "errors.txt"])
+def test_output_on_stderr_can_count_as_failure(scheduler, tmp_path, stderr):
+    options = {"cwd": tmp_path, "stderr": stderr, "fail_on_stderr": True}
+    for _ in range(2):
+        with pytest.raises(ProcessFailed, match="wrote to stderr: careful"):
+            scheduler.launch(sh("echo careful >&2", **options)).result()
+    log_of(scheduler, sh("echo fine", **options))
+
+
+def test_redirections_count_from_the_directory(scheduler, tmp_path):
+    (tmp_path / "in").write_text("hello\n")
+    task = sh("cat; echo again >&2", cwd=tmp_path, stdin="in", stdout="all", stderr="all")
+    assert log_of(scheduler, task) == ""
+    assert (tmp_path / "all").read_text() == "hello\nagain\n"
+
+
+def test_input_may_be_larger_than_a_pipe(scheduler):
+    assert log_of(scheduler, ProcessTask("wc -c", input="x" * 3_000_000)).strip() == "3000000"
+
+
+def test_huge_output_takes_little_memory(scheduler):
+    tracemalloc.start()
+    try:
+        log = log_of(scheduler, sh("head -c 100000000 /dev/zero; echo the end"))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert log.endswith("the end\n")
+    assert peak < 10_000_000
+
+
+def test_bytes_that_are_no_text_do_not_fail_the_run(scheduler):
+    assert log_of(scheduler, sh(r"printf 'a\377b'")) == "a\ufffdb"
+
+
+@pytest.mark.parametrize(
+    ("before", "line", "expected"),
+    [
+        (None, "echo new > own.log", "new\n"),
+        (None, "true", ""),
+        ("old\n", "true", ""),
+        ("old\n", "echo new >> own.log", "new\n"),
+        ("old\n", "echo new and longer > own.log", "new and longer\n"),
+        ("old\n", "echo old > own.log", "old\n"),
+        ("old\n", "echo new > next; mv next own.log", "new\n"),
+    ],
+)
+def test_only_this_runs_part_of_a_log_file_is_copied(scheduler, tmp_path, before, line, expected):
+    if before:
+        (tmp_path / "own.log").write_text(before)
+        os.utime(tmp_path / "own.log", (0, 0))
+    assert log_of(scheduler, sh(line, cwd=tmp_path, log_file="own.log")) == expected
+
+
+def test_a_log_file_is_copied_while_the_program_runs(scheduler, tmp_path):
+    run = scheduler.launch(sh("echo begun > log; exec sleep 600", cwd=tmp_path, log_file="log"))
+    until(lambda: run.log() == "begun\n")
+
+
+def test_a_background_child_does_not_hold_up_the_run(scheduler):
+    pid = int(log_of(scheduler, sh("sleep 600 & echo $!")))
+    assert state_of(pid)
+    os.kill(pid, signal.SIGKILL)
+
+
+def test_stop_ends_the_whole_group(scheduler):
+    run = scheduler.launch(sh("sleep 600 & echo $!; wait"))
+    child = printed_pid(run)
+    run.stop()
+    run.join()
+    assert run.status == "stopped"
+    until(lambda: not state_of(child))
+
+
+def test_a_stopped_program_can_clean_up(scheduler):
+    run = scheduler.launch(sh("trap 'echo tidy; exit' TERM; echo $$; while :; do sleep 1; done"))
+    printed_pid(run)
+    run.stop()
+    run.join()
+    assert "tidy\n" in run.log().partition("\n")[2]
+
+
+def test_a_program_that_ignores_term_is_killed_after_the_grace(scheduler):
+    run = scheduler.launch(sh("trap '' TERM; sleep 600 & echo $!; wait"))
+    child = printed_pid(run)
+    scheduler.stop(grace=0.1)
+    until(lambda: not state_of(child))
+
+
+def test_a_time_out_ends_the_program(scheduler):
+    run = scheduler.launch(Job(ProcessTask("sleep 600"), timeout=0.1))
+    with pytest.raises(TaskTimeout):
+        run.result()
+
+
+def test_pause_holds_the_program_and_a_stop_still_ends_it(scheduler):
+    run = scheduler.launch(sh("echo $$; exec sleep 600"))
+    pid = printed_pid(run)
+    run.pause()
+    until(lambda: state_of(pid) == "T")
+    run.resume()
+    until(lambda: state_of(pid) != "T")
+    run.pause()
+    until(lambda: state_of(pid) == "T")
+    run.stop()
+    run.join()
+    assert not state_of(pid)
+
+
+def test_parameters_are_variables_and_never_shell_text(scheduler, tmp_path):
+    params = {"file.name": "$(touch spliced); '", "day": date(2027, 3, 1), "dry": True}
+    line = 'echo "$SCHEDULER_PARAM_FILE_NAME" $SCHEDULER_PARAM_DAY $SCHEDULER_PARAM_DRY'
+    log = log_of(scheduler, Job(sh(line, cwd=tmp_path), params=params))
+    assert log == "$(touch spliced); ' 2027-03-01 true\n"
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_step_knows_its_order_and_leaves_the_payload_alone(scheduler, tmp_path):
+    dump = python("import json, os; print(json.dumps(dict(os.environ)))", stdout=tmp_path / "env")
+    scheduler.register(JobChain.of("etl", Job(dump, name="dump")))
+    files = {"changed_files": [Path("/in/a"), Path("/in/b")]}
+    order = scheduler.orders.add("etl", id="o-1", params=files, payload={"n": 1}).wait()
+    env = json.loads((tmp_path / "env").read_text())
+    assert order.payload == {"n": 1}
+    assert env["SCHEDULER_JOB_NAME"] == "dump"
+    assert (env["SCHEDULER_JOB_CHAIN"], env["SCHEDULER_ORDER_ID"]) == ("etl", "o-1")
+    assert env["SCHEDULER_TASK_TRIGGER_FILES"] == "/in/a;/in/b"
+    assert env["SCHEDULER_TASK_ID"]
+
+
+def test_a_subclass_computes_arguments_from_the_environment(scheduler):
+    class Greet(ProcessTask):
+        def arguments(self, env):
+            return [*self.command, env["SCHEDULER_PARAM_WHO"]]
+
+    assert log_of(scheduler, Job(Greet(["echo"]), params={"who": "you"})) == "you\n"
+
+
+def test_secrets_in_env_are_passed_and_never_shown(scheduler):
+    task = sh('exit "${#TOKEN}"', env={"TOKEN": "hunter2"})
+    with pytest.raises(ProcessFailed, match="code 7") as failure:
+        scheduler.launch(task).result()
+    with pytest.raises(TypeError) as refusal:
+        ProcessTask("true", env={"TOKEN": b"hunter2"})
+    assert "hunter2" not in f"{task!r} {task.task_label()} {failure.value!r} {refusal.value}"
+
+
+@pytest.mark.skipif(sys.platform == "win32" or os.geteuid() != 0, reason="needs root")
+def test_a_program_runs_as_another_user(scheduler):
+    user, name, groups = log_of(
+        scheduler, sh("id -un; echo $USER; id -G", user="nobody", cwd="/")
+    ).splitlines()
+    assert user == name == "nobody"
+    assert "0" not in groups.split()
+
+
+@pytest.mark.parametrize(
+    ("command", "options", "message"),
+    [
+        (" ", {}, "empty"),
+        ([], {}, "empty"),
+        (7, {}, "must be a str"),
+        (["sleep", 1], {}, "each word"),
+        ("echo 'open", {}, "cannot split"),
+        ("make > out", {}, "shell=True"),
+        ("a && b", {}, "shell=True"),
+        ("a\0", {}, "NUL"),
+        (["a", "b"], {"shell": True}, "one str"),
+        ("a", {"env": {"A=B": "c"}}, "each name"),
+        ("a", {"env": ["A=B"]}, "mapping"),
+        ("a", {"stdout": 1}, "stdout must be"),
+        ("a", {"stdin": "f", "input": "text"}, "not both"),
+        ("a", {"stdin": "f", "stdout": "f"}, "emptied"),
+        ("a", {"stdout": "f", "stderr": "f", "fail_on_stderr": True}, "of its own"),
+        ("a", {"user": "no-such-user"}, "no user"),
+    ],
+)
+def test_bad_arguments_are_refused_at_once(command, options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        ProcessTask(command, **options)
