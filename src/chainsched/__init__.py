@@ -41,10 +41,12 @@ _LAZY = {
     "FileTaskCollector": "collectors.file",
     "Holidays": "triggers.holidays",
     "Period": "triggers.period",
+    "PostgresStore": "stores.postgres",
     "ProcessService": "services.processes",
     "ProcessTask": "tasks.process",
     "RRule": "triggers.rrule",
     "RunTime": "triggers.run_time",
+    "SQLiteStore": "stores.sqlite",
     "Window": "triggers.window",
 }
 
@@ -53,6 +55,8 @@ if TYPE_CHECKING:
     from chainsched.collectors.file import FileTaskCollector
     from chainsched.services.executor import ExecutorService
     from chainsched.services.processes import ProcessService
+    from chainsched.stores.postgres import PostgresStore as PostgresStore
+    from chainsched.stores.sqlite import SQLiteStore
     from chainsched.tasks.process import ProcessTask
     from chainsched.triggers.holidays import Holidays
     from chainsched.triggers.period import Period
@@ -68,6 +72,7 @@ else:
         return value
 
 
+# Without PostgresStore, or `import *` would need its extra.
 __all__ = [
     "At",
     "Clock",
@@ -106,6 +111,7 @@ __all__ = [
     "Run",
     "RunError",
     "RunTime",
+    "SQLiteStore",
     "Scheduler",
     "SchedulerListener",
     "SchedulingPattern",

@@ -116,7 +116,7 @@ class Orders:
         """Return orders, the newest first."""
         engine = self._scheduler._engine
         name = None if chain is None else self._name(engine, chain)
-        statuses = None if status is None else STATUSES[one_of(status, "status", STATUSES)]
+        statuses = _statuses(status)
         if limit is not None:
             whole_number(limit, "limit", 0)
         with engine.reading() as tx:
@@ -124,18 +124,18 @@ class Orders:
             return [Order(engine, order) for order in found]
 
     def count(self, chain: str | JobChain | None = None, *, status: str | None = None) -> int:
-        if status is not None:
-            one_of(status, "status", STATUSES)
-        return sum(n for (_, it), n in self.counts(chain).items() if status in (None, it))
+        return sum(self.counts(chain, status=status).values())
 
-    def counts(self, chain: str | JobChain | None = None) -> dict[tuple[str | None, str], int]:
+    def counts(
+        self, chain: str | JobChain | None = None, *, status: str | None = None
+    ) -> dict[tuple[str | None, str], int]:
         """Count orders by state and status."""
         engine = self._scheduler._engine
         name = None if chain is None else self._name(engine, chain)
         counts: Counter[tuple[str | None, str]] = Counter()
         with engine.reading() as tx:
-            for (state, status), number in tx.order_counts(name).items():
-                counts[state, PUBLIC_STATUS[status]] += number
+            for (state, fine), number in tx.order_counts(name, _statuses(status)).items():
+                counts[state, PUBLIC_STATUS[fine]] += number
         return dict(counts)
 
     def _name(self, engine: Engine, chain: str | JobChain) -> str:
@@ -184,3 +184,7 @@ class Orders:
             priority and checked_priority(priority),
             None if at is None else timestamp(at, engine.catalog.zone),
         )
+
+
+def _statuses(status: str | None) -> tuple[str, ...] | None:
+    return None if status is None else STATUSES[one_of(status, "status", STATUSES)]

@@ -62,7 +62,7 @@ def test_a_time_out_kills_the_worker(scheduler):
 
 @pytest.mark.parametrize("task", [tasks.doze, tasks.await_forever])
 def test_a_task_that_heeds_a_stop_keeps_its_worker(scheduler, task):
-    run = scheduler.launch(Job(task, service=scheduler.service))
+    run = scheduler.launch(Job(task))
     [worker] = reported_pids(run)
     run.stop()
     run.join()

@@ -26,7 +26,7 @@ def scheduler(request):
 
 
 def test_a_coroutine_gets_its_arguments_and_returns_its_result(scheduler):
-    job = Job(tasks.double, service=scheduler.service)
+    job = Job(tasks.double)
     assert scheduler.launch(job, kwargs={"number": 21}).result() == 42
 
 

@@ -9,6 +9,7 @@ class Row(NamedTuple):
     task: Any
     id: str | None
     options: dict[str, Any]
+    key: str | None = None
 
 
 class TaskTable:
@@ -17,9 +18,20 @@ class TaskTable:
     def __init__(self) -> None:
         self._rows: list[Row] = []
 
-    def add(self, trigger: Any, task: Any, *, id: str | None = None, **options: Any) -> None:
-        """Add a row. It takes what `Scheduler.schedule` takes."""
-        self._rows.append(Row(trigger, task, id, options))
+    def add(
+        self,
+        trigger: Any,
+        task: Any,
+        *,
+        id: str | None = None,
+        key: str | None = None,
+        **options: Any,
+    ) -> None:
+        """Add a row. It takes what `Scheduler.schedule` takes.
+
+        A `key` is an id that need be unique only within this collector.
+        """
+        self._rows.append(Row(trigger, task, id, options, key))
 
     def __iter__(self) -> Iterator[Row]:
         return iter(self._rows)

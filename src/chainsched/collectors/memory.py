@@ -4,7 +4,10 @@ import threading
 from itertools import count
 from typing import Any
 
+from chainsched.chains.chain import JobChain
 from chainsched.collectors.base import TaskCollector, TaskTable
+from chainsched.tasks.job import Job
+from chainsched.tasks.task import Call
 from chainsched.triggers.convert import as_timetable
 
 
@@ -23,9 +26,11 @@ class MemoryTaskCollector(TaskCollector):
         """Add or replace a row, and return its key. It takes what `Scheduler.schedule` takes."""
         if isinstance(trigger, str):
             trigger = as_timetable(trigger, self._dialect)
+        if not isinstance(task, str | Job | JobChain):
+            Call(task).check(options.get("args", ()), options.get("kwargs"))
         with self._lock:
-            key = id or f"row {next(self._numbers)}"
-            self._rows[key] = (trigger, task, {"id": id, **options})
+            key = id or str(next(self._numbers))
+            self._rows[key] = (trigger, task, {"id": id, "key": key, **options})
         self.signal_change()
         return key
 

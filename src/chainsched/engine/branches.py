@@ -7,7 +7,6 @@ from chainsched.chains.chain import JobChain, Place
 from chainsched.chains.nodes import Fork
 from chainsched.engine import flow
 from chainsched.engine.turn import Turn
-from chainsched.payloads import PayloadError
 from chainsched.stores.records import CANCELLED, FAILED, JOINING, ONCE, OrderWork
 from chainsched.tasks.errors import RunError
 
@@ -19,7 +18,7 @@ def advance(turn: Turn, order: OrderWork, place: Place) -> None:
     try:
         if order.branches or not _split(turn, order, place):
             _join(turn, order, place)
-    except (PayloadError, RunError) as error:
+    except (ValueError, RunError) as error:  # a payload is unreadable, or too large
         flow.fail_at(turn, order, place, error, str(error)[: flow.MAX_REASON])
 
 

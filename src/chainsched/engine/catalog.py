@@ -216,7 +216,9 @@ class Catalog:
             lane = id(job.service)
             self.services[lane] = job.service
         elif job is not None and job.call.is_async and job.service is None:
-            lane = DEFAULT_LANE if isinstance(default, ManualService) else LOOP_LANE
+            # These two say where all code runs, coroutines included.
+            decides = isinstance(default, ManualService) or hasattr(default, "invoke")
+            lane = DEFAULT_LANE if decides else LOOP_LANE
         if queue not in self.queues.setdefault(lane, set()):
             self.queues[lane].add(queue)
             self.version += 1

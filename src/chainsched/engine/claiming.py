@@ -60,6 +60,16 @@ def plan_for(engine: "Engine", work: Work) -> Plan | None:
     return entry.plan if entry else None
 
 
+def claim_all(turn: Turn, claims: list[Claim]) -> None:
+    engine = turn.engine
+    for lane in engine.lanes.values():
+        free = lane.service.free_capacity(len(lane.busy))
+        if free <= 0 or not turn.tx.ready_queues():
+            continue
+        if claim(turn, lane, free, claims, is_timed if lane.is_manual else None):
+            engine.wanted = True
+
+
 def claim(turn: Turn, lane: Lane, free: int, claims: list[Claim], accepts: Accepts | None) -> bool:
     """Claim up to `free` pieces of the lane's work. Return whether another step is needed."""
     tx, engine = turn.tx, turn.engine

@@ -10,6 +10,7 @@ from chainsched.engine import declaring, entries
 from chainsched.engine.plans import Declaration
 from chainsched.engine.polling import Poller
 from chainsched.engine.turn import Turn
+from chainsched.triggers.simple import At
 
 if TYPE_CHECKING:
     from chainsched.engine.core import Engine
@@ -50,7 +51,7 @@ def apply_table(engine: "Engine", collector: TaskCollector, table: TaskTable) ->
         try:
             entry = declaring.declaration(engine, row.trigger, row.task, **row.options)
             if row.id is None:
-                label = f"{source}:{declaring.default_label(entry, engine)}"
+                label = checked_name(f"{source}:{row.key or _label(engine, entry)}", "a row's key")
                 entry.id = declaring.numbered(label, rows, counts)
             elif (id := checked_name(row.id, "id")) in rows:
                 raise ValueError(f'an earlier row has the id "{id}"')
@@ -77,6 +78,12 @@ def apply_table(engine: "Engine", collector: TaskCollector, table: TaskTable) ->
         catalog.collected[collector] = frozenset(rows)
         for id in (*gone, *rows):
             engine.sources.follow_entry(id)
+
+
+def _label(engine: "Engine", entry: Declaration) -> str:
+    label = declaring.default_label(entry, engine)
+    # With its time, or it would take over the number, and the state, of one that has left.
+    return f"{label}@{entry.trigger.moment}" if type(entry.trigger) is At else label
 
 
 def add(engine: "Engine", collector: TaskCollector, table: TaskTable | None = None) -> None:

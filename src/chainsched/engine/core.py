@@ -32,6 +32,7 @@ from chainsched.services.loop import LoopService
 from chainsched.stores.base import Ledger, Store
 from chainsched.stores.records import READY, OrderWork
 from chainsched.tasks.executor import Stop
+from chainsched.triggers.base import Facts
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -51,6 +52,8 @@ class Engine:
         self.store = store
         self.is_shared = store.is_shared
         self.clock = clock
+        self.plain_facts = Facts(catalog.zone)
+        """For the triggers that need only a zone."""
         self.lock = threading.RLock()
         """Guards the catalog, the agendas, the runs and the store's transactions."""
         self.stepping = threading.Lock()
@@ -113,30 +116,37 @@ class Engine:
     def step(self, loan: Loan | None = None) -> None:
         """The caller holds `stepping`."""
         self.wanted = False
-        runs, claims = self.runs, list[Claim]()
+        runs, lent = self.runs, None
+        claims: list[Claim] = []
+        due: list[str] = []
         with self.lock:
-            elapsed = self.clock.monotonic()
-            if elapsed >= runs.deadline:
-                runs.enforce_deadlines(elapsed)
-            if elapsed >= self.timers.first:
-                for timer in self.timers.pop_due(elapsed, BATCH):
-                    self.events.chores.post(timer, timer)
+            if runs.deadline < inf or self.timers.first < inf:
+                self._look_at_the_timers()
             if self._lanes_version != self.catalog.version:
                 self.open_lanes()
-            due: list[str] = []
             try:
                 with Turn(self) as turn:
                     if self.is_shared:
-                        self.membership.attend(turn, elapsed)
+                        self.membership.attend(turn, self.clock.monotonic())
                     if runs.finished:
                         self._settle(turn)
                     if self.is_active:
-                        self._look_at_the_time(turn, due)
-                        lent = loan and claiming.claim_for(turn, loan)
+                        now = turn.now
+                        if now < self._last_now:
+                            self._follow_clock_back(turn)
+                        else:
+                            self._last_now = now
+                        if now >= self.calendar.first:
+                            due = self.calendar.pop_due(now, BATCH)
+                            firing.fire_all(turn, due)
+                            if now >= self.calendar.first:
+                                self.wanted = True
+                        if now >= self.look_at:
+                            self._look_at_the_store(turn)
+                        if loan is not None:
+                            lent = claiming.claim_for(turn, loan)
                         if self.is_serving:
-                            self._claim(turn, claims)
-                    else:
-                        lent = None
+                            claiming.claim_all(turn, claims)
             except BaseException:
                 self.membership.in_doubt = True
                 for id in due:
@@ -146,59 +156,49 @@ class Engine:
                 self.is_failing = False
                 self.events.recovered("step")
             if loan is not None:
-                loan.execution = runs.open(turn, [lent])[0] if lent else None
+                loan.execution = runs.open(turn, [lent], lent=True)[0] if lent else None
             if not claims:
                 return
             opened = runs.open(turn, claims)
         runs.submit(opened)
 
+    def _look_at_the_timers(self) -> None:
+        elapsed = self.clock.monotonic()
+        if elapsed >= self.runs.deadline:
+            self.runs.enforce_deadlines(elapsed)
+        if elapsed >= self.timers.first:
+            for timer in self.timers.pop_due(elapsed, BATCH):
+                self.events.chores.post(timer, timer)
+
     def _settle(self, turn: Turn) -> None:
-        finished = list(self.runs.finished.copy())
+        finished = self.runs.finished[:]
         if self.is_shared:
             works = [run.work for run in finished]
             turn.tx.expect([w.id for w in works], [w.entry for w in works if w.entry])
         # First among the effects, so that a step's own events come before its order's.
-        turn.effects.append((self.runs.close, (len(finished),)))
+        turn.effects.append((self.runs.close, (finished,)))
         for run in finished:
             run.lane.busy.discard(run)
             settling.settle(turn, run)
         if not self.is_active:
             turn.stir()
 
-    def _look_at_the_time(self, turn: Turn, due: list[str]) -> None:
-        now, tx = turn.now, turn.tx
-        if now < self._last_now - MAX_STEP_BACK:
-            entries.rewind(turn, self._last_now - now)
-            turn.then(setattr, self, "_last_now", now)
-        else:
-            self._last_now = now
-        if now >= self.calendar.first:
-            due += self.calendar.pop_due(now, BATCH)
-            if self.is_shared:
-                tx.expect(entries=due)
-            declared, known = self.catalog.entries, firing.Reckonings()
-            for id in due:
-                if (state := tx.entry(id)) and state.spec is None and (entry := declared.get(id)):
-                    firing.fire(turn, entry, state, known)
-            if now >= self.calendar.first:
-                self.wanted = True
-        if now >= self.look_at:
-            for work in tx.waking(now, BATCH):
-                work.status, work.timed, work.reason = READY, True, None
-                tx.save(work)
-            if self.is_shared:
-                entries.fire_stored(turn, BATCH)
-            following = tx.next_wake(self.catalog.named)
-            turn.then(setattr, self, "look_at", inf if following is None else following)
-            if following is not None and following <= now:
-                self.wanted = True
+    def _follow_clock_back(self, turn: Turn) -> None:
+        if turn.now < self._last_now - MAX_STEP_BACK:
+            entries.rewind(turn, self._last_now - turn.now)
+        turn.then(setattr, self, "_last_now", turn.now)
 
-    def _claim(self, turn: Turn, claims: list[Claim]) -> None:
-        for lane in self.lanes.values():
-            free = lane.service.free_capacity(len(lane.busy))
-            accepts = claiming.is_timed if lane.is_manual else None
-            if free > 0 and claiming.claim(turn, lane, free, claims, accepts):
-                self.wanted = True
+    def _look_at_the_store(self, turn: Turn) -> None:
+        tx = turn.tx
+        for work in tx.waking(turn.now, BATCH):
+            work.status, work.timed, work.reason = READY, True, None
+            tx.save(work)
+        if self.is_shared:
+            entries.fire_stored(turn, BATCH)
+        following = tx.next_wake(self.catalog.named)
+        turn.then(setattr, self, "look_at", inf if following is None else following)
+        if following is not None and following <= turn.now:
+            self.wanted = True
 
     def open_lanes(self) -> None:
         catalog, lanes = self.catalog, dict(self.lanes)
@@ -212,11 +212,9 @@ class Engine:
 
     def idle_time(self) -> float:
         """Return how long nothing will fall due. The caller holds the lock."""
+        left = min(self.calendar.first, self.look_at) - self.clock.now() if self.is_active else inf
         timer = min(self.timers.first, self.runs.deadline, self.membership.next_beat)
-        by_timer = timer - self.clock.monotonic()
-        if not self.is_active:
-            return by_timer
-        return min(by_timer, min(self.calendar.first, self.look_at) - self.clock.now())
+        return left if timer == inf else min(left, timer - self.clock.monotonic())
 
     def wake(self) -> None:
         self.wanted = True

@@ -83,7 +83,8 @@ def _forget_if_done(turn: Turn, state: EntryState) -> None:
             return
         state.last_due, state.next_due = due, None
         timing.set_wake(turn, state, None)
-    works.retire_if_spent(turn, state.id)
+    if not turn.tx.active(state.id):
+        works.retire_if_spent(turn, state.id)
 
 
 def declare_all(turn: Turn) -> None:
@@ -166,7 +167,8 @@ def remove(turn: Turn, id: str) -> None:
 
 
 def fire_stored(turn: Turn, limit: int) -> None:
-    engine, known = turn.engine, firing.Reckonings()
+    engine = turn.engine
+    known: firing.Reckonings = {}
     for state in shared(turn.tx).stored_entries(engine.catalog.named, turn.now, limit):
         if entry := timing.declaration_of(engine, state):
             firing.fire(turn, entry, state, known)

@@ -1,5 +1,7 @@
 """Turning an entry's due times into work, or into the reason why there is none."""
 
+from functools import partial
+
 from chainsched.engine import adding, limits, steering, timing, works
 from chainsched.engine.misfire import Missed, Reckoning, reckon, wake_time
 from chainsched.engine.plans import Declaration
@@ -15,8 +17,19 @@ TRIGGER_RETRY = 60.0
 Reckonings = dict[tuple[object, ...], Reckoning]
 
 
-def fire(turn: Turn, entry: Declaration, state: EntryState, known: Reckonings) -> None:
-    """Act on an entry that the agenda says is due. `known` is shared by one step's entries."""
+def fire_all(turn: Turn, ids: list[str]) -> None:
+    """Act on the declared entries that the agenda says are due."""
+    tx, declared = turn.tx, turn.engine.catalog.entries
+    if turn.engine.is_shared:
+        tx.expect(entries=ids)
+    known: Reckonings | None = {} if len(ids) > 1 else None
+    for id in ids:
+        if (state := tx.entry(id)) and state.spec is None and (entry := declared.get(id)):
+            fire(turn, entry, state, known)
+
+
+def fire(turn: Turn, entry: Declaration, state: EntryState, known: Reckonings | None) -> None:
+    """`known` holds the answers for other entries of this step, which may be the same."""
     engine, now, due, wake = turn.engine, turn.now, state.next_due, state.wake
     if wake is None or wake > now:  # another process has dealt with it
         turn.then(engine.place, state.id, wake)
@@ -24,23 +37,30 @@ def fire(turn: Turn, entry: Declaration, state: EntryState, known: Reckonings) -
     if due is None:
         timing.plan_from(turn, entry, state, state.last_end or now)
         return
-    trigger = state.trigger
+    trigger, rules = state.trigger, entry.rules
     if trigger is not entry.trigger or engine.catalog.holidays is not None:
         trigger = timing.timetable_of(engine, entry, state)
-    rules, zone = entry.rules, entry.zone or engine.catalog.zone
-    reckoning: Reckoning | None
+    key = None if known is None else (id(trigger), id(entry.zone), id(rules), wake)
     try:
-        if trigger.needs_facts or trigger.is_foreign:
+        if type(trigger) is At and now - wake <= rules.misfire_after:
+            reckoning: Reckoning = ([due], None, due, None)
+        elif known and key in known:
+            reckoning = known[key]
+        elif trigger.needs_facts or trigger.is_foreign:
             if timing.needs_consulting(state, trigger):
                 turn.then(engine.consult, state.id, now)
                 return
-            next_time = timing.counting(
-                trigger, timing.facts_of(engine, entry, state, running=True)
-            )
-            reckoning = reckon(state.id, due, wake, now, rules, next_time)
-        elif (reckoning := known.get(key := (id(trigger), id(zone), id(rules), wake))) is None:
-            reckoning = _reckon_plainly(entry, trigger, Facts(zone), due, wake, now)
-            if not rules.jitter and wake == due:
+            facts = timing.facts_of(engine, entry, state, running=True)
+            reckoning = reckon(state.id, due, wake, now, rules, timing.counting(trigger, facts))
+        else:
+            facts = Facts(entry.zone) if entry.zone else engine.plain_facts
+            following = trigger.next_time(due, facts)
+            if (following is None or following > now) and now - wake <= rules.misfire_after:
+                reckoning = ([due], None, due, following)
+            else:
+                next_time = partial(_next_time, trigger, facts)
+                reckoning = reckon(state.id, due, wake, now, rules, next_time)
+            if known is not None and key and not rules.jitter and wake == due:
                 known[key] = reckoning
     except Exception as error:  # a calendar reads the user's container of holidays
         turn.then(engine.postpone, state.id, error)
@@ -50,13 +70,8 @@ def fire(turn: Turn, entry: Declaration, state: EntryState, known: Reckonings) -
     carry_out(turn, entry, state, trigger, reckoning)
 
 
-def _reckon_plainly(
-    entry: Declaration, trigger: Timetable, facts: Facts, due: float, wake: float, now: float
-) -> Reckoning:
-    following = trigger.next_time(due, facts)
-    if (following is None or following > now) and now - wake <= entry.rules.misfire_after:
-        return Reckoning([due], None, due, following)
-    return reckon(entry.id, due, wake, now, entry.rules, timing.counting(trigger, facts))
+def _next_time(trigger: Timetable, facts: Facts, after: float) -> float | None:
+    return trigger.next_time(after, facts)
 
 
 def carry_out(
@@ -91,11 +106,12 @@ def carry_out(
     if following is not None and entry.rules.jitter:
         state.wake = wake_time(state.id, following, entry.rules)
     tx.save_entry(state)
-    if state.spec is None:
-        turn.effects.append((turn.engine.calendar.put, (state.id, state.wake)))
+    if following is not None and state.spec is None:
+        # At once: if the commit fails, the step puts its entries back.
+        turn.engine.calendar.put(state.id, state.wake)
     if follows and not tx.active(state.id):
         timing.run_ended(turn, state)
-    elif once and not to_run:
+    elif once and not to_run and not tx.active(state.id):
         works.retire_if_spent(turn, state.id)
 
 

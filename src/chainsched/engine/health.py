@@ -75,6 +75,7 @@ def health(engine: "Engine") -> Health:
             is_paused = limits.PAUSED in tx.marks
             parked = reasons.parked(engine, tx)
             members = shared(tx).members() if engine.is_shared else []
+            parked += tx.notes("unreadable").values()
         problems += parked
         if engine.is_shared:
             problems += cast(SharedStore, engine.store).problems()
@@ -105,7 +106,7 @@ def _report_once(engine: "Engine", parked: list[str]) -> None:
     known, engine.events.parked = engine.events.parked, frozenset(parked)
     for problem in parked:
         if problem not in known:
-            engine.report(LookupError(problem), "nothing can run it")
+            engine.report(LookupError(problem), "work cannot go on")
 
 
 def live_runs(engine: "Engine") -> list[LiveRun]:

@@ -18,6 +18,7 @@ QUEUES = "queues"
 """The scope of the notes in which each member lists the queues that it serves."""
 MAX_BEAT = 2.0
 PRUNE_EVERY = 60.0
+CHECK_EVERY = 30.0
 LOST = Stop("this process lost its lease, and another has taken over")
 
 
@@ -38,7 +39,7 @@ class Membership:
         self._steady_since = -inf
         self._published = -1
         self._revision = 0
-        self._next_prune = -inf
+        self._next_prune = self._next_check = -inf
 
     @property
     def _store(self) -> SharedStore:
@@ -61,8 +62,8 @@ class Membership:
         # If this commit fails, the next step finds that it is no member, and joins again.
         self._record, engine.member, self._published = record, id, engine.catalog.version
         self._revision, self._steady_since = tx.marks.get(timing.REVISION, 0), now
-        self.next_beat = engine.clock.monotonic() + self._beat_interval
-        self._next_prune = engine.clock.monotonic() + self._beat_interval
+        if not engine.clock.is_virtual:
+            self.next_beat = engine.clock.monotonic() + self._beat_interval
 
     def leave(self) -> None:
         engine = self._engine
@@ -76,6 +77,7 @@ class Membership:
             with engine.lock:
                 self._detach_handles()
                 engine.member, self.next_beat = None, inf
+            self._store.close()
 
     def group_started(self, turn: Turn) -> float | None:
         """Return since when the store has had a live member other than this one, if it has."""
@@ -107,7 +109,6 @@ class Membership:
                 if state.id in engine.catalog.entries:
                     engine.place(state.id, state.wake)
             self._revision = revision
-        turn.then(self._report_unreadable, tx)
 
     @property
     def _beat_interval(self) -> float:
@@ -124,12 +125,17 @@ class Membership:
         # After an outage every lease looks lapsed. The others need time to renew theirs.
         self._reap(turn, record.id, trust_leases=now - self._steady_since >= lease / 2)
         self._share_progress(turn)
+        interval = self._beat_interval
         if elapsed >= self._next_prune:
-            more = tx.prune(turn.now)
-            self._next_prune = elapsed + (0 if more else PRUNE_EVERY)
+            if tx.prune(turn.now):
+                interval /= 20  # so that pruning keeps up with any rate of work
+            else:
+                self._next_prune = elapsed + min(PRUNE_EVERY, (self._store.keep or inf) / 2)
+        if elapsed >= self._next_check:
+            self._next_check = elapsed + CHECK_EVERY
             turn.then(engine.events.chores.post, "parked", engine.scheduler.health)
         self._changed = True  # in case a notification was lost
-        turn.then(setattr, self, "next_beat", elapsed + self._beat_interval)
+        turn.then(setattr, self, "next_beat", elapsed + interval)
 
     def _reap(self, turn: Turn, me: str, *, trust_leases: bool) -> None:
         now = shared(turn.tx).time()
@@ -212,10 +218,6 @@ class Membership:
                 done = None if run.completeness is None else float(run.completeness)
                 work.progress = [run.status, done, message, run.log()]
                 turn.tx.save(work)
-
-    def _report_unreadable(self, tx: SharedLedger) -> None:
-        for problem in tx.unreadable():
-            self._engine.report(StoreError(problem), "a row was set aside")
 
 
 def _stop_asked_of(work: Work) -> Stop | None:

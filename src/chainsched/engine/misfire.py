@@ -19,11 +19,8 @@ class Missed(NamedTuple):
     """False if there were too many to count, and `times` is only the least."""
 
 
-class Reckoning(NamedTuple):
-    to_run: list[float]
-    missed: Missed | None
-    last: float
-    following: float | None
+Reckoning = tuple[list[float], Missed | None, float, float | None]
+"""The times to run, those that were missed, the last that has fallen due, and the next."""
 
 
 def wake_time(entry: str, due: float, rules: Rules) -> float:
@@ -59,7 +56,7 @@ def reckon(
     else:
         running = min(sum(now - at <= rules.misfire_after for _, at in recent), MAX_CATCH_UP)
     missed = Missed(due, dues[-running - 1], times - running, exact) if times > running else None
-    return Reckoning(dues[len(dues) - running :], missed, dues[-1], following)
+    return dues[len(dues) - running :], missed, dues[-1], following
 
 
 def _leap(after: float, now: float, next_time: Callable[[float], float | None]) -> float | None:

@@ -1,7 +1,6 @@
 """This process's runs: handing them to their services, and closing them once they are stored."""
 
 import logging
-from collections import deque
 from collections.abc import Iterable
 from contextvars import Context, copy_context
 from math import inf
@@ -34,12 +33,12 @@ class Runs:
         """Claimed, and their ending not yet stored."""
         self.handles: dict[int, Execution] = {}
         """By work id: those that run, and those that wait to be run here."""
-        self.finished: deque[Execution] = deque()
+        self.finished: list[Execution] = []
         self.deadline = inf
         """No run is to be stopped before this monotonic time."""
         self._tasks: set[Task[None]] = set()  # a loop holds its tasks only weakly
 
-    def open(self, turn: Turn, claims: Iterable[Claim]) -> list[Execution]:
+    def open(self, turn: Turn, claims: Iterable[Claim], *, lent: bool = False) -> list[Execution]:
         """Make the executors of work whose claim is stored."""
         engine, handles, opened = self._engine, self.handles, []
         for work, plan, lane in claims:
@@ -51,6 +50,9 @@ class Runs:
             attempt.arm(run, work)
             run.lane = lane
             self.running[run] = None
+            if not lent:
+                lane.busy.add(run)
+                lane.unstarted.add(run)
             job = plan.job
             if job is not None and (job.timeout is not None or job.window is not None):
                 self._set_deadline(turn, run)
@@ -58,9 +60,6 @@ class Runs:
         return opened
 
     def submit(self, opened: list[Execution]) -> None:
-        for run in opened:
-            run.lane.busy.add(run)
-            run.lane.unstarted.add(run)
         for run in opened:
             try:
                 run.lane.service.submit(run)
@@ -105,12 +104,12 @@ class Runs:
         for task in list(self._tasks):
             task.cancel()
 
-    def close(self, count: int) -> None:
-        """Close the first `count` finished runs, whose endings are stored."""
+    def close(self, settled: list[Execution]) -> None:
+        """Close the first of the finished runs, whose endings are stored."""
+        del self.finished[: len(settled)]
         engine = self._engine
         quiet = not engine.catalog.listeners
-        for _ in range(count):
-            run = self.finished.popleft()
+        for run in settled:
             del self.running[run]
             id = run.work.id
             if run.verdict is not FINAL:

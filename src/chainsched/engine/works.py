@@ -86,23 +86,23 @@ def conclude(turn: Turn, work: Work) -> None:
 
 def end_entry_run(turn: Turn, work: Work, entry: str) -> None:
     tx = turn.tx
-    if tx.active(entry):
+    if others := tx.active(entry):
         [oldest] = tx.unfinished(entry=entry, limit=1)
         if oldest.waits_for == limits.entry_line(entry):
             limits.unblock(tx, oldest)
     if work.follows and (state := tx.entry(entry)):
         timing.run_ended(turn, state)
-    elif work.origin != RECURRING:
+    elif work.origin != RECURRING and not others:
         retire_if_spent(turn, entry)
 
 
 def retire_if_spent(turn: Turn, id: str) -> None:
-    """Remove a one-off entry once it has nothing left to do."""
+    """Remove a one-off entry that has fired. None of its runs may be left."""
     state = turn.tx.entry(id)
-    if state is None or state.next_due is not None or not isinstance(state.trigger, At):
+    if state is None or state.next_due is not None or type(state.trigger) is not At:
         return
     entries = turn.engine.catalog.entries
     # A collector would declare it again, so its state must go on saying that it has fired.
-    if not turn.tx.active(id) and not (id in entries and entries[id].collected):
+    if not (id in entries and entries[id].collected):
         turn.tx.delete_entry(id)
-        turn.then(entries.pop, id, None)
+        turn.effects.append((entries.pop, (id, None)))

@@ -1,6 +1,6 @@
 """The store protocol. Stores are dumb: every decision is the engine's, made inside a ledger."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, Protocol
 
 from chainsched.stores.records import EntryState, Member, OrderWork, RunFilter, RunRecord, Work
@@ -93,7 +93,9 @@ class Ledger(Protocol):
     ) -> list[OrderWork]:
         """Return orders, but no branches, newest first."""
 
-    def order_counts(self, chain: str | None) -> dict[tuple[str | None, str], int]:
+    def order_counts(
+        self, chain: str | None, statuses: Collection[str] | None
+    ) -> dict[tuple[str | None, str], int]:
         """Count orders, but no branches, by state and status."""
 
     # Entries
@@ -158,9 +160,6 @@ class SharedLedger(Ledger, Protocol):
     def prune(self, now: float) -> bool:
         """Drop some of what is past the store's retention, and say whether there is more."""
 
-    def unreadable(self) -> Sequence[str]:
-        """Describe the rows that this transaction had to set aside."""
-
 
 class Store(Protocol):
     """Where work, entries and history are kept. It opens on first use."""
@@ -182,6 +181,7 @@ class Store(Protocol):
 
 class SharedStore(Store, Protocol):
     lease: float
+    keep: float | None
 
     def begin(self, write: bool = True) -> SharedLedger: ...
 
@@ -193,6 +193,9 @@ class SharedStore(Store, Protocol):
 
     def watch(self, changed: Callable[[], None] | None) -> None:
         """Call `changed` soon after another process has written; None ends that."""
+
+    def close(self) -> None:
+        """Let idle connections go. The next use opens one again."""
 
     def problems(self) -> list[str]:
         """Say what threatens the store, such as a nearly full disk."""

@@ -34,8 +34,12 @@ class Line(Generic[T]):
             heappop(heap)
         return None
 
-    def pop(self) -> T:
-        """Remove and return the first item. The line must not be empty."""
-        while (item := self.items.pop(heappop(self.heap), None)) is None:
-            pass
-        return item
+    def pop(self, limit: int) -> list[T]:
+        """Remove and return the first items."""
+        items, heap = self.items, self.heap
+        popped: list[T] = []
+        while items and limit:
+            if (item := items.pop(heappop(heap), None)) is not None:
+                popped.append(item)
+                limit -= 1
+        return popped

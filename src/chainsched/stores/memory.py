@@ -66,9 +66,9 @@ class MemoryLedger:
         self.marks: dict[str, Any] = {}
         self._notes = {"": self.marks}
         self._works: dict[int, Work] = {}
-        self._ready: dict[str, Line[Work]] = {}
-        self._blocked: dict[str, Line[Work]] = {}
-        self._delayed: dict[None, Line[Work]] = {}
+        self._ready: dict[Any, Line[Work]] = {}
+        self._blocked: dict[Any, Line[Work]] = {}
+        self._delayed: dict[Any, Line[Work]] = {}
         self._holders: dict[str, tuple[int, bool]] = {}
         self._active: dict[str, dict[int, Work]] = {}
         self._orders: dict[tuple[str, str], OrderWork] = {}
@@ -129,14 +129,14 @@ class MemoryLedger:
         del self._works[work.id]
         if work.entry is not None:
             self._deactivate(work.entry, work.id)
-        if isinstance(work, OrderWork):
+        if type(work) is OrderWork:
             self._forget_order(work)
 
     def _enter(self, work: Work) -> None:
         self._works[work.id] = work
         if work.entry is not None:
             self._active.setdefault(work.entry, {})[work.id] = work
-        if isinstance(work, OrderWork):
+        if type(work) is OrderWork:
             if work.parent is None:
                 self._orders[work.name, work.key] = work
             else:
@@ -180,13 +180,20 @@ class MemoryLedger:
     def take(self, queues: Collection[str], limit: int) -> list[Work]:
         ready = self._ready
         taken: list[Work] = []
-        if not ready:
+        if len(ready) == 1:
+            [(queue, line)] = ready.items()
+            if queue in queues:
+                taken = line.pop(limit)
+                if not line.items:
+                    del ready[queue]
+            for work in taken:
+                work.filed = None
             return taken
         heads = [(line.first(), queue, line) for queue, line in ready.items() if queue in queues]
         heapify(heads)
         while heads and len(taken) < limit:
             _, queue, line = heads[0]
-            work = line.pop()
+            [work] = line.pop(1)
             work.filed = None
             taken.append(work)
             if not line.items:
@@ -210,7 +217,7 @@ class MemoryLedger:
         return self._delayed[None].first()[0] if self._delayed else None
 
     def active(self, entry: str) -> int:
-        return len(self._active.get(entry, ()))
+        return len(self._active[entry]) if entry in self._active else 0
 
     def unfinished(
         self, *, entry: str | None = None, status: str | None = None, limit: int | None = None
@@ -224,7 +231,7 @@ class MemoryLedger:
         return list(islice(found, limit))
 
     def ready_queues(self) -> Collection[str]:
-        return list(self._ready)
+        return self._ready
 
     def first_waiting(self, resource: str) -> Work | None:
         line = self._blocked.get(resource)
@@ -267,8 +274,10 @@ class MemoryLedger:
         )
         return list(islice(found, offset, None if limit is None else offset + limit))
 
-    def order_counts(self, chain: str | None) -> dict[tuple[str | None, str], int]:
-        return Counter((order.state, order.status) for order in self._outer_orders(chain))
+    def order_counts(
+        self, chain: str | None, statuses: Collection[str] | None
+    ) -> dict[tuple[str | None, str], int]:
+        return Counter((o.state, o.status) for o in self.orders(chain, statuses, None, None, 0))
 
     def _outer_orders(self, chain: str | None) -> Iterable[OrderWork]:
         return (

@@ -1,0 +1,28 @@
+"""The project's chores. With no session named, `nox` runs the checks and the tests."""
+
+import nox
+
+nox.options.sessions = ["check", "tests"]
+
+
+@nox.session
+def check(session):
+    """Lint, types and the import contract."""
+    session.install("-e", ".[dev]")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("mypy")
+    session.run("lint-imports")
+
+
+@nox.session(python=["3.11", "3.12", "3.13"])
+def tests(session):
+    session.install("-e", ".[dev]")
+    session.run("pytest", *session.posargs)
+
+
+@nox.session
+def bench(session):
+    """Measure against the peers; name some, as in `nox -s bench -- engine.bursts chains`."""
+    session.install("-e", ".[bench]")
+    session.run("python", "-m", "benchmarks", *session.posargs)

@@ -1,0 +1,215 @@
+"""The store for processes on many hosts."""
+
+import os
+import threading
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+from chainsched._values import Duration
+from chainsched.stores.base import StoreError
+from chainsched.stores.records import OrderWork
+from chainsched.stores.sql import schema
+from chainsched.stores.sql.session import OPENING, Opening, Row, Session
+from chainsched.stores.sql.store import BUSY_TIMEOUT, KEEP, SqlStore
+
+try:
+    import psycopg
+    from psycopg.conninfo import conninfo_to_dict
+    from psycopg.pq import TransactionStatus
+    from psycopg.rows import tuple_row
+except ImportError as error:
+    raise ImportError(
+        'PostgresStore needs psycopg: install chainsched with its "postgres" extra'
+    ) from error
+
+CHANNEL = "chainsched"
+# One lock for each schema, so that stores which share a database do not wait for each other.
+_LOCK = "1667785070, hashtext(current_schema())"
+
+_TYPES = {
+    "id": "BIGINT",
+    "text": 'TEXT COLLATE "C"',
+    "time": "DOUBLE PRECISION",
+    "bytes": "BYTEA",
+    "serial": "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
+}
+# A peer that has vanished must not hold up the launcher for the system's default of hours.
+_DEFAULTS = {
+    "application_name": "chainsched",
+    "connect_timeout": 5,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 10_000,
+}
+
+
+class PostgresStore(SqlStore):
+    """Keeps everything in tables named `chainsched_*`, and history for as long as `keep`."""
+
+    def __init__(self, dsn: str, *, lease: Duration = 30, keep: Duration | None = KEEP) -> None:
+        self._options = _parse(dsn)
+        super().__init__(lease, keep)
+
+    def _reset(self) -> None:
+        super()._reset()
+        self.token = os.urandom(8).hex()
+        """Marks this process's own notifications."""
+
+    def __repr__(self) -> str:
+        shown = (
+            f"{k}={self._options[k]}" for k in ("host", "port", "dbname") if k in self._options
+        )
+        return f"PostgresStore({' '.join(shown)})"
+
+    def failure(self, error: Exception) -> StoreError:
+        text, password = " ".join(str(error).split()), self._options.get("password")
+        return StoreError(f"{self!r}: {text.replace(password, '***') if password else text}")
+
+    def _open(self) -> "psycopg.Connection[Row]":
+        try:
+            return psycopg.connect(autocommit=True, **{**_DEFAULTS, **self._options})
+        except psycopg.Error as error:
+            raise self.failure(error) from None
+
+    def _connect(self) -> "PostgresSession":
+        session = PostgresSession(self, self._open())
+        try:
+            session.query(
+                f"SET lock_timeout = {BUSY_TIMEOUT * 1000:.0f}; "
+                # A process that freezes inside a transaction must not keep the write lock.
+                f"SET idle_in_transaction_session_timeout = {max(self.lease / 3, 1) * 1000:.0f}; "
+                # Queues swing between empty and huge, so a plan made from statistics goes stale.
+                "SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off; "
+                "SET default_transaction_isolation = 'read committed'"
+            )
+            if not schema.is_current(self._version(session), self):
+                session.query(f"BEGIN; SELECT pg_advisory_xact_lock({_LOCK})")
+                schema.migrate(session, self._version(session), _TYPES)
+                session.commit(False)
+        except BaseException:
+            session.close()
+            raise
+        return session
+
+    def _version(self, session: Session) -> int:
+        sql = "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = ?"
+        if not session.query(sql, ("chainsched_schema",)):
+            return 0
+        [(version,)] = session.query("SELECT version FROM chainsched_schema")
+        schema.is_current(version, self)
+        return int(version)
+
+    def insert_order(self, order: OrderWork, connection: Any) -> OrderWork:
+        if connection is not None:
+            if not isinstance(connection, psycopg.Connection):
+                raise TypeError(f"connection must be a psycopg.Connection, not {type(connection)}")
+            with self._session(write=False):  # which makes the tables, if need be
+                pass
+            return self._insert(PostgresSession(self, connection, token=""), order)
+        try:
+            return self._insert_alone(order)
+        except StoreError:  # perhaps on a connection that broke while idle; a repeat is harmless
+            self.close()
+            return self._insert_alone(order)
+
+    def _insert_alone(self, order: OrderWork) -> OrderWork:
+        with self._session(write=False) as session:
+            if order.key == str(order.id):
+                return self._insert(session, order)
+            # Not while a writer is between finding this id free and adding it.
+            session.query(f"BEGIN; SELECT pg_advisory_xact_lock_shared({_LOCK})")
+            order = self._insert(session, order)
+            session.commit(False)
+            return order
+
+    def _inserted(self, session: Session, sql: str, row: Row) -> bool:
+        assert isinstance(session, PostgresSession)
+        notify = f"SELECT pg_notify('{CHANNEL}', '{session.token}') FROM added"
+        return bool(session.query(f"WITH added AS ({sql}) {notify}", row))
+
+    def _watch(self, changed: Callable[[], None], ended: threading.Event) -> None:
+        while not ended.is_set():
+            with suppress(StoreError, psycopg.Error), self._open() as connection:
+                connection.execute(f"LISTEN {CHANNEL}")
+                changed()  # whatever happened while nobody listened
+                while not ended.is_set():
+                    for notice in connection.notifies(timeout=0.5):
+                        if notice.payload != self.token:
+                            changed()
+            ended.wait(0.5)
+
+
+def _parse(dsn: str) -> dict[str, Any]:
+    # Never the parser's own words, which quote the text, password and all.
+    try:
+        options = conninfo_to_dict(dsn)
+    except (psycopg.Error, TypeError, AttributeError):
+        options = None
+    # A bare "@" or "/" in a URL's password leaves pieces of it in the host, port or database.
+    if options is None or any("@" in str(options.get(k, "")) for k in ("host", "port", "dbname")):
+        raise ValueError(
+            'the DSN is not of the form "postgresql://user:password@host/database" or '
+            '"host=... dbname=..."; in a URL, percent-encode a password\'s special characters'
+        )
+    return options
+
+
+@lru_cache(maxsize=512)
+def _with_placeholders(sql: str) -> bytes:
+    return sql.replace("?", "%s").encode()
+
+
+class PostgresSession:
+    skip_locked = " FOR UPDATE SKIP LOCKED"
+    position = "strpos"
+
+    def __init__(
+        self, store: PostgresStore, connection: "psycopg.Connection[Any]", token: str | None = None
+    ) -> None:
+        self._store = store
+        self._connection = connection
+        self._cursor = psycopg.Cursor(connection, row_factory=tuple_row)
+        self.token = store.token if token is None else token
+
+    def begin(self, write: bool) -> Opening:
+        locking = f"BEGIN; SELECT pg_advisory_xact_lock({_LOCK})"
+        self.query(locking if write else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        now = "SELECT 'time', '', extract(epoch FROM clock_timestamp())::text"
+        *rows, (_, _, time) = sorted(self.query(f"{OPENING} UNION ALL {now}"))
+        return Opening(rows, float(time))
+
+    def query(self, sql: str, args: Sequence[Any] = ()) -> list[Row]:
+        try:
+            cursor = self._cursor.execute(_with_placeholders(sql), args or None)
+            return cursor.fetchall() if cursor.rownumber is not None else []
+        except psycopg.Error as error:
+            raise self._store.failure(error) from None
+
+    def many(self, sql: str, rows: Sequence[Row]) -> None:
+        try:
+            if len(rows) == 1:
+                self._cursor.execute(_with_placeholders(sql), rows[0])
+            elif rows:
+                self._cursor.executemany(_with_placeholders(sql), rows)
+        except psycopg.Error as error:
+            raise self._store.failure(error) from None
+
+    def among(self, values: Collection[Any]) -> tuple[str, Any]:
+        return "= ANY(?)", list(values)
+
+    def commit(self, announce: bool) -> None:
+        self.query(f"NOTIFY {CHANNEL}, '{self.token}'; COMMIT" if announce else "COMMIT")
+
+    def rollback(self) -> bool:
+        try:
+            if self._connection.info.transaction_status != TransactionStatus.IDLE:
+                self._connection.rollback()
+        except psycopg.Error:
+            return False
+        return not self._connection.closed
+
+    def close(self) -> None:
+        self._connection.close()

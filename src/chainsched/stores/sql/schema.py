@@ -1,0 +1,76 @@
+"""The tables, and the steps that bring an older store up to date.
+
+Columns exist for what is searched by; the rest of a record is JSON in `data`.
+"""
+
+from collections.abc import Mapping
+
+from chainsched.stores.base import StoreError
+from chainsched.stores.sql.session import Session
+
+_FIRST = """
+CREATE TABLE chainsched_work (
+    id {id} PRIMARY KEY, queue {text} NOT NULL, status {text} NOT NULL, rank INTEGER NOT NULL,
+    ready_at {time}, line {text}, entry {text}, tied INTEGER, chain {text}, key {text},
+    state {text}, parent BIGINT, ended {time}, payload TEXT, data TEXT NOT NULL);
+CREATE INDEX chainsched_ready ON chainsched_work (queue, rank, id) WHERE status = 'ready';
+CREATE INDEX chainsched_delayed ON chainsched_work (ready_at) WHERE ready_at IS NOT NULL;
+CREATE INDEX chainsched_lines ON chainsched_work (line, rank, id) WHERE line IS NOT NULL;
+CREATE INDEX chainsched_active ON chainsched_work (entry, id) WHERE entry IS NOT NULL;
+CREATE INDEX chainsched_tied ON chainsched_work (tied) WHERE tied IS NOT NULL;
+CREATE UNIQUE INDEX chainsched_keys ON chainsched_work (chain, key) WHERE chain IS NOT NULL;
+CREATE INDEX chainsched_orders ON chainsched_work (chain, status, state, id)
+    WHERE chain IS NOT NULL;
+CREATE INDEX chainsched_branches ON chainsched_work (parent, id) WHERE parent IS NOT NULL;
+CREATE INDEX chainsched_ended ON chainsched_work (ended) WHERE ended IS NOT NULL;
+
+CREATE TABLE chainsched_holds (
+    resource {text}, work BIGINT, exclusive INTEGER NOT NULL, PRIMARY KEY (resource, work));
+
+CREATE TABLE chainsched_entries (
+    id {text} PRIMARY KEY, name {text} NOT NULL, wake {time}, last_due {time}, revision BIGINT,
+    data TEXT NOT NULL);
+CREATE INDEX chainsched_waking ON chainsched_entries (name, wake) WHERE wake IS NOT NULL;
+CREATE INDEX chainsched_fired ON chainsched_entries (last_due) WHERE last_due IS NOT NULL;
+CREATE INDEX chainsched_revised ON chainsched_entries (revision) WHERE revision IS NOT NULL;
+
+CREATE TABLE chainsched_runs (
+    seq {serial}, work BIGINT NOT NULL, entry {text}, name {text} NOT NULL, due {time} NOT NULL,
+    ended {time} NOT NULL, outcome {text} NOT NULL, data TEXT NOT NULL, log {bytes});
+CREATE INDEX chainsched_runs_work ON chainsched_runs (work, seq);
+CREATE INDEX chainsched_runs_entry ON chainsched_runs (entry, seq);
+CREATE INDEX chainsched_runs_entry_due ON chainsched_runs (entry, due);
+CREATE INDEX chainsched_runs_name ON chainsched_runs (name, seq);
+CREATE INDEX chainsched_runs_outcome ON chainsched_runs (outcome, seq);
+CREATE INDEX chainsched_runs_due ON chainsched_runs (due);
+
+CREATE TABLE chainsched_steps (
+    seq {serial}, root BIGINT NOT NULL, data TEXT NOT NULL, log {bytes});
+CREATE INDEX chainsched_steps_root ON chainsched_steps (root, seq);
+
+CREATE TABLE chainsched_notes (
+    scope {text}, key {text}, value TEXT NOT NULL, PRIMARY KEY (scope, key));
+CREATE TABLE chainsched_members (id {text} PRIMARY KEY, data TEXT NOT NULL);
+CREATE TABLE chainsched_schema (version INTEGER NOT NULL);
+INSERT INTO chainsched_schema VALUES (0)
+"""
+
+MIGRATIONS = [_FIRST]
+"""Step n takes a store from version n to n + 1. A released step is never edited."""
+
+
+def is_current(version: int, store: object) -> bool:
+    if version > len(MIGRATIONS):
+        raise StoreError(
+            f"{store!r} has schema version {version}, and this chainsched knows only up to "
+            f"{len(MIGRATIONS)}; upgrade chainsched. Nothing was changed"
+        )
+    return version == len(MIGRATIONS)
+
+
+def migrate(session: Session, version: int, types: Mapping[str, str]) -> None:
+    """The caller holds the store's write lock, in a transaction."""
+    for step in MIGRATIONS[version:]:
+        for statement in step.format_map(types).split(";"):
+            session.query(statement)
+    session.query("UPDATE chainsched_schema SET version = ?", (len(MIGRATIONS),))

@@ -1,0 +1,193 @@
+"""An SQL store's connections, ids and watcher thread."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any
+from weakref import WeakSet
+
+from chainsched import payloads
+from chainsched._values import Duration, optional_seconds, seconds
+from chainsched.stores.base import StoreError
+from chainsched.stores.records import OrderWork
+from chainsched.stores.sql import rows
+from chainsched.stores.sql.ledger import SqlLedger
+from chainsched.stores.sql.session import Session
+from chainsched.stores.sql.work import INSERT, SELECT
+
+BUSY_TIMEOUT = 5.0
+"""Seconds that a call waits for another process's transaction before it raises."""
+KEEP = timedelta(days=30)
+MAX_IDLE = 4
+_EPOCH = 1_700_000_000 * 10**6
+
+
+class SqlStore:
+    is_shared = True
+    dump = staticmethod(payloads.dump)
+    load = staticmethod(payloads.load)
+
+    def __init__(self, lease: Duration, keep: Duration | None) -> None:
+        self.lease = seconds(lease, "lease", positive=True)
+        self.keep = optional_seconds(keep, "keep", positive=True)
+        self.pruned_to = 0
+        self._last_tick = 0
+        self._reset()
+        _stores.add(self)
+
+    def _reset(self) -> None:
+        self._tag = int.from_bytes(os.urandom(2)) >> 4
+        self._lock = threading.RLock()  # guards the fields below, and `_last_tick`
+        self._idle: list[Session] = []
+        self._lent: set[Session] = set()
+        self._writer: Session | None = None
+        self._writing = threading.Lock()
+        """Held while the writer is in use, so that threads queue here and not in the database."""
+        self._watching: threading.Event | None = None
+
+    def _connect(self) -> Session:
+        """Open a connection to a store whose schema is up to date."""
+        raise NotImplementedError
+
+    def _watch(self, changed: Callable[[], None], ended: threading.Event) -> None:
+        raise NotImplementedError
+
+    def insert_order(self, order: OrderWork, connection: Any) -> OrderWork:
+        raise NotImplementedError
+
+    def problems(self) -> list[str]:
+        return []
+
+    def new_id(self) -> int:
+        """Microseconds, and twelve bits of this process's own. A clash fails its transaction."""
+        with self._lock:
+            self._last_tick = tick = max(self._last_tick + 1, time.time_ns() // 1000 - _EPOCH)
+        return tick << 12 | self._tag
+
+    def begin(self, write: bool = True) -> SqlLedger:
+        while True:
+            session, is_new = self._borrow(write)
+            try:
+                return SqlLedger(self, session, write, session.begin(write), self._give_back)
+            except BaseException as error:
+                # A connection that broke while it was idle says nothing about the database.
+                if self._give_back(session) or is_new or not isinstance(error, StoreError):
+                    raise
+
+    @contextmanager
+    def _session(self, write: bool) -> Iterator[Session]:
+        session, _ = self._borrow(write)
+        try:
+            yield session
+        finally:
+            self._give_back(session)
+
+    def _borrow(self, write: bool) -> tuple[Session, bool]:
+        if write and not self._writing.acquire(timeout=3 * BUSY_TIMEOUT):
+            raise StoreError(f"{self!r} is busy: another thread's write has not ended")
+        try:
+            with self._lock:
+                session = self._writer if write else self._idle.pop() if self._idle else None
+                if session is not None:
+                    self._lent.add(session)
+                    return session, False
+            session = self._connect()
+            with self._lock:
+                self._lent.add(session)
+                if write:
+                    self._writer = session
+            return session, True
+        except BaseException:
+            if write:
+                self._writing.release()
+            raise
+
+    def _give_back(self, session: Session) -> bool:
+        """Return whether the connection is still good."""
+        is_good = session.rollback()
+        if session is self._writer:
+            if not is_good:
+                self._writer = None
+                session.close()
+            self._lent.discard(session)
+            self._writing.release()
+        else:
+            if is_good and len(self._idle) < MAX_IDLE:
+                self._idle.append(session)
+            else:
+                session.close()
+            self._lent.discard(session)
+        return is_good
+
+    def _insert(self, session: Session, order: OrderWork) -> OrderWork:
+        row, clash = rows.work_row(order), " ON CONFLICT (chain, key) WHERE chain IS NOT NULL"
+        find = f"{SELECT} WHERE chain = ? AND key = ?"
+        while not self._inserted(session, f"{INSERT}{clash} DO NOTHING RETURNING 1", row):
+            if found := session.query(find, (order.name, order.key)):  # unless just pruned
+                existing = rows.work_from(found[0])
+                assert isinstance(existing, OrderWork)
+                return existing
+        return order
+
+    def _inserted(self, session: Session, sql: str, row: tuple[Any, ...]) -> bool:
+        return bool(session.query(sql, row))
+
+    def watch(self, changed: Callable[[], None] | None) -> None:
+        if self._watching is not None:
+            self._watching.set()
+        self._watching = None if changed is None else threading.Event()
+        if changed is not None:
+            args = (changed, self._watching)
+            threading.Thread(
+                target=self._watch, args=args, name="chainsched-watcher", daemon=True
+            ).start()
+
+    def close(self) -> None:
+        """Close the connections that are not in use. The next use opens one again."""
+        with self._lock:
+            while self._idle:
+                self._idle.pop().close()
+            if self._writer is not None and self._writer not in self._lent:
+                self._writer.close()
+                self._writer = None
+
+    def __del__(self) -> None:
+        if hasattr(self, "_lock"):
+            self.close()
+
+    def _before_fork(self) -> None:
+        """No connection may cross a fork: SQLite would lose track of its locks."""
+        self._lock.acquire()
+        deadline = time.monotonic() + 2 * BUSY_TIMEOUT
+        while self._lent and time.monotonic() < deadline:
+            self._lock.release()  # a transaction under way may need an id
+            time.sleep(0.001)
+            self._lock.acquire()
+        self.close()
+
+
+_stores: WeakSet[SqlStore] = WeakSet()
+_forking: list[SqlStore] = []
+
+
+def _before_fork() -> None:
+    for store in list(_stores):
+        store._before_fork()
+        _forking.append(store)
+
+
+def _after_fork(in_child: bool) -> None:
+    while _forking:
+        store = _forking.pop()
+        store._reset() if in_child else store._lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=lambda: _after_fork(False),
+        after_in_child=lambda: _after_fork(True),
+    )

@@ -1,0 +1,83 @@
+import os
+from pathlib import Path
+
+import pytest
+from watching import Recorder
+
+from chainsched import FileOrderSource, FileSink, JobChain, Node
+
+
+@pytest.fixture
+def inbox(tmp_path):
+    (tmp_path / "inbox").mkdir()
+    return tmp_path / "inbox"
+
+
+def watch(sim, inbox, *sinks, also=lambda context, path: None):
+    read = []
+
+    def step(context):
+        path = Path(context.params["scheduler_file_path"])
+        read.append(path.read_text())
+        also(context, path)
+
+    sim.scheduler.register(
+        JobChain("in", [Node("read", step), *sinks], sources=[FileOrderSource(inbox)])
+    )
+    return read
+
+
+def test_each_settled_file_is_one_order_whatever_its_name(sim, inbox):
+    names = ["a b.csv", 'it\'s "x"\n$(y)', os.fsdecode(b"\xff.csv")]
+    for name in [*names, "upload.csv.part", ".hidden"]:
+        (inbox / name).write_text("whole")
+    read = watch(sim, inbox, FileSink("done", move_to=inbox.parent / "done"))
+    for size in range(1, 6):
+        (inbox / "growing").write_text("x" * size)
+        sim.advance(1)
+    sim.advance(60)
+    assert read == ["whole"] * 3 + ["xxxxx"]
+    assert sorted(os.listdir(inbox.parent / "done")) == sorted([*names, "growing"])
+
+
+def test_a_file_that_stays_does_not_loop_but_a_new_one_is_a_new_order(sim, inbox):
+    read = watch(sim, inbox, also=lambda context, path: path.write_text("edited by the step"))
+    for text in ("first", "second"):
+        (inbox / "a").write_text(text)
+        sim.advance(60)
+    assert read == ["first", "second"]
+
+
+def test_a_sink_keeps_both_files_of_one_name(sim, inbox):
+    watch(sim, inbox, FileSink("done", move_to=inbox.parent / "done"))
+    for text in ("first", "second"):
+        (inbox / "a").write_text(text)
+        sim.advance(10)
+    assert sorted(path.read_text() for path in (inbox.parent / "done").iterdir()) == [
+        "first",
+        "second",
+    ]
+
+
+def test_a_file_that_takes_the_name_meanwhile_is_not_removed_unread(sim, inbox):
+    read = watch(
+        sim, inbox, FileSink("done", remove=True), also=lambda context, _: context.sleep(30)
+    )
+    (inbox / "a").write_text("first")
+    sim.advance(10)
+    (inbox / "a.tmp").write_text("second")
+    (inbox / "a.tmp").replace(inbox / "a")
+    sim.advance(100)
+    assert (read, os.listdir(inbox)) == (["first", "second"], [])
+
+
+def test_a_missing_directory_is_reported_once_and_picked_up(sim, inbox):
+    sim.scheduler.add_listener(listener := Recorder())
+    read = watch(sim, inbox / "later")
+    for _ in range(3):
+        sim.advance(10)
+    assert len(listener.errors) == 1 and not sim.scheduler.health()
+    (inbox / "later").mkdir()
+    (inbox / "later" / "a").write_text("here")
+    sim.advance(10)
+    assert read == ["here"] and sim.scheduler.health()

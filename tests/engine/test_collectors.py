@@ -1,0 +1,70 @@
+from watching import Recorder, nothing, timeline
+
+from chainsched import DirectoryChanged, MemoryTaskCollector, TaskCollector, TaskTable
+
+
+class Database(TaskCollector):
+    def __init__(self, rows):
+        self.rows, self.readings = rows, 0
+
+    def get_tasks(self):
+        self.readings += 1
+        table = TaskTable()
+        for pattern, name in self.rows:
+            table.add(pattern, print, args=(name,))
+        return table
+
+
+def test_a_collector_is_read_each_minute_and_its_rows_keep_their_state(sim):
+    sim.scheduler.add_collector(collector := Database([("5 0 * * *", "a"), ("5 0 * * *", "b")]))
+    sim.scheduler.pause("Database:print('a')")
+    collector.rows = [("5 0 * * *", "c"), ("5 0 * * *", "a")]
+    sim.advance(minutes=10)
+    assert collector.readings == 11
+    assert sorted((run.entry[-3], run.outcome) for run in sim.runs) == [
+        ("a", "skipped"),
+        ("c", "succeeded"),
+    ]
+    sim.scheduler.remove_collector(collector)
+    assert sim.scheduler.entries == sim.scheduler.collectors == []
+
+
+def test_a_bad_reading_keeps_the_last_good_table_and_is_reported_once(sim):
+    sim.scheduler.add_listener(listener := Recorder())
+    sim.scheduler.add_collector(collector := Database([("5 0 * * *", "a")]))
+    collector.rows = [("0 0 * * *", "b"), ("61 * * * *", "a")]
+    sim.advance(minutes=10)
+    assert timeline(sim.runs) == [("00:05", "succeeded")]
+    assert ["row 2" in str(error) for error in listener.errors] == [True]
+
+
+def test_a_memory_collector_is_followed_at_once(sim):
+    sim.scheduler.add_collector(collector := MemoryTaskCollector())
+    key = collector.add("* * * * * *", nothing)
+    collector.add(sim.now, nothing)
+    sim.advance(2)
+    collector.remove(key)
+    sim.advance(60)
+    assert len(sim.runs) == 3
+
+
+def test_a_directory_change_starts_one_run_with_the_files(sim, tmp_path):
+    seen, inbox = [], tmp_path / "inbox"
+    inbox.mkdir()
+    (inbox / "old.csv").touch()
+
+    def task(context):
+        seen.append(context.params["changed_files"])
+        context.sleep(30)
+
+    sim.scheduler.schedule(DirectoryChanged(inbox, r"\.csv$"), task)
+    for names in (["a.csv", "b.csv", "c.txt"], ["while it runs.csv"]):
+        for name in names:
+            (inbox / name).touch()
+        sim.advance(5)
+    (inbox / "old.csv").unlink()
+    sim.advance(100)
+    assert seen == [
+        [str(inbox / "a.csv"), str(inbox / "b.csv")],
+        [str(inbox / "while it runs.csv")],
+    ]

@@ -1,0 +1,377 @@
+"""Real threads and the real clock."""
+
+import asyncio
+import subprocess
+import sys
+import textwrap
+import threading
+import time
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from queue import SimpleQueue
+
+import pytest
+from watching import WAIT, Recorder, boom, eventually, flaky, nothing
+
+from chainsched import (
+    Clock,
+    Job,
+    JobChain,
+    ManualService,
+    Retry,
+    RunError,
+    Scheduler,
+    SchedulerListener,
+    Task,
+    TaskExecutorListener,
+    ThreadPoolService,
+)
+
+
+@pytest.fixture
+def scheduler():
+    with Scheduler() as started:
+        yield started
+
+
+def run_program(code):
+    command = [sys.executable, "-c", textwrap.dedent(code)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=60)
+
+
+class Greeter(Task):
+    def execute(self, ctx):
+        return ctx.attempt
+
+    def method(self, name, context):
+        return name, context.attempt
+
+    async def __call__(self):
+        return "called"
+
+
+async def double(number):
+    return 2 * number
+
+
+def test_every_kind_of_callable_is_a_task(scheduler):
+    def result(task, *args):
+        return scheduler.launch(task, args=args).result(WAIT)
+
+    assert result(Greeter()) == 1
+    assert result(Greeter().method, "you") == ("you", 1)
+    assert result(Greeter().__call__) == "called"
+    assert result(partial(double, 4)) == 8
+    assert result(lambda: double(5)) == 10
+    assert result(lambda context, x: (x, context.attempt), "x") == ("x", 1)
+    assert result(len, "abc") == 3
+
+
+def test_two_thousand_entries_due_at_once_all_run(scheduler):
+    due = datetime.now(UTC) + timedelta(seconds=0.3)
+    for _ in range(2000):
+        scheduler.schedule(due, time.sleep, args=(0.02,))
+    eventually(lambda: not scheduler.count_entries())
+    assert [run.outcome for run in scheduler.history.list(limit=None)] == ["succeeded"] * 2000
+
+
+def test_a_suspend_is_noticed_without_being_told():
+    class Suspendable(Clock):
+        slept = 0
+
+        def now(self):
+            return super().now() + self.slept
+
+    clock, ran = Suspendable(), threading.Event()
+    with Scheduler(clock=clock) as scheduler:
+        scheduler.schedule(timedelta(hours=1), ran.set)
+        scheduler.launch(nothing).join()
+        clock.slept = 7200
+        assert ran.wait(5)
+
+
+def test_pause_resume_stop_and_progress(scheduler):
+    events, at_checkpoint, go = [], threading.Event(), threading.Event()
+
+    class Watcher(TaskExecutorListener):
+        def __getattribute__(self, name):
+            return lambda executor, *details: events.append((name, *map(str, details[:1])))
+
+    def task(context):
+        go.wait()
+        context.report(0.5, "half")
+        at_checkpoint.set()
+        context.checkpoint()
+        context.sleep(1000)
+
+    executor = scheduler.launch(task)
+    executor.add_listener(Watcher())
+    eventually(lambda: executor.status == "running")
+    executor.pause()
+    go.set()
+    at_checkpoint.wait()
+    assert (executor.status, executor.completeness, executor.message) == ("paused", 0.5, "half")
+    assert scheduler.executors == [executor]
+    executor.resume()
+    executor.stop()
+    with pytest.raises(RunError, match="stopped by request"):
+        executor.result(WAIT)
+    assert [event[0].removeprefix("execution_") for event in events] == [
+        "pausing",
+        "completeness_changed",
+        "message_changed",
+        "resuming",
+        "stopping",
+        "terminated",
+    ]
+
+
+def test_a_thread_that_ignores_its_time_out_keeps_its_lock(scheduler):
+    release = threading.Event()
+    stubborn = scheduler.launch(Job(release.wait, timeout=0.05, locks="a"))
+    behind = scheduler.launch(Job(nothing, locks="a"))
+    eventually(lambda: stubborn.status == "stopping")
+    assert behind.status == "waiting"
+    release.set()
+    assert behind.join(WAIT) and stubborn.status == "timed_out"
+
+
+def test_nothing_that_user_code_raises_stops_scheduling_or_keeps_a_slot():
+    class Hostile(SchedulerListener):
+        def task_launching(self, executor):
+            sys.exit(1)
+
+        task_succeeded = scheduler_error = task_launching
+
+    async def exits():
+        sys.exit(3)
+
+    with Scheduler(service=ThreadPoolService(1)) as scheduler:
+        scheduler.add_listener(Hostile())
+        scheduler.add_listener(recorder := Recorder())
+        for task in (sys.exit, exits):
+            with pytest.raises(RuntimeError, match="SystemExit"):
+                scheduler.launch(Job(task, name="x", max_instances=1)).result(WAIT)
+        assert scheduler.launch(Job(double, name="x", max_instances=1), args=(1,)).result(WAIT) == 2
+    assert recorder.events[-1] == "succeeded"
+    assert "chainsched-launcher" not in recorder.threads
+
+
+def test_a_worker_that_waits_does_not_count():
+    def depth(context, n):
+        return n and 1 + context.scheduler.launch(depth, args=(n - 1,)).result()
+
+    with Scheduler(service=ThreadPoolService(1)) as scheduler:
+        assert scheduler.launch(depth, args=(5,)).result(WAIT) == 5
+
+
+def test_stop_leaves_unstarted_work_for_the_next_start():
+    scheduler, began = Scheduler(service=ThreadPoolService(1)), threading.Event()
+    scheduler.start()
+    running = scheduler.launch(lambda context: began.set() or context.sleep(1000))
+    waiting = scheduler.launch(nothing)
+    began.wait()
+    assert scheduler.stop() and scheduler.stop() and not scheduler.is_started
+    assert (running.status, waiting.status) == ("stopped", "waiting")
+    with pytest.raises(RuntimeError, match="not running"):
+        waiting.join()
+    with scheduler:
+        assert waiting.join(WAIT) and waiting.status == "succeeded"
+
+
+def test_a_step_that_shutdown_stops_runs_again_and_has_not_failed(store):
+    began, keys = threading.Event(), []
+
+    def step(context):
+        keys.append(context.key)
+        began.set()
+        while len(keys) == 1 and not context.is_stopped:
+            time.sleep(0.001)
+
+    scheduler = Scheduler(store=store)
+    order = scheduler.orders.add(JobChain.of("chain", step))
+    with scheduler:
+        began.wait()
+    assert order.refresh().status == "waiting"
+    with scheduler:
+        assert order.wait(WAIT).status == "succeeded"
+    assert keys[0] == keys[1]
+
+
+def test_stop_with_a_time_out_gives_up_on_a_stubborn_thread(scheduler):
+    release = threading.Event()
+    executor = scheduler.launch(lambda context: context.report(0) or release.wait())
+    eventually(lambda: executor.completeness == 0)
+    assert scheduler.stop(timeout=0.05) is False
+    release.set()
+    assert scheduler.stop() and executor.status == "succeeded"
+
+
+def test_stop_from_a_task_only_asks(scheduler):
+    assert scheduler.launch(scheduler.stop).result(WAIT) is False
+    assert not scheduler.is_started
+
+
+def test_coroutines_use_the_applications_loop_and_hold_no_worker():
+    async def main():
+        barrier = asyncio.Barrier(100)
+
+        async def task():
+            await barrier.wait()
+            return asyncio.get_running_loop()
+
+        async with Scheduler(service=ThreadPoolService(1)) as scheduler:
+            executors = [scheduler.launch(task) for _ in range(100)]
+            with pytest.raises(RuntimeError, match="await it instead"):
+                executors[0].result()
+            assert set(await asyncio.gather(*executors)) == {asyncio.get_running_loop()}
+            assert (await scheduler.orders.add(JobChain.of("c", partial(double, 2)))).payload == 4
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize("awaited", [True, False])
+def test_stopping_on_the_loop_cancels_coroutines(awaited):
+    async def main():
+        began = asyncio.Event()
+
+        async def forever():
+            began.set()
+            await asyncio.Event().wait()
+
+        scheduler = Scheduler()
+        scheduler.start()
+        executor = scheduler.launch(forever)
+        await began.wait()
+        await scheduler.astop(grace=0.01) if awaited else scheduler.stop()
+        with pytest.raises(RunError, match="stopped"):
+            await executor
+
+    asyncio.run(main())
+
+
+def test_a_manual_service_runs_everything_on_the_hosts_thread(store):
+    here, seen = threading.current_thread().name, []
+
+    async def coroutine():
+        seen.append(threading.current_thread().name)
+
+    with Scheduler(service=ManualService(), store=store) as scheduler:
+        scheduler.add_listener(recorder := Recorder())
+        scheduler.launch(coroutine)
+        scheduler.launch(boom)
+        assert scheduler.launch(Job(flaky(1), retry=Retry(2, delay=0.01))).result(WAIT) == 2
+        assert seen == []
+        assert scheduler.run_pending() == 2
+    assert {*seen, *recorder.threads} == {here}
+
+
+def test_active_timers_resume_delayed_work_only():
+    with Scheduler(service=ManualService(active_timers=True)) as scheduler:
+        ran = threading.Event()
+        untimed = scheduler.launch(nothing)
+        scheduler.launch(ran.set, at=scheduler.now() + timedelta(seconds=0.02))
+        assert ran.wait(WAIT) and untimed.status == "waiting"
+
+
+def test_a_service_that_a_user_wrote():
+    class OneThread:
+        def __init__(self):
+            self.queue = SimpleQueue()
+            self.submit = self.queue.put
+            threading.Thread(target=self.serve, name="mine").start()
+
+        def serve(self):
+            for work in iter(self.queue.get, None):
+                work()
+
+        def cancel(self, work):
+            return False
+
+        def free_capacity(self, busy):
+            return 1 - busy
+
+        def shutdown(self):
+            self.queue.put(None)
+
+    with Scheduler(service=OneThread()) as scheduler:
+        executors = [scheduler.launch(lambda: threading.current_thread().name) for _ in range(20)]
+        assert {executor.result(WAIT) for executor in executors} == {"mine"}
+
+
+def test_a_failure_is_visible_when_logging_was_never_configured():
+    done = run_program("""
+        from chainsched import Scheduler
+        with Scheduler() as scheduler:
+            scheduler.launch(lambda: 1 / 0).join()
+    """)
+    assert "Traceback" in done.stderr and "ZeroDivisionError" in done.stderr
+
+
+def test_runs_go_on_after_the_main_thread_has_ended():
+    done = run_program("""
+        import threading
+        from chainsched import Scheduler
+        scheduler = Scheduler()
+        scheduler.start()
+        def later():
+            threading.main_thread().join()
+            print(scheduler.launch(lambda: "ran").result(20))
+        threading.Thread(target=later).start()
+    """)
+    assert (done.stdout, done.stderr) == ("ran\n", "")
+
+
+def test_at_exit_running_tasks_are_stopped():
+    done = run_program("""
+        import threading
+        from chainsched import Scheduler
+        began = threading.Event()
+        def task(context):
+            try:
+                began.set()
+                context.sleep(1000)
+            finally:
+                print("cleaned up")
+        scheduler = Scheduler()
+        scheduler.start()
+        scheduler.launch(task)
+        began.wait()
+    """)
+    assert (done.stdout, done.returncode) == ("cleaned up\n", 0)
+
+
+def test_a_forked_child_is_not_started_and_can_be():
+    done = run_program("""
+        import os
+        from chainsched import Scheduler
+        with Scheduler() as scheduler:
+            scheduler.launch(int).join()
+            if (pid := os.fork()) == 0:
+                print(scheduler.is_started)
+                with scheduler:
+                    print(scheduler.launch(os.getpid).result(20) == os.getpid(), flush=True)
+                os._exit(0)
+            os.waitpid(pid, 0)
+    """)
+    assert done.stdout == "False\nTrue\n"
+
+
+def test_run_forever_ends_on_sigterm():
+    done = run_program("""
+        import os, signal
+        from chainsched import Scheduler
+        scheduler = Scheduler()
+        scheduler.schedule("@reboot", os.kill, args=(os.getpid(), signal.SIGTERM))
+        scheduler.run_forever()
+        print("stopped")
+    """)
+    assert (done.stdout, done.returncode) == ("stopped\n", 0)
+
+
+def test_importing_loads_no_driver_and_no_asyncio():
+    done = run_program("""
+        import sys, chainsched
+        print({"asyncio", "sqlite3", "psycopg", "croniter", "subprocess"} & set(sys.modules))
+    """)
+    assert done.stdout == "set()\n"

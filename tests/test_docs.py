@@ -1,0 +1,59 @@
+"""The code in the README, the manual and the examples runs as it is written."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from watching import eventually
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def code_of(page):
+    return "\n\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S))
+
+
+def run(script, folder):
+    done = subprocess.run([sys.executable, script], cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("page", filter(code_of, PAGES), ids=lambda page: page.name)
+def test_a_pages_code_runs(page, tmp_path):
+    (tmp_path / "page.py").write_text(code_of(page))
+    run("page.py", tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_links_lead_somewhere(page):
+    prose = re.sub(r"^```.*?^```|`[^`\n]*`", "", page.read_text(), flags=re.M | re.S)
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [("first_steps", "fetch was skipped"), ("nightly_etl", "cleaning up 2027-03-10")],
+)
+def test_an_example_runs(name, words, tmp_path):
+    assert words in run(ROOT / "examples" / f"{name}.py", tmp_path)
+
+
+def test_the_drop_folder_example_takes_a_file(tmp_path):
+    (tmp_path / "incoming").mkdir()
+    (tmp_path / "incoming" / "a.csv").write_text("1\n2\n")
+    command = [sys.executable, ROOT / "examples" / "drop_folder.py"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as example:
+        try:
+            eventually((tmp_path / "archive" / "a.csv").exists)
+        finally:
+            example.terminate()
+        assert (example.stdout.read(), example.wait()) == ("a.csv has 2 lines\n", 0)
