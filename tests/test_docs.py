@@ -22,7 +22,7 @@ def run(script, folder):
     return done.stdout
 
 
-@pytest.mark.parametrize("page", filter(code_of, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(code_of, PAGES)], ids=lambda page: page.name)
 def test_a_pages_code_runs(page, tmp_path):
     (tmp_path / "page.py").write_text(code_of(page))
     run("page.py", tmp_path)

@@ -12,8 +12,16 @@ from weakref import WeakSet
 from chainsched._values import Duration, one_of, optional_seconds, seconds, timestamp, zone_of
 from chainsched.chains.chain import JobChain
 from chainsched.clock import Clock
-from chainsched.collectors.base import TaskCollector
-from chainsched.engine import collecting, declaring, entry_book, health, launching, switches
+from chainsched.collectors.base import TaskCollector, TaskTable
+from chainsched.engine import (
+    collecting,
+    declaring,
+    entry_book,
+    health,
+    launching,
+    reasons,
+    switches,
+)
 from chainsched.engine.catalog import Catalog
 from chainsched.engine.core import Engine
 from chainsched.engine.health import Health
@@ -169,7 +177,11 @@ class Scheduler:
 
     @property
     def chains(self) -> dict[str, JobChain]:
-        return {k: v for k, v in self._engine.catalog.named.items() if isinstance(v, JobChain)}
+        return self._engine.catalog.chains()
+
+    def outlines(self) -> dict[str, dict[str, Any]]:
+        """Return the `outline()` of each chain that this process or a live member knows."""
+        return reasons.outlines(self._engine)
 
     def stop_job(self, name: str) -> None:
         """Skip the job's recurring times, and hold its other work, until `resume_job`."""
@@ -262,10 +274,13 @@ class Scheduler:
         return self.find_entries(limit=None)
 
     def find_entries(
-        self, search: str | None = None, *, limit: int | None = 100, offset: int = 0
+        self, search: str | None = None, *, limit: int | None = 100, offset: int = 0, by: str = "id"
     ) -> list[Entry]:
-        """Return a page of the entries whose id contains `search`."""
-        return entry_book.find(self._engine, search, limit, offset)
+        """Return a page of the entries whose id contains `search`.
+
+        With `by="next_run"` they are those that have a next run, the soonest first.
+        """
+        return entry_book.find(self._engine, search, limit, offset, by)
 
     def count_entries(self, search: str | None = None) -> int:
         return entry_book.count(self._engine, search)
@@ -330,8 +345,9 @@ class Scheduler:
     def deschedule_file(self, path: str | os.PathLike[str]) -> None:
         collecting.remove_file(self._engine, path)
 
-    def add_collector(self, collector: TaskCollector) -> None:
-        collecting.add(self._engine, collector)
+    def add_collector(self, collector: TaskCollector, table: TaskTable | None = None) -> None:
+        """Follow a collector. A first `table` is applied at once, and raises if it is bad."""
+        collecting.add(self._engine, collector, table)
 
     def remove_collector(self, collector: TaskCollector) -> None:
         collecting.remove(self._engine, collector)

@@ -351,5 +351,5 @@ def test_a_chain_draws_itself():
         '    n1(["ok"])',
         '    n2(["bad"])',
         "    n0 --> n1",
-        "    n0 -. error .-> n2",
+        '    n0 -. "error" .-> n2',
     ]

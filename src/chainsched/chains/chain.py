@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from chainsched._values import checked_name, near_miss, seconds, whole_number
+from chainsched.chains import mermaid
 from chainsched.chains.nodes import End, FileOrderSource, FileSink, Fork, Node, Waypoint
 from chainsched.chains.sink import SinkTask
 from chainsched.tasks.exits import ExitTable
@@ -58,20 +59,31 @@ class Place:
     def _branch(self, number: int, task: Any) -> "JobChain":
         if isinstance(task, JobChain):
             return task
-        return JobChain.of(f"{self.chain.name}/{self.state}/{number}", task)
+        chain = JobChain.of(f"{self.chain.name}/{self.state}/{number}", task)
+        chain.is_branch = True
+        return chain
 
     def ways_out(self) -> Iterator[tuple[str, str]]:
-        """Yield each declared state that follows this one, after the option that names it."""
+        """Yield each declared state that follows this one, after "next", "error" or its exit."""
         if self.next_state:
-            yield "next_state", self.next_state
+            yield "next", self.next_state
         if self.way and self.way.error_state:
-            yield "error_state", self.way.error_state
-        for state in self.exits.rows.values() if self.exits else ():
-            yield "on_exit state", state
+            yield "error", self.way.error_state
+        for selector, state in self.exits.rows.items() if self.exits else ():
+            yield getattr(selector, "__name__", str(selector)), state
+
+    def outline(self) -> dict[str, str | None]:
+        kind = {End: "end", FileSink: "sink", Fork: "fork"}.get(type(self.node), "job")
+        task = _name_of(self.target) if kind == "job" else None
+        kind = "chain" if isinstance(self.target, JobChain) else kind
+        return {"state": self.state, "kind": kind, "task": task}
 
 
 class JobChain:
     """States, and the jobs that move an order from one to the next. It is not changed."""
+
+    is_branch = False
+    """Whether a fork made it, around one task."""
 
     def __init__(
         self,
@@ -122,11 +134,22 @@ class JobChain:
             hint = near_miss(state, self.places)
             raise ValueError(f'chain "{self.name}" has no state "{state}"{hint}') from None
 
+    def outline(self) -> dict[str, Any]:
+        """Return the title, the nodes and the edges as JSON data, to draw the chain from."""
+        places = self.places.values()
+        return {
+            "title": self.title,
+            "nodes": [place.outline() for place in places],
+            "edges": [
+                {"from": place.state, "to": state, "on": on}
+                for place in places
+                for on, state in place.ways_out()
+            ],
+        }
+
     def to_mermaid(self) -> str:
         """Draw the chain as the text of a Mermaid flowchart."""
-        from chainsched.chains.mermaid import draw
-
-        return draw(self)
+        return mermaid.draw(self.outline())
 
     def __repr__(self) -> str:
         return f"<JobChain {self.name}: {', '.join(self.places)}>"
@@ -148,7 +171,8 @@ class JobChain:
     def _check_ways(self) -> None:
         comes_from: dict[str, list[str]] = {state: [] for state in self.places}
         for place in self.places.values():
-            for option, state in place.ways_out():
+            for on, state in place.ways_out():
+                option = f"{on}_state" if on in ("next", "error") else "the on_exit state"
                 self._check_state(f'node "{place.state}" has {option}', state)
                 comes_from[state].append(place.state)
         for source in self.sources:

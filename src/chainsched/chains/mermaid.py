@@ -1,33 +1,19 @@
-"""A chain as Mermaid text."""
+"""A chain's outline as Mermaid text."""
 
 import re
+from typing import Any
 
-from chainsched.chains.chain import JobChain, Place
-from chainsched.chains.nodes import Fork
+_SHAPES = {"job": "[%s]", "chain": "[[%s]]", "fork": "{{%s}}", "end": "([%s])", "sink": "([%s])"}
 
 
-def draw(chain: JobChain) -> str:
-    names = {state: f"n{number}" for number, state in enumerate(chain.places)}
-    lines = [f"{names[state]}{_shape(place)}" for state, place in chain.places.items()]
-    for state, place in chain.places.items():
-        here = names[state]
-        if place.next_state:
-            lines.append(f"{here} --> {names[place.next_state]}")
-        if place.way and place.way.error_state:
-            lines.append(f"{here} -. error .-> {names[place.way.error_state]}")
-        for selector, target in place.exits.rows.items() if place.exits else ():
-            label = _quoted(getattr(selector, "__name__", str(selector)))
-            lines.append(f"{here} -. {label} .-> {names[target]}")
+def draw(outline: dict[str, Any]) -> str:
+    nodes = outline["nodes"]
+    names = {node["state"]: f"n{number}" for number, node in enumerate(nodes)}
+    lines = [names[it["state"]] + _SHAPES[it["kind"]] % _quoted(it["state"]) for it in nodes]
+    for edge in outline["edges"]:
+        arrow = "-->" if edge["on"] == "next" else f"-. {_quoted(edge['on'])} .->"
+        lines.append(f"{names[edge['from']]} {arrow} {names[edge['to']]}")
     return "flowchart LR\n" + "".join(f"    {line}\n" for line in lines)
-
-
-def _shape(place: Place) -> str:
-    label = _quoted(place.state)
-    if place.way is None:
-        return f"([{label}])"
-    if isinstance(place.node, Fork):
-        return f"{{{{{label}}}}}"
-    return f"[[{label}]]" if isinstance(place.target, JobChain) else f"[{label}]"
 
 
 def _quoted(text: str) -> str:

@@ -17,6 +17,11 @@ class TaskTable:
 
     def __init__(self) -> None:
         self._rows: list[Row] = []
+        self.definitions: list[Any] = []
+
+    def register(self, *jobs_and_chains: Any) -> None:
+        """Have these registered, together with the rows, for as long as they are in the table."""
+        self.definitions += jobs_and_chains
 
     def add(
         self,

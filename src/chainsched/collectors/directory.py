@@ -92,7 +92,7 @@ class DirectoryWatcher:
         since = {}
         for entry in entries:
             with suppress(FileNotFoundError):
-                version = entry.name, _identity(entry.stat(follow_symlinks=False))
+                version = entry.name, file_identity(entry.stat(follow_symlinks=False))
                 since[version] = self._since.get(version, now)
         self._since = since
         files = {
@@ -111,6 +111,6 @@ class DirectoryWatcher:
         return entry.is_file(follow_symlinks=False)
 
 
-def _identity(status: os.stat_result) -> str:
+def file_identity(status: os.stat_result) -> str:
     # Not the device, which differs between hosts, nor ctime, which chmod alters.
     return f"{status.st_ino:x}-{status.st_size:x}-{status.st_mtime_ns:x}"

@@ -1,6 +1,6 @@
 """Everything that this process has been told about: jobs, chains, entries, collectors."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from copy import copy
 from datetime import tzinfo
 from typing import TYPE_CHECKING, Any
@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 from chainsched._values import near_miss
 from chainsched.chains.chain import JobChain, Place, queue_at
 from chainsched.collectors.base import TaskCollector
+from chainsched.engine import references
 from chainsched.engine.plans import Declaration, Plan
+from chainsched.engine.references import Named
 from chainsched.listeners import SchedulerListener
 from chainsched.services.base import SchedulingService
 from chainsched.services.manual import ManualService
@@ -23,8 +25,6 @@ LOCAL = "local\t"
 """Begins the queues of unnamed tasks, which only a process that declared them can run."""
 
 MAX_WRAPPERS = 256
-
-Named = Job | JobChain
 
 
 def job_queue(name: str) -> str:
@@ -60,10 +60,11 @@ class Catalog:
         """Recurring entries stored before the first start, for a simulation to schedule."""
         self.doubles: dict[str, int] = {}
         self.collectors: dict[TaskCollector, str] = {}
-        self.collected: dict[TaskCollector, frozenset[str]] = {}
+        self.collected: dict[TaskCollector, tuple[tuple[str, ...], tuple[str, ...]]] = {}
+        """The ids of each collector's entries, and the names that it has registered."""
         self.listeners: tuple[SchedulerListener, ...] = ()
         self._wrappers: dict[int, Job] = {}
-        self._lock_limits: dict[str, tuple[int | None, str]] = {}
+        self._lock_limits: references.LockLimits = {}
 
     def copy(self) -> "Catalog":
         twin = copy(self)
@@ -85,6 +86,10 @@ class Catalog:
     def chain(self, name: str) -> JobChain | None:
         found = self.named.get(name)
         return found if isinstance(found, JobChain) else None
+
+    def chains(self) -> dict[str, JobChain]:
+        """Return the chains that users wrote, as opposed to those made for a fork's branches."""
+        return {k: v for k, v in self.named.items() if isinstance(v, JobChain) and not v.is_branch}
 
     def name_of(self, job: Job) -> str | None:
         """Return the name under which this very job, or its task, is registered, if it is."""
@@ -113,80 +118,32 @@ class Catalog:
         queue = LOCAL + kind if kind else LOCAL
         return Plan(queue, self._serve(queue, job), job, args, kwargs)
 
-    def register(self, items: Iterable[Named], using: Job | None = None) -> None:
-        """Register the items and all that they contain, or nothing if one of them is wrong."""
+    def register(
+        self, items: Iterable[Named], *, using: Job | None = None, dropping: Collection[str] = ()
+    ) -> None:
+        """Drop some names and register the items with all that they contain, or do nothing."""
+        kept, limits = self.named, self._lock_limits
+        if dropping:
+            gone = set(dropping)
+            kept = {name: item for name, item in kept.items() if name not in gone}
+            limits = {lock: use for lock, use in limits.items() if use[1] not in gone}
         new: dict[str, Named] = {}
         jobs: list[Job] = [using] if using else []
-        self._gather([*items, *(_follow_ups(using) if using else ())], new, jobs)
-        if not new and not jobs:
-            return
-        named = {**self.named, **new} if new else self.named  # readers hold no lock
-        self._check_names(new, jobs, named)
-        self._check_locks(jobs)
-        if new:
-            replaces = any(self.named.get(name, item) is not item for name, item in new.items())
+        references.gather(
+            [*items, *(references.follow_ups(using) if using else ())], kept, new, jobs
+        )
+        named = {**kept, **new} if new else kept  # a new dict, because readers hold no lock
+        if dropping:
+            references.check_names(
+                named, [job for job in named.values() if isinstance(job, Job)], named
+            )
+        references.check_names(new, jobs, named)
+        limits.update(references.lock_limits(jobs, limits))
+        self._lock_limits = limits
+        if new or dropping:
+            afresh = bool(dropping) or any(name in kept for name in new)
             self.named = named
-            self._plan(named.items() if replaces else new.items(), afresh=replaces)
-
-    def unregister(self, names: Iterable[str]) -> None:
-        gone = {name: self.lookup(name) for name in names}
-        named = {name: item for name, item in self.named.items() if name not in gone}
-        self._check_names(named, [job for job in named.values() if isinstance(job, Job)], named)
-        self.named = named
-        self._lock_limits = {}
-        self._plan(named.items(), afresh=True)
-
-    def _gather(self, pending: list[Any], new: dict[str, Named], jobs: list[Job]) -> None:
-        while pending:
-            item = pending.pop()
-            if isinstance(item, str) or new.get(item.name) is item:
-                continue
-            other = new.get(item.name) or self.named.get(item.name)
-            if other is item:
-                continue
-            if other is not None and (item.name in new or not _is_version_of(item, other)):
-                raise ValueError(
-                    f'two different things are named "{item.name}": {other!r} and {item!r}; '
-                    "give one of them another name"
-                )
-            new[item.name] = item
-            parts = [item] if isinstance(item, Job) else _parts(item)
-            for part in parts:
-                if isinstance(part, Job):
-                    jobs.append(part)
-                    pending += _follow_ups(part)
-                else:
-                    pending.append(part)
-
-    def _check_names(
-        self, new: Mapping[str, Named], jobs: list[Job], named: Mapping[str, Named]
-    ) -> None:
-        users = [(f'job "{job.name}" starts', _follow_ups(job)) for job in jobs if job.on_exit]
-        chains = [item for item in new.values() if isinstance(item, JobChain)]
-        users += [(f'chain "{chain.name}" uses', list(_parts(chain))) for chain in chains]
-        for user, targets in users:
-            for target in targets:
-                if isinstance(target, str) and target not in named:
-                    hint = near_miss(target, named) or "; register it first, or in the same call"
-                    raise ValueError(f'{user} "{target}", which is not registered{hint}')
-        for chain in chains:
-            _check_nesting(chain, named, ())
-
-    def _check_locks(self, jobs: list[Job]) -> None:
-        limits: dict[str, tuple[int | None, str]] = {}
-        for job in jobs:
-            for lock in job.locks:
-                if lock.exclusive:
-                    continue
-                limit, user = limits.get(lock.name) or self._lock_limits.get(lock.name, (0, ""))
-                redefined = lock.name not in limits and any(j.label == user for j in jobs)
-                if user and limit != lock.limit and not redefined:
-                    raise ValueError(
-                        f'lock "{lock.name}" has the limit {lock.limit} in job "{job.label}" '
-                        f'but {limit} in job "{user}"; share one Lock object'
-                    )
-                limits[lock.name] = (lock.limit, job.label)
-        self._lock_limits.update(limits)
+            self._plan(named.items() if afresh else new.items(), afresh)
 
     def _plan(self, items: Iterable[tuple[str, Named]], afresh: bool) -> None:
         plans = {} if afresh else self.plans
@@ -223,32 +180,3 @@ class Catalog:
             self.queues[lane].add(queue)
             self.version += 1
         return lane
-
-
-def _is_version_of(item: Named, other: Named) -> bool:
-    """Whether `item` is meant to replace `other`, rather than sharing its name by accident."""
-    if isinstance(item, Job) and isinstance(other, Job):
-        return item.label == item.name or item.label == other.label
-    return isinstance(item, JobChain) and isinstance(other, JobChain)
-
-
-def _parts(chain: JobChain) -> Iterator[Named | str]:
-    for place in chain.places.values():
-        yield from place.branches
-        if place.target is not None:
-            yield place.target
-
-
-def _follow_ups(job: Job) -> list[Named | str]:
-    rows = job.on_exit.rows.values() if job.on_exit else ()
-    return [start.target for starts in rows for start in starts]
-
-
-def _check_nesting(chain: JobChain, named: Mapping[str, Named], path: tuple[str, ...]) -> None:
-    if chain.name in path:
-        raise ValueError(f"chains contain each other: {' > '.join((*path, chain.name))}")
-    for part in _parts(chain):
-        if not isinstance(part, Job):
-            inner = named.get(part if isinstance(part, str) else part.name)
-            if isinstance(inner, JobChain):
-                _check_nesting(inner, named, (*path, chain.name))

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from chainsched._values import checked_name, printable, seconds
-from chainsched.collectors.base import Row, TaskCollector, TaskTable
-from chainsched.engine import declaring, entries
+from chainsched.chains.chain import JobChain
+from chainsched.collectors.base import TaskCollector, TaskTable
+from chainsched.engine import declaring, entries, registry
 from chainsched.engine.plans import Declaration
 from chainsched.engine.polling import Poller
 from chainsched.engine.turn import Turn
@@ -22,7 +23,7 @@ class CollectorPoller(Poller):
         super().__init__(engine, f"reading {engine.catalog.collectors[collector]} failed", interval)
         self._collector = collector
         self._table: TaskTable | None = None
-        self._rows: list[Row] = []
+        self._size = 0
         collector._subscribers = (*getattr(collector, "_subscribers", ()), self.soon)
 
     @property
@@ -38,15 +39,39 @@ class CollectorPoller(Poller):
         table = self._collector.get_tasks()
         if not isinstance(table, TaskTable):
             raise TypeError(f"get_tasks() must return a TaskTable, not {table!r}")
-        if table is not self._table or len(table) != len(self._rows):
+        if table is not self._table or len(table) != self._size:
             apply_table(self.engine, self._collector, table)
-            self._table, self._rows = table, list(table)
+            self._table, self._size = table, len(table)
 
 
 def apply_table(engine: "Engine", collector: TaskCollector, table: TaskTable) -> None:
-    """Make the collector's entries those of the table. If a row is bad, nothing changes."""
-    catalog, rows, counts = engine.catalog, dict[str, Declaration](), dict[str, int]()
-    source = catalog.collectors.get(collector)
+    """Make the collector's entries and definitions those of the table, or else change nothing."""
+    catalog = engine.catalog
+    named = registry.checked(engine, table.definitions)
+    chains = [row.task for row in table if isinstance(row.task, JobChain)]
+    with engine.lock:
+        source = catalog.collectors.get(collector)
+        ids, names = catalog.collected.get(collector, ((), ()))
+        draft = catalog.copy() if named or names or chains else catalog
+    draft.register([*named, *chains], dropping=names)
+    rows = _declarations(engine if draft is catalog else engine.with_catalog(draft), source, table)
+    with engine.lock:
+        if collector not in catalog.collectors:
+            return
+        if draft is not catalog:
+            registry.apply(engine, [*named, *chains], dropping=names)
+            for entry in rows.values():
+                if (plan := entry.plan) and plan.job:
+                    entry.plan = catalog.local_plan(plan.job, plan.args, plan.kwargs)
+        names = tuple(item.name for item in named)
+        catalog.collected[collector] = (ids, names)
+        _replace_entries(engine, [id for id in ids if id not in rows], rows)
+        catalog.collected[collector] = (tuple(rows), names)
+
+
+def _declarations(engine: "Engine", source: str | None, table: TaskTable) -> dict[str, Declaration]:
+    rows: dict[str, Declaration] = {}
+    counts: dict[str, int] = {}
     for number, row in enumerate(table, 1):
         try:
             entry = declaring.declaration(engine, row.trigger, row.task, **row.options)
@@ -58,26 +83,25 @@ def apply_table(engine: "Engine", collector: TaskCollector, table: TaskTable) ->
             else:
                 entry.id = id
         except (TypeError, ValueError) as error:
-            raise ValueError(f"row {number}: {error}") from error
+            raise ValueError(f"row {row.id or row.key or number}: {error}") from error
         entry.collected = True
         rows[entry.id] = entry
-    with engine.lock:
-        if collector not in catalog.collectors:
-            return
-        gone = catalog.collected.get(collector, frozenset()) - rows.keys()
-        if engine.is_active or gone:
-            with Turn(engine) as turn:
-                turn.tx.expect(entries=rows)
-                for id in gone:
-                    entries.remove(turn, id)
-                for entry in rows.values() if engine.is_active else ():
-                    entries.declare(turn, entry, again=True)
-        if not engine.is_active:
-            engine.unsynced.update(rows)
-        catalog.entries.update(rows)
-        catalog.collected[collector] = frozenset(rows)
-        for id in (*gone, *rows):
-            engine.sources.follow_entry(id)
+    return rows
+
+
+def _replace_entries(engine: "Engine", gone: list[str], rows: dict[str, Declaration]) -> None:
+    if engine.is_active or gone:
+        with Turn(engine) as turn:
+            turn.tx.expect(entries=rows)
+            for id in gone:
+                entries.remove(turn, id)
+            for entry in rows.values() if engine.is_active else ():
+                entries.declare(turn, entry, again=True)
+    if not engine.is_active:
+        engine.unsynced.update(rows)
+    engine.catalog.entries.update(rows)
+    for id in (*gone, *rows):
+        engine.sources.follow_entry(id)
 
 
 def _label(engine: "Engine", entry: Declaration) -> str:

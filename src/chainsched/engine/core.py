@@ -94,6 +94,10 @@ class Engine:
         self._lanes_version = -1
         self._last_now = -inf
 
+    def with_catalog(self, catalog: Catalog) -> "Engine":
+        """Return an engine that is never started, to try changes out on."""
+        return Engine(self.scheduler, catalog, self.store, self.clock)
+
     def advance(self) -> None:
         """Take a step, unless another thread is taking one; then see that one more follows."""
         self.wanted = True

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from chainsched._values import checked_name, timestamp
+from chainsched._values import checked_name, one_of, timestamp, whole_number
 from chainsched.engine import declaring, entries, limits, timing
 from chainsched.engine.explain import Explainer
 from chainsched.engine.plans import Declaration
@@ -99,10 +99,16 @@ def get(engine: "Engine", id: str) -> Entry:
         return _view(engine, entries.state_of(engine, tx.entry(id), id))
 
 
-def find(engine: "Engine", search: str | None, limit: int | None, offset: int) -> list[Entry]:
+def find(
+    engine: "Engine", search: str | None, limit: int | None, offset: int, by: str
+) -> list[Entry]:
+    is_by_id = one_of(by, "by", ("id", "next_run")) == "id"
+    whole_number(offset, "offset", 0)
+    if limit is not None:
+        whole_number(limit, "limit", 0)
     entries.sync(engine)
     with engine.reading() as tx:
-        states = tx.entries(search, limit, offset)
+        states = (tx.entries if is_by_id else tx.soonest)(search, limit, offset)
     return [_view(engine, state) for state in states]
 
 

@@ -3,7 +3,7 @@
 import os
 
 from chainsched.chains.sink import FILE_PARAM
-from chainsched.collectors.directory import _identity
+from chainsched.collectors.directory import file_identity
 from chainsched.engine.execution import Execution
 from chainsched.tasks.errors import Skip
 
@@ -31,7 +31,7 @@ class FileWatch:
 
     def _look(self) -> str | None:
         try:
-            return _identity(os.lstat(self._path))
+            return file_identity(os.lstat(self._path))
         except FileNotFoundError:
             return None
         except OSError:  # the mount is away; that says nothing about the file

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 QUEUES = "queues"
 """The scope of the notes in which each member lists the queues that it serves."""
+OUTLINES = "outlines"
 MAX_BEAT = 2.0
 PRUNE_EVERY = 60.0
 CHECK_EVERY = 30.0
@@ -57,7 +58,7 @@ class Membership:
         id = f"{host}:{pid}:{os.urandom(4).hex()}"
         record = Member(id, host, pid, liveness.birth(pid), turn.now, now, now + self._store.lease)
         tx.save_member(record)
-        tx.note(QUEUES, id, sorted(engine.catalog.plans))
+        self._publish(tx, id)
         self._reap(turn, id, trust_leases=engine.member is None)
         # If this commit fails, the next step finds that it is no member, and joins again.
         self._record, engine.member, self._published = record, id, engine.catalog.version
@@ -96,7 +97,7 @@ class Membership:
         elif elapsed >= self.next_beat:
             self._beat(turn, elapsed)
         if self._published != engine.catalog.version:
-            tx.note(QUEUES, engine.member, sorted(engine.catalog.plans))
+            self._publish(tx, engine.member)
             turn.then(setattr, self, "_published", engine.catalog.version)
         if self.in_doubt:
             self._give_back_unknown_claims(turn)
@@ -113,6 +114,11 @@ class Membership:
     @property
     def _beat_interval(self) -> float:
         return min(self._store.lease / 5, MAX_BEAT)
+
+    def _publish(self, tx: Ledger, me: str) -> None:
+        catalog = self._engine.catalog
+        tx.note(QUEUES, me, sorted(catalog.plans))
+        tx.note(OUTLINES, me, {name: chain.outline() for name, chain in catalog.chains().items()})
 
     def _beat(self, turn: Turn, elapsed: float) -> None:
         engine, tx, record = self._engine, shared(turn.tx), self._record
@@ -152,6 +158,7 @@ class Membership:
         tx = shared(turn.tx)
         tx.delete_member(member)
         tx.note(QUEUES, member, None)
+        tx.note(OUTLINES, member, None)
         for work in tx.tied_up():
             if work.status == RUNNING and work.owner == member:
                 settling.abandon(turn, work, reason)

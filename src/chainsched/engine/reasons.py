@@ -1,13 +1,13 @@
 """Why work waits, in words."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from chainsched._values import near_miss
 from chainsched.chains.chain import queue_at
 from chainsched.engine import limits
 from chainsched.engine.catalog import LOCAL, job_queue
-from chainsched.engine.members import QUEUES, shared
+from chainsched.engine.members import OUTLINES, QUEUES, shared
 from chainsched.engine.views import show
 from chainsched.stores.base import Ledger
 from chainsched.stores.records import (
@@ -97,6 +97,12 @@ def check_state(engine: "Engine", tx: Ledger, chain: str, state: str) -> None:
     if entrance in served and queue_at(chain, state) not in served:
         states = [queue.removeprefix(entrance) for queue in served if queue.startswith(entrance)]
         raise ValueError(f'chain "{chain}" has no state "{state}"{near_miss(state, states)}')
+
+
+def outlines(engine: "Engine") -> dict[str, dict[str, Any]]:
+    with engine.reading() as tx:
+        theirs = {k: v for chains in tx.notes(OUTLINES).values() for k, v in chains.items()}
+    return theirs | {name: chain.outline() for name, chain in engine.catalog.chains().items()}
 
 
 def _served(engine: "Engine", tx: Ledger) -> Collection[str]:

@@ -1,12 +1,12 @@
 """Adding jobs, chains and listeners to a scheduler that may be running."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any
 
 from chainsched.chains.chain import JobChain
 from chainsched.engine import health
-from chainsched.engine.catalog import Named
+from chainsched.engine.references import Named
 from chainsched.listeners import SchedulerListener
 from chainsched.tasks.job import Job
 
@@ -17,24 +17,32 @@ EVENTS = [name for name in vars(SchedulerListener) if not name.startswith("_")]
 
 
 def register(engine: "Engine", items: Iterable[Any]) -> None:
-    catalog = engine.catalog
-    named: list[Named] = [it if isinstance(it, JobChain) else catalog.job_for(it) for it in items]
+    apply(engine, checked(engine, items))
+
+
+def checked(engine: "Engine", items: Iterable[Any]) -> list[Named]:
+    job_for = engine.catalog.job_for
+    named: list[Named] = [it if isinstance(it, JobChain) else job_for(it) for it in items]
     for item in named:
         targets = [p.target for p in item.places.values()] if isinstance(item, JobChain) else [item]
         for job in targets:
             if isinstance(job, Job):
                 check_job(engine, job, (), None)
+    return named
+
+
+def unregister(engine: "Engine", names: Collection[str]) -> None:
+    for name in names:
+        engine.catalog.lookup(name)
+    apply(engine, [], dropping=names)
+
+
+def apply(engine: "Engine", named: list[Named], dropping: Collection[str] = ()) -> None:
     with engine.lock:
-        version = catalog.version
-        catalog.register(named)
-        if catalog.version != version:
+        version = engine.catalog.version
+        engine.catalog.register(named, dropping=dropping)
+        if engine.catalog.version != version:
             _changed(engine)
-
-
-def unregister(engine: "Engine", names: Iterable[str]) -> None:
-    with engine.lock:
-        engine.catalog.unregister(names)
-        _changed(engine)
 
 
 def check_job(engine: "Engine", job: Job, args: tuple[Any, ...], kwargs: Any) -> None:

@@ -107,6 +107,9 @@ class Ledger(Protocol):
     def entries(self, search: str | None, limit: int | None, offset: int) -> list[EntryState]:
         """Return the entries whose id contains `search`, in the order of their ids."""
 
+    def soonest(self, search: str | None, limit: int | None, offset: int) -> list[EntryState]:
+        """The same for those that have a next time, in the order of that."""
+
     def entry_count(self, search: str | None) -> int: ...
 
     # History

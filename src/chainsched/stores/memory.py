@@ -4,6 +4,7 @@ from collections import Counter, OrderedDict
 from collections.abc import Collection, Iterable
 from heapq import heapify, heappop, heapreplace
 from itertools import count, islice
+from operator import attrgetter
 from typing import Any
 
 from chainsched import payloads
@@ -298,6 +299,11 @@ class MemoryLedger:
     def entries(self, search: str | None, limit: int | None, offset: int) -> list[EntryState]:
         ids = sorted(self._matching(search))
         return [self._entries[id] for id in ids[offset:][:limit]]
+
+    def soonest(self, search: str | None, limit: int | None, offset: int) -> list[EntryState]:
+        states = map(self._entries.__getitem__, self._matching(search))
+        timed = [state for state in states if state.next_due is not None]
+        return sorted(timed, key=attrgetter("next_due"))[offset:][:limit]
 
     def entry_count(self, search: str | None) -> int:
         return len(self._matching(search))

@@ -107,6 +107,11 @@ class TaskExecutor:
                 self._log = self._log or RunLog()
         return self._log
 
+    @property
+    def warned(self) -> bool:
+        """Whether the latest attempt has logged a warning."""
+        return self._log is not None and self._log.warned
+
     def log(self) -> str:
         """Return what the latest attempt has logged so far."""
         return self._log.text() if self._log else ""

@@ -17,8 +17,10 @@ PRUNE_BATCH = 2000
 
 _ENTRIES = "SELECT id, name, data FROM chainsched_entries"
 _SAVE_ENTRY = (
-    "INSERT INTO chainsched_entries VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET "
-    + ", ".join(f"{c} = excluded.{c}" for c in ("name", "wake", "last_due", "revision", "data"))
+    "INSERT INTO chainsched_entries VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET "
+    + ", ".join(
+        f"{c} = excluded.{c}" for c in ("name", "next_due", "wake", "last_due", "revision", "data")
+    )
 )
 _STORED_NAMES = distinct("name", "chainsched_entries", "wake IS NOT NULL")
 
@@ -124,13 +126,20 @@ class SqlLedger(WorkTables):
         page = (2**62 if limit is None else limit, offset)
         return self._select_entries(f"{where} ORDER BY id LIMIT ? OFFSET ?", (*args, *page))
 
+    def soonest(self, search: str | None, limit: int | None, offset: int) -> list[EntryState]:
+        where, args = self._matching(search)
+        clauses = f"{where} AND next_due IS NOT NULL ORDER BY next_due LIMIT ? OFFSET ?"
+        return self._select_entries(clauses, (*args, 2**62 if limit is None else limit, offset))
+
     def entry_count(self, search: str | None) -> int:
         self._flush_entries()
         where, args = self._matching(search)
         return int(self.db.query(f"SELECT count(*) FROM chainsched_entries {where}", args)[0][0])
 
     def _matching(self, search: str | None) -> tuple[str, tuple[str, ...]]:
-        return (f"WHERE {self.db.position}(id, ?) > 0", (search,)) if search else ("", ())
+        return (
+            (f"WHERE {self.db.position}(id, ?) > 0", (search,)) if search else ("WHERE 1 = 1", ())
+        )
 
     def stored_names(self) -> Collection[str]:
         return self._first_wakes()

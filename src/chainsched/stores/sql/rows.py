@@ -117,8 +117,8 @@ def entry_row(state: EntryState) -> Row:
     except TypeError:
         data["described"] = state.trigger.describe()
     if state.spec is None:
-        return state.id, state.name, None, None, state.revision, to_json(data)
-    return state.id, state.name, state.wake, state.last_due, None, to_json(data)
+        return state.id, state.name, state.next_due, None, None, state.revision, to_json(data)
+    return state.id, state.name, state.next_due, state.wake, state.last_due, None, to_json(data)
 
 
 def entry_from(row: Row) -> EntryState:

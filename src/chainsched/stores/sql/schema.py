@@ -28,8 +28,9 @@ CREATE TABLE chainsched_holds (
     resource {text}, work BIGINT, exclusive INTEGER NOT NULL, PRIMARY KEY (resource, work));
 
 CREATE TABLE chainsched_entries (
-    id {text} PRIMARY KEY, name {text} NOT NULL, wake {time}, last_due {time}, revision BIGINT,
-    data TEXT NOT NULL);
+    id {text} PRIMARY KEY, name {text} NOT NULL, next_due {time}, wake {time}, last_due {time},
+    revision BIGINT, data TEXT NOT NULL);
+CREATE INDEX chainsched_coming ON chainsched_entries (next_due) WHERE next_due IS NOT NULL;
 CREATE INDEX chainsched_waking ON chainsched_entries (name, wake) WHERE wake IS NOT NULL;
 CREATE INDEX chainsched_fired ON chainsched_entries (last_due) WHERE last_due IS NOT NULL;
 CREATE INDEX chainsched_revised ON chainsched_entries (revision) WHERE revision IS NOT NULL;

@@ -1,0 +1,6 @@
+"""Small tools for code that builds on the scheduler, so that it checks and words things alike."""
+
+from chainsched._values import near_miss, printable, seconds
+from chainsched.collectors.watched_file import WatchedFile
+
+__all__ = ["WatchedFile", "near_miss", "printable", "seconds"]
