@@ -1,0 +1,46 @@
+"""What an operator can see and do: the one set behind the JSON API, the command line and XML.
+
+Operations take plain values and return JSON-ready data. Times are ISO 8601 text, and one with no
+offset is read in the scheduler's zone. A whole number may also come as text, as in a URL. Nothing
+here defines a command or imports code.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from chainsched.operations.base import (
+    LEVELS,
+    MAX_PAGE,
+    NEEDS,
+    BadInput,
+    NotFound,
+    OperationError,
+    Refused,
+    Unavailable,
+)
+from chainsched.operations.chains import ChainOperations
+from chainsched.operations.entries import EntryOperations
+from chainsched.operations.runs import RunOperations
+from chainsched.support import near_miss
+
+__all__ = [
+    "LEVELS",
+    "MAX_PAGE",
+    "NEEDS",
+    "BadInput",
+    "NotFound",
+    "OperationError",
+    "Operations",
+    "Refused",
+    "Unavailable",
+]
+
+
+class Operations(EntryOperations, RunOperations, ChainOperations):
+    """A scheduler as seen by someone with a level. Cheap to make, and safe on any thread."""
+
+    def call(self, name: str, arguments: Mapping[str, Any]) -> Any:
+        """Run the operation with that name; neither it nor the arguments need be trusted."""
+        if name not in NEEDS:
+            raise NotFound(f"there is no operation {name[:80]!r}{near_miss(name[:80], NEEDS)}")
+        return getattr(self, name)(**arguments)

@@ -1,0 +1,168 @@
+"""Operations on the scheduler as a whole, and on its entries."""
+
+from datetime import datetime, timedelta
+from itertools import islice
+
+from attrs import asdict
+
+from chainsched import Entry, Predictor, Timetable, as_timetable
+from chainsched.operations.base import Base, Data, operation, page, read_time
+from chainsched.operations.plain import run_data
+
+RECENT = 5
+
+
+class EntryOperations(Base):
+    @operation("info")
+    def health(self) -> Data:
+        """ok, is_started, is_paused, problems, running, members, stopped_jobs, now, timezone."""
+        scheduler = self._scheduler
+        health, now = scheduler.health(), scheduler.now()
+        return {
+            **asdict(health),
+            # A process that only looks at a shared store is well if some member does the work.
+            "ok": bool(health.is_started or health.members) and not health.problems,
+            "stopped_jobs": scheduler.stopped_jobs(),
+            "now": now,
+            "timezone": _zone_name(now),
+        }
+
+    @operation("no_add")
+    def pause_all(self) -> Data:
+        """Skip recurring times, and start nothing but what is started by hand."""
+        self._scheduler.pause_all()
+        return {"is_paused": True}
+
+    @operation("no_add")
+    def resume_all(self) -> Data:
+        """Undo pause_all."""
+        self._scheduler.resume_all()
+        return {"is_paused": False}
+
+    @operation("info")
+    def entries(
+        self, search: str | None = None, by: str = "id", limit: int = 50, offset: int = 0
+    ) -> Data:
+        """total, and a page of the entries whose id contains `search`, by "id" or "next_run"."""
+        page(limit, offset)
+        found = self._scheduler.find_entries(search, limit=limit, offset=offset, by=by)
+        total = self._scheduler.count_entries(search)
+        return {"total": total, "entries": [self._entry(entry) for entry in found]}
+
+    @operation("info")
+    def entry(self, id: str) -> Data:
+        """One entry as in `entries`, with its `upcoming` times and its `explanation`."""
+        scheduler = self._scheduler
+        return {
+            **self._entry(scheduler.get(id)),
+            "upcoming": scheduler.upcoming(id, limit=RECENT),
+            "explanation": scheduler.explain(id),
+        }
+
+    @operation("info")
+    def explain(self, id: str, at: str | None = None) -> Data:
+        """Why the entry did or did not run at a time, or else what it waits for now."""
+        return {"id": id, "explanation": self._scheduler.explain(id, self._time(at, "at"))}
+
+    @operation("info")
+    def timeline(
+        self, since: str | None = None, until: str | None = None, limit: int = 100
+    ) -> Data:
+        """The `past` and `coming` runs nearest to now, oldest first; by default a day each way.
+
+        `more_past` and `more_coming` say that `limit` may have left some out.
+        """
+        page(limit)
+        scheduler, now = self._scheduler, self._scheduler.now()
+        start = self._time(since, "since") or now - timedelta(days=1)
+        end = self._time(until, "until") or max(start, now) + timedelta(days=1)
+        past = scheduler.history.list(since=start, until=end, limit=limit + 1)
+        coming, is_cut = self._coming(max(start, now), end, limit)
+        return {
+            "since": start,
+            "now": now,
+            "until": end,
+            "past": [run_data(run) for run in reversed(past[:limit])],
+            "coming": coming,
+            "more_past": len(past) > limit,
+            "more_coming": is_cut,
+        }
+
+    @operation("info")
+    def preview(self, trigger: str, id: str | None = None, limit: int = 5) -> Data:
+        """The `description` and next `times` of a pattern or a time, in an entry's zone."""
+        page(limit)
+        now = self._now_for(id)
+        timetable = self._timetable(trigger, now)
+        times = list(islice(Predictor(timetable, now), limit))
+        return {"description": timetable.describe(), "timezone": _zone_name(now), "times": times}
+
+    @operation("no_add")
+    def run_now(self, id: str, params: Data | None = None) -> Data:
+        """Run an entry once. Gives the run's `id`, and its `status`, which may be "skipped"."""
+        run = self._scheduler.run_now(id, params=params)
+        return {"id": run.id, "status": run.status}
+
+    @operation("no_add")
+    def pause(self, id: str) -> Data:
+        """Skip an entry's times."""
+        self._scheduler.pause(id)
+        return self.entry(id)
+
+    @operation("no_add")
+    def resume(self, id: str) -> Data:
+        """Undo `pause`, and resume the entry's job if that is stopped."""
+        self._scheduler.resume(id)
+        return self.entry(id)
+
+    @operation("all")
+    def reschedule(self, id: str, trigger: str) -> Data:
+        """Give an entry a pattern, or one time."""
+        self._scheduler.reschedule(id, self._timetable(trigger, self._now_for(id)))
+        return self.entry(id)
+
+    def _entry(self, entry: Entry) -> Data:
+        recent = self._scheduler.history.list(entry.id, limit=RECENT)
+        return {
+            "id": entry.id,
+            "name": entry.name,
+            "description": entry.description,
+            "pattern": getattr(entry.trigger, "text", None),
+            "timezone": _zone_name(self._scheduler.now().astimezone(entry.timezone)),
+            "next_run": entry.next_run,
+            "paused": entry.paused,
+            "stored": entry.stored,
+            "recent": [run_data(run) for run in recent],
+        }
+
+    def _now_for(self, id: str | None) -> datetime:
+        now = self._scheduler.now()
+        return now if id is None else now.astimezone(self._scheduler.get(id).timezone)
+
+    def _timetable(self, text: str, now: datetime) -> Timetable:
+        is_time = text[:4].isdecimal() and text[4:5] == "-"
+        trigger = read_time(text, "trigger", now) if is_time else text
+        return as_timetable(trigger, self._scheduler.dialect)
+
+    def _coming(self, start: datetime, end: datetime, limit: int) -> tuple[list[Data], bool]:
+        """The first n times from now all belong to the n entries that are due soonest."""
+        coming: list[Data] = []
+        soonest = self._scheduler.find_entries(limit=limit + 1, by="next_run")
+        for entry in soonest:
+            if entry.next_run is None or entry.next_run.timestamp() >= end.timestamp():
+                return coming[:limit], len(coming) > limit
+            try:
+                times = self._scheduler.upcoming(entry.id, since=start, until=end, limit=limit + 1)
+            except KeyError:  # a one-off that has just run
+                continue
+            about = {"entry": entry.id, "name": entry.name, "paused": entry.paused}
+            coming += [{"due": due, **about} for due in times]
+            coming.sort(key=lambda run: run["due"].timestamp())
+            if len(coming) > limit:
+                del coming[limit + 1 :]
+                end = coming[-1]["due"]
+        return coming[:limit], max(len(coming), len(soonest)) > limit
+
+
+def _zone_name(moment: datetime) -> str | None:
+    return getattr(moment.tzinfo, "key", None) or moment.tzname()

@@ -1,0 +1,39 @@
+"""From the scheduler's snapshots to JSON's types."""
+
+from collections.abc import Mapping
+from datetime import date, datetime, time
+from math import isfinite
+from typing import Any
+
+from attrs import asdict
+
+from chainsched import LiveRun, Run
+
+MAX_DEPTH = 110
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    """Whatever JSON has no type for becomes text, so a payload can always be shown."""
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float) and isfinite(value):
+        return value
+    if isinstance(value, datetime | date | time):
+        return value.isoformat()
+    if depth > MAX_DEPTH:  # a store that passes objects by reference may hold a cycle
+        return "..."
+    if isinstance(value, Mapping):
+        return {str(key): plain(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item, depth + 1) for item in value]
+    return str(value)
+
+
+def run_data(run: Run | LiveRun, *, log: bool = False) -> dict[str, Any]:
+    """A log may be large, so lists leave it out."""
+    data = asdict(run, recurse=False)
+    if isinstance(run, Run):
+        data["seconds"] = run.started and round(run.ended.timestamp() - run.started.timestamp(), 6)
+    if not log:
+        data["has_log"] = bool(data.pop("log"))
+    return data

@@ -1,0 +1,111 @@
+"""Operations on jobs, and on their runs past and present."""
+
+from chainsched.operations.base import MAX_PAGE, Base, Data, NotFound, known, operation, page
+from chainsched.operations.plain import run_data
+
+
+class RunOperations(Base):
+    @operation("info")
+    def running(self, job: str | None = None, limit: int = MAX_PAGE) -> Data:
+        """total, and the `runs` that go on now in any member, without their logs."""
+        page(limit)
+        runs = [run for run in self._scheduler.history.running() if job in (None, run.name)]
+        return {"total": len(runs), "runs": [run_data(run) for run in runs[:limit]]}
+
+    @operation("info")
+    def history(
+        self,
+        entry: str | None = None,
+        job: str | None = None,
+        outcome: str | None = None,
+        since: str | None = None,
+        until: str | None = None,
+        limit: int = 50,
+    ) -> Data:
+        """`runs` without their logs, the newest first, and whether there are `more`.
+
+        `since` and `until` bound the due time.
+        """
+        page(limit)
+        start, end = self._time(since, "since"), self._time(until, "until")
+        runs = self._scheduler.history.list(
+            entry, job=job, outcome=outcome, since=start, until=end, limit=limit + 1
+        )
+        return {"runs": [run_data(run) for run in runs[:limit]], "more": len(runs) > limit}
+
+    @operation("info")
+    def run(self, id: str) -> Data:
+        """A run with its logs: the attempt that is `live`, if any, and its ended `attempts`."""
+        history = self._scheduler.history
+        # In this order, a run that ends in between is in both answers rather than in neither.
+        live = next((run for run in history.running() if run.id == id), None)
+        attempts = history.list(id=id, limit=20)
+        if not (live or attempts):
+            raise NotFound(f'no run with the id "{id}" is running or in the history')
+        return {
+            "id": id,
+            "live": live and run_data(live, log=True),
+            "attempts": [run_data(run, log=True) for run in reversed(attempts)],
+        }
+
+    @operation("no_add")
+    def pause_run(self, id: str) -> Data:
+        """Hold a run at its next checkpoint."""
+        return self._steer(id, "pause")
+
+    @operation("no_add")
+    def resume_run(self, id: str) -> Data:
+        """Undo pause_run."""
+        return self._steer(id, "resume")
+
+    @operation("no_add")
+    def stop_run(self, id: str) -> Data:
+        """Ask a run to end, with no retry."""
+        return self._steer(id, "stop")
+
+    @operation("info")
+    def jobs(self, search: str | None = None, limit: int = 50, offset: int = 0) -> Data:
+        """total, and a page of this process's `jobs`: name, title, and why it is `stopped`."""
+        page(limit, offset)
+        jobs, stopped = self._scheduler.jobs, self._scheduler.stopped_jobs()
+        names = sorted(name for name in jobs if (search or "") in name)
+        return {
+            "total": len(names),
+            "jobs": [
+                {"name": name, "title": jobs[name].title, "stopped": stopped.get(name)}
+                for name in names[offset : offset + limit]
+            ],
+        }
+
+    @operation("info")
+    def job(self, name: str) -> Data:
+        """One job as in `jobs`, with what of it is `running`."""
+        job = known(name, "job", self._scheduler.jobs)
+        stopped = self._scheduler.stopped_jobs().get(name)
+        running = self.running(name)["runs"]
+        return {"name": name, "title": job.title, "stopped": stopped, "running": running}
+
+    @operation("no_add")
+    def start_job(
+        self, name: str, params: Data | None = None, at: str | None = None, force: bool = False
+    ) -> Data:
+        """Run a job once. With `force` it ignores its window, and being stopped."""
+        known(name, "job", self._scheduler.jobs)
+        run = self._scheduler.launch(name, params=params, at=self._time(at, "at"), force=force)
+        return {"id": run.id, "status": run.status}
+
+    @operation("no_add")
+    def stop_job(self, name: str) -> Data:
+        """Skip the job's recurring times, and hold its other work."""
+        self._scheduler.stop_job(name)
+        return {"name": name, "stopped": self._scheduler.stopped_jobs().get(name)}
+
+    @operation("no_add")
+    def resume_job(self, name: str) -> Data:
+        """Undo stop_job, or a stop after an error."""
+        self._scheduler.resume_job(name)
+        return {"name": name, "stopped": None}
+
+    def _steer(self, id: str, action: str) -> Data:
+        self._scheduler.steer_run(id, action)
+        return {"id": id, "asked_to": action}
