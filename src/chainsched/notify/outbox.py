@@ -1,0 +1,139 @@
+"""Mail that waits to be sent, and the thread that sends it."""
+
+import atexit
+import logging
+import os
+import threading
+import time
+from email.message import EmailMessage
+from typing import Protocol
+from weakref import WeakSet
+
+from chainsched.notify.letters import Batch, Notice, compose
+from chainsched.notify.rules import Audience
+from chainsched.notify.smtp import is_worth_retrying
+
+RETRY_DELAY = 30.0
+
+logger = logging.getLogger("chainsched.notify")
+
+
+class Transport(Protocol):
+    def send(self, message: EmailMessage) -> None:
+        """Deliver the message. After an OSError it is offered again."""
+
+
+class Outbox:
+    """Sends each audience one mail per `interval` at most, with all that has gathered."""
+
+    def __init__(self, transport: Transport, sender: str, interval: float) -> None:
+        self._transport = transport
+        self._sender = sender
+        self._interval = interval
+        self._is_closed = False
+        self.problem: str | None = None
+        self.start_afresh()
+        _outboxes.add(self)
+
+    def start_afresh(self) -> None:
+        self._changed = threading.Condition()  # guards the next three; never held while sending
+        self._batches: dict[Audience, Batch] = {}
+        self._quiet_until: dict[Audience, float] = {}
+        self._has_thread = False
+        self._sending = threading.Lock()  # so that a flush waits for the mail that is on its way
+
+    def post(self, audience: Audience, notice: Notice) -> None:
+        with self._changed:
+            self._batches.setdefault(audience, Batch()).add(notice)
+            self._rouse()
+        if self._is_closed:
+            self.close()  # at exit, the scheduler may well stop after its mailer
+
+    def flush(self) -> bool:
+        with self._sending:
+            with self._changed:
+                audiences = list(self._batches)
+            return all(map(self._deliver, audiences))
+
+    def close(self) -> None:
+        self._is_closed = True
+        if self.flush():
+            return
+        with self._changed:
+            lost, self._batches = self._batches, {}
+            self._changed.notify()
+        for batch in lost.values():
+            logger.error("this mail was never sent: %s", batch.summary())
+
+    def _rouse(self) -> None:
+        self._changed.notify()
+        if not (self._has_thread or self._is_closed):
+            threading.Thread(target=self._work, name="chainsched-mail", daemon=True).start()
+            self._has_thread = True
+
+    def _work(self) -> None:
+        while audience := self._next_due():
+            with self._sending:
+                # A flush may have come first.
+                if self._quiet_until.get(audience, 0) <= time.monotonic():
+                    self._deliver(audience)
+
+    def _next_due(self) -> Audience | None:
+        with self._changed:
+            while self._batches:
+                audience = min(self._batches, key=lambda it: self._quiet_until.get(it, 0))
+                delay = self._quiet_until.get(audience, 0) - time.monotonic()
+                if delay <= 0:
+                    return audience
+                self._changed.wait(min(delay, threading.TIMEOUT_MAX))
+            self._has_thread = False
+            return None
+
+    def _deliver(self, audience: Audience) -> bool:
+        """Return whether the audience's batch is dealt with."""
+        with self._changed:
+            batch = self._batches.pop(audience, None)
+            self._changed.notify()
+        if batch is None:
+            return True
+        is_done = self._send(batch, audience)
+        with self._changed:
+            pause = self._interval if is_done else RETRY_DELAY
+            self._quiet_until[audience] = time.monotonic() + pause
+            if not is_done:
+                batch.absorb(self._batches.get(audience, Batch()))
+                self._batches[audience] = batch
+                self._rouse()
+        return is_done
+
+    def _send(self, batch: Batch, audience: Audience) -> bool:
+        try:
+            self._transport.send(compose(batch, self._sender, audience))
+        except Exception as error:
+            known, self.problem = self.problem, f"{type(error).__name__}: {error}"
+            if not is_worth_retrying(error):
+                logger.error("this mail was refused: %s: %s", batch.summary(), self.problem)
+                return True
+            if self.problem != known:
+                logger.error("mail is kept until %r takes it: %s", self._transport, self.problem)
+            return False
+        self.problem = None
+        return True
+
+
+_outboxes: WeakSet[Outbox] = WeakSet()
+
+
+@atexit.register
+def _close_all() -> None:
+    for outbox in list(_outboxes):
+        outbox.close()
+
+
+def _leave_mail_to_the_parent() -> None:
+    for outbox in _outboxes:
+        outbox.start_afresh()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_mail_to_the_parent)

@@ -1,0 +1,76 @@
+import subprocess
+import sys
+
+import pytest
+from prometheus_client import CollectorRegistry, generate_latest
+
+from chainsched import Job, JobChain, Retry
+from chainsched.notify.metrics import Metrics
+
+
+@pytest.fixture
+def registry():
+    return CollectorRegistry()
+
+
+@pytest.fixture
+def read(registry):
+    return lambda metric, **labels: registry.get_sample_value(f"chainsched_{metric}", labels)
+
+
+def test_runs_are_counted_and_timed(memory_sim, registry, read):
+    def export(context):
+        context.sleep(20)
+        assert context.attempt == 2
+
+    scheduler = memory_sim.scheduler
+    Metrics(scheduler, registry=registry)
+    job = Job(export, name="export", retry=Retry(attempts=2), max_instances=1, window="01:00-02:00")
+    scheduler.launch(job).join()
+    ended = memory_sim.now.timestamp()
+    scheduler.pause(scheduler.schedule("0 * * * *", job))
+    memory_sim.advance(hours=2)
+    outcomes = ("retried", "succeeded", "skipped")
+    assert [read("runs_total", name="export", outcome=it) for it in outcomes] == [1, 1, 2]
+    assert read("run_duration_seconds_sum", name="export") == 40
+    assert read("run_lateness_seconds_sum", name="export") == 3600
+    assert read("last_success_timestamp_seconds", name="export") == ended
+    assert read("healthy") == 1
+
+
+def test_orders_are_counted_by_node(sim, registry, read):
+    def fetch(): ...
+
+    def upload(): ...
+
+    sim.scheduler.register(JobChain.of("thumbs", fetch, upload))
+    Metrics(sim.scheduler, registry=registry)
+    sim.scheduler.orders.add("thumbs").wait()
+    sim.scheduler.set_node("thumbs", "upload", "stop")
+    sim.scheduler.orders.add_many("thumbs", [{}] * 3)
+    sim.advance()
+    assert read("orders", chain="thumbs", state="upload", status="waiting") == 3
+    assert read("orders_finished_total", chain="thumbs", status="succeeded") == 1
+
+
+def test_the_last_success_is_known_from_before(sim, registry, read):
+    sim.scheduler.schedule("0 1 * * *", Job(dict, name="nightly"))
+    sim.advance(hours=3)
+    Metrics(sim.scheduler, registry=registry)
+    assert read("last_success_timestamp_seconds", name="nightly") == sim.now.timestamp() - 7200
+
+
+def test_names_beyond_the_limit_share_a_label(memory_sim, registry, read):
+    metrics = Metrics(memory_sim.scheduler, registry=registry, max_names=3)
+    for number in range(10):
+        memory_sim.scheduler.launch(Job(dict, name=f"job-{number}"))
+    memory_sim.advance()
+    assert read("runs_total", name="(other)", outcome="succeeded") == 7
+    metrics.close()
+    assert generate_latest(registry) == b""
+
+
+def test_a_missing_extra_says_what_to_install():
+    script = "import sys; sys.modules['prometheus_client'] = None; import chainsched.notify.metrics"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert 'pip install "chainsched[metrics]"' in done.stderr
