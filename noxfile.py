@@ -22,6 +22,14 @@ def tests(session):
 
 
 @nox.session
+def chaos(session):
+    """Kill, freeze and cut off real processes, at full size."""
+    session.install("-e", ".[dev]")
+    arguments = ("tests/stores/test_chaos.py", "--timeout=1800", "-s", *session.posargs)
+    session.run("pytest", *arguments, env={"CHAINSCHED_CHAOS": "1"})
+
+
+@nox.session
 def bench(session):
     """Measure against the peers; name some, as in `nox -s bench -- engine.bursts chains`."""
     session.install("-e", ".[bench]")

@@ -39,8 +39,10 @@ def checked_name(value: str, what: str) -> str:
     """Return an id or a name that every store can index and every terminal can show."""
     if not isinstance(value, str):
         raise TypeError(f"{what} must be a str, not {value!r}")
-    if not (0 < len(value) <= MAX_NAME and value.isprintable()):
-        raise ValueError(f"{what} must be 1 to {MAX_NAME} printable characters: {value[:80]!r}")
+    if not (0 < len(value) <= MAX_NAME and value.isprintable() and len(value.encode()) <= MAX_NAME):
+        raise ValueError(
+            f"{what} must be printable, and 1 to {MAX_NAME} bytes long: {value[:80]!r}"
+        )
     return value
 
 

@@ -1,8 +1,12 @@
 """The only source of time, and of waiting, that the scheduler has."""
 
+import sys
 import threading
 import time
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
 
 
 class Signal(Protocol):
@@ -29,3 +33,12 @@ class Clock:
     def signal(self) -> Signal:
         """Return an event whose time-outs count on this clock."""
         return threading.Event()
+
+
+def running_loop() -> "AbstractEventLoop | None":
+    """Return this thread's running loop, without loading asyncio to learn that there is none."""
+    get_running_loop = getattr(sys.modules.get("asyncio"), "get_running_loop", None)
+    try:
+        return get_running_loop() if get_running_loop else None
+    except RuntimeError:
+        return None

@@ -34,12 +34,12 @@ class History:
         `since` and `until` bound the due time. `id` picks the attempts of one run.
         """
         engine = self._scheduler._engine
-        zone, known = engine.catalog.zone, engine.catalog.named.get(job or "")
+        zone = engine.catalog.zone
         if id is not None and not (id.isascii() and id.isdigit() and int(id[:20]) < 2**63):
             return []
         wanted = RunFilter(
             entry=entry,
-            name=getattr(known, "label", job),
+            name=job and engine.catalog.label_of(job),
             work=None if id is None else int(id),
             outcome=outcome and one_of(outcome, "outcome", OUTCOMES),
             since=None if since is None else timestamp(since, zone),

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, cast
 
+from attrs import evolve
+
 from chainsched._values import checked_name, one_of, timestamp, whole_number
 from chainsched.chains.chain import JobChain
 from chainsched.engine import adding
@@ -14,7 +16,7 @@ from chainsched.engine.core import Engine
 from chainsched.engine.lending import lend
 from chainsched.engine.order import PUBLIC_STATUS, STATUSES, Order
 from chainsched.engine.turn import Turn
-from chainsched.stores.base import SharedStore
+from chainsched.stores.base import Clash, SharedStore
 from chainsched.stores.records import OrderWork
 from chainsched.tasks.job import checked_params, checked_priority
 
@@ -56,11 +58,11 @@ class Orders:
             raise ValueError("connection= needs a SQLiteStore or a PostgresStore, and no replace=")
         if engine.is_shared and not replace:
             order = cast(SharedStore, engine.store).insert_order(order, connection)
-            if order.ready_at:
-                with engine.lock:
-                    engine.look_by(order.ready_at)
-            engine.wake()
+            # Without the engine's lock, whose holder may be waiting for the caller's transaction.
+            engine.membership.store_changed() if order.ready_at else engine.wake()
             return Order(engine, order)
+        if engine.is_shared:
+            return _add_all(engine, [order], replace)[0]
         with Turn(engine) as turn:
             added = Order(engine, adding.add_order(turn, order, replace=replace))
         engine.wake()
@@ -78,10 +80,7 @@ class Orders:
             except (TypeError, ValueError) as error:
                 error.args = (f"orders[{number}]: {error}",)
                 raise
-        with Turn(engine) as turn:
-            turn.tx.expect(orders=[(order.name, order.key) for order in new])
-            turn.stir()
-            return [Order(engine, adding.add_order(turn, it, replace=replace)) for it in new]
+        return _add_all(engine, new, replace)
 
     def run(self, chain: str | JobChain, *, replace: bool = False, **options: Any) -> Order:
         """Add an order as `add` does, and take it as far as it can go now, on this thread."""
@@ -184,6 +183,18 @@ class Orders:
             priority and checked_priority(priority),
             None if at is None else timestamp(at, engine.catalog.zone),
         )
+
+
+def _add_all(engine: Engine, orders: list[OrderWork], replace: bool) -> list[Order]:
+    while True:
+        fresh = [evolve(order) for order in orders] if engine.is_shared else orders
+        try:
+            with Turn(engine) as turn:
+                turn.tx.expect(orders=[(order.name, order.key) for order in fresh])
+                turn.stir()
+                return [Order(engine, adding.add_order(turn, it, replace=replace)) for it in fresh]
+        except Clash:
+            continue  # this time that order will be found
 
 
 def _statuses(status: str | None) -> tuple[str, ...] | None:

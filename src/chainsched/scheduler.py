@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from datetime import date, datetime, tzinfo
+from inspect import isroutine
 from math import inf
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 from weakref import WeakSet
@@ -220,15 +221,16 @@ class Scheduler:
         params: Mapping[str, Any] | None = None,
         payload: Any = None,
         order: Mapping[str, Any] | None = None,
+        paused: bool = False,
     ) -> str:
         """Add an entry, or replace the one with that id, and return its id.
 
         For a chain, each firing adds an order with `params`, `payload` and, from `order`, its
-        title, priority, state and end_state.
+        title, priority, state and end_state. With `paused`, an entry that is new begins paused.
         """
         engine, rules = self._engine, (overlap, misfire, misfire_after, jitter)
         entry = declaring.declaration(
-            engine, trigger, task, args, kwargs, timezone, *rules, params, payload, order
+            engine, trigger, task, args, kwargs, timezone, *rules, params, payload, order, paused
         )
         return entry_book.schedule(engine, entry, id)
 
@@ -236,6 +238,8 @@ class Scheduler:
         self, trigger: "TriggerLike | DirectoryChanged", **options: Any
     ) -> Callable[[F], F]:
         """As a decorator: schedule the function, and leave it as it is."""
+        if isroutine(trigger):
+            raise TypeError('scheduled needs a trigger, as in @scheduler.scheduled("0 3 * * *")')
 
         def decorate(function: F) -> F:
             self.schedule(trigger, function, **options)

@@ -1,6 +1,9 @@
+from datetime import timedelta
+from functools import partial
+
 from watching import Recorder, nothing, timeline
 
-from chainsched import DirectoryChanged, MemoryTaskCollector, TaskCollector, TaskTable
+from chainsched import DirectoryChanged, Job, MemoryTaskCollector, TaskCollector, TaskTable
 
 
 class Database(TaskCollector):
@@ -68,3 +71,36 @@ def test_a_directory_change_starts_one_run_with_the_files(sim, tmp_path):
         [str(inbox / "a.csv"), str(inbox / "b.csv")],
         [str(inbox / "while it runs.csv")],
     ]
+
+
+def test_reading_again_neither_puts_a_row_off_nor_repeats_a_start_up_line(sim):
+    class InFiveMinutes:
+        def next_after(self, moment):
+            return moment + timedelta(minutes=5)
+
+    sim.scheduler.add_collector(Database([(InFiveMinutes(), "a"), ("@reboot", "b")]))
+    sim.advance(minutes=12)
+    assert [at for at, _ in timeline(sim.runs)] == ["00:00", "00:05", "00:10"]
+
+
+def test_a_tables_jobs_come_and_go_with_its_rows_or_not_at_all(sim):
+    def table_of(name, task):
+        table = TaskTable()
+        table.register(Job(nothing, name=name))
+        table.add("0 * * * *", task, id="x")
+        return table
+
+    collector = TaskCollector()
+    for name, task, registered in (("a", "a", "a"), ("b", "a", "a"), ("b", "b", "b")):
+        collector.get_tasks = partial(table_of, name, task)
+        sim.scheduler.add_collector(collector)
+        sim.advance(hours=1)
+        assert (list(sim.scheduler.jobs), sim.runs[-1].name) == ([registered], registered)
+
+
+def test_a_row_cannot_take_the_id_of_another_entry(sim):
+    sim.scheduler.schedule("0 * * * *", nothing, id="x")
+    sim.scheduler.add_collector(collector := MemoryTaskCollector())
+    collector.add("* * * * *", nothing, id="x")
+    sim.advance(hours=1)
+    assert len(sim.runs) == 1 and "has that id" in sim.scheduler.health().problems[0]

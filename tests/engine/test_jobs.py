@@ -206,6 +206,7 @@ def test_each_run_has_its_own_bounded_log(sim):
         (lambda: Retry(3, backoff=2), "give a delay"),
         (lambda: Retry.tiers({2: "stop", 5: 10}), "stops at 2"),
         (lambda: Job(nothing, timeout=0), 'job "nothing": timeout'),
+        (lambda: Job(lambda: 0, max_instances=1), "give it a name"),
         (lambda: Job(nothing, locks=["a", Lock.shared("a")]), "two different ways"),
         (lambda: Job(nothing, on_exit={"sucess": []}), 'did you mean "success"'),
         (lambda: Scheduler().launch(Job(nothing, on_exit={"error": "alert"})), "not registered"),
@@ -253,3 +254,15 @@ def test_on_real_threads_no_limit_is_exceeded_and_no_waiter_starves(store, seed)
         sys.setswitchinterval(interval)
     assert broken == []
     assert {executor.status for executor in executors} == {"succeeded"}
+
+
+@pytest.mark.parametrize("by_name", [True, False])
+def test_a_stopped_job_is_known_by_its_functions_name(sim, by_name):
+    scheduler, job = sim.scheduler, Job(boom, stop_on_error=True)
+    scheduler.register(*[job] * by_name)
+    scheduler.schedule("0 * * * *", "boom" if by_name else job, id="x")
+    for resume, name in ((scheduler.resume, "x"), (scheduler.resume_job, "boom")):
+        sim.advance(hours=2)
+        resume(name)
+    assert [run.outcome for run in sim.runs] == ["failed", "skipped"] * 2
+    assert scheduler.stopped_jobs() == {}

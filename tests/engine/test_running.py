@@ -375,3 +375,83 @@ def test_importing_loads_no_driver_and_no_asyncio():
         print({"asyncio", "sqlite3", "psycopg", "croniter", "subprocess"} & set(sys.modules))
     """)
     assert done.stdout == "set()\n"
+
+
+def test_a_stop_that_arrives_during_start_wins():
+    class StopsMeanwhile(ThreadPoolService):
+        def start(self):
+            if not stops:
+                stops.append(scheduler.stop())
+
+    stops, scheduler = [], Scheduler(service=StopsMeanwhile())
+    scheduler.start()
+    assert not scheduler.is_started
+    with scheduler:
+        assert scheduler.launch(int).result(WAIT) == 0
+
+
+def test_a_thread_that_waits_for_a_coroutine_cannot_deadlock_the_loop():
+    async def main():
+        began = asyncio.Event()
+
+        async def forever():
+            began.set()
+            await asyncio.Event().wait()
+
+        with Scheduler() as scheduler:
+            wrapped = scheduler.launch(lambda: forever())
+            parent = scheduler.launch(lambda: scheduler.launch(forever).result())
+            await began.wait()
+            for executor in (wrapped, parent):
+                with pytest.raises(RuntimeError, match="await it instead"):
+                    executor.join()
+
+    asyncio.run(main())
+
+
+def test_an_exit_in_a_spawned_coroutine_does_not_end_the_private_loop(scheduler):
+    async def leave():
+        sys.exit()
+
+    async def parent():
+        await asyncio.gather(leave())
+
+    assert scheduler.launch(parent).join(WAIT)
+    assert scheduler.launch(double, args=(2,)).result(WAIT) == 4
+
+
+def test_listeners_that_wait_for_coroutines_do_not_use_up_their_threads(scheduler):
+    class Alerts(SchedulerListener):
+        def task_failed(self, executor, error):
+            scheduler.launch(double, args=(1,)).join()
+
+    scheduler.add_listener(Alerts())
+    assert all(executor.join(WAIT) for executor in [scheduler.launch(boom) for _ in range(100)])
+
+
+def test_a_launch_that_a_shutdown_catches_before_it_begins_runs_at_the_next_start():
+    class StopsOnce(SchedulerListener):
+        def task_launching(self, executor):
+            scheduler.remove_listener(self)
+            scheduler.stop()
+
+    scheduler = Scheduler()
+    scheduler.add_listener(StopsOnce())
+    executor = scheduler.launch(int)
+    scheduler.run_forever()
+    assert executor.status == "waiting"
+    with scheduler:
+        assert executor.result(WAIT) == 0
+
+
+def test_a_later_stop_may_be_in_more_of_a_hurry(scheduler):
+    began = threading.Event()
+
+    async def forever():
+        began.set()
+        await asyncio.Event().wait()
+
+    scheduler.launch(forever)
+    began.wait()
+    scheduler.stop(wait=False, grace=1000)
+    assert scheduler.stop(grace=0, timeout=WAIT)

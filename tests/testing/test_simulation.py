@@ -1,3 +1,4 @@
+import asyncio
 from datetime import datetime, timedelta
 
 import pytest
@@ -48,3 +49,15 @@ def test_a_wait_passes_virtual_time(memory_sim):
 def test_a_running_scheduler_is_refused():
     with Scheduler() as scheduler, pytest.raises(RuntimeError, match="stop"), simulate(scheduler):
         pass
+
+
+def test_in_an_async_test_a_runs_coroutines_sleep_side_by_side():
+    async def task(context):
+        await asyncio.gather(*(context.asleep(seconds) for seconds in (30, 10, 20)))
+
+    async def main():
+        with simulate(Scheduler(), START) as sim:
+            await sim.scheduler.launch(task)
+            assert sim.now.second == 30
+
+    asyncio.run(main())

@@ -51,7 +51,7 @@ class Place:
         if isinstance(node, Node):
             self.target = _target(node.task)
         elif isinstance(node, FileSink):
-            self.target = Job(SinkTask(node), name=f"{chain.name}/{node.state}"[:1000])
+            self.target = Job(SinkTask(node), name=f"{chain.name}/{node.state}")
         elif isinstance(node, Fork):
             tasks = enumerate(node.branches or (node.each,), 1)
             self.branches = tuple(self._branch(number, task) for number, task in tasks)

@@ -101,4 +101,5 @@ def follow_up(turn: Turn, start: Start, params: object) -> None:
         own = target.priority if target else 0
         id, priority = engine.store.new_id(), own if start.priority is None else start.priority
         work = Work(id, job_queue(name), name, now + delay, ONCE, None, priority, params, True)
+        work.forced = start.force
         works.delay_for(turn, work, delay, "the delay of a follow-up")

@@ -3,6 +3,7 @@
 import threading
 import traceback
 from collections.abc import Coroutine
+from contextlib import suppress
 from types import CoroutineType
 from typing import Any
 
@@ -31,10 +32,11 @@ def attempt(run: Execution) -> None:
     context = Context(run) if call.wants_context or invoke or job.condition else None
     watch = value = error = None
     try:
-        if run._stop is not None and not _may_begin(run):
-            return
-        if run.ended or engine.catalog.listeners or job.condition:
+        if run._stop is None and (run.ended or engine.catalog.listeners or job.condition):
             _prepare(run, job, context)
+        if run._stop is not None:
+            _give_up(run._stop)
+            return
         run.began = engine.clock.now()
         args, kwargs = _arguments(run) if run.work.arguments else (plan.args, plan.kwargs)
         if run.file is not None:
@@ -63,11 +65,12 @@ async def attempt_async(run: Execution) -> None:
     context = Context(run)
     watch = value = error = None
     try:
-        if run._stop is not None and not _may_begin(run):
-            return
-        if run.ended or engine.catalog.listeners or job.condition:
+        if run._stop is None and (run.ended or engine.catalog.listeners or job.condition):
             # Listeners and conditions may block, and the loop must not.
             await asyncio.wrap_future(engine.aside(run.work.id, _prepare, run, job, context))
+        if run._stop is not None:
+            _give_up(run._stop)
+            return
         run.began = engine.clock.now()
         args, kwargs = _arguments(run) if run.work.arguments else (plan.args, plan.kwargs)
         if run.file is not None:
@@ -85,9 +88,10 @@ def fail_to_start(run: Execution, error: Exception) -> None:
     _end(run, run.job, None, None, error)
 
 
-def _may_begin(run: Execution) -> bool:
+def _give_up(stop: Stop) -> None:
     """Work that was stopped before it began goes back untouched; a time-out is an ending."""
-    return run._stop is not None and run._stop.outcome == "timed_out"
+    if stop.outcome == "timed_out":
+        raise TaskStopped(stop.reason)
 
 
 def _arguments(run: Execution) -> tuple[Any, Any]:
@@ -107,13 +111,12 @@ def _prepare(run: Execution, job: Job, context: Context | None) -> None:
         if not verdict:
             raise Skip(f"its condition {job.condition.name} does not hold")
     events.call(run.engine.catalog.listeners, "task_launching", (run,))
-    if run._stop is not None:
-        raise TaskStopped(run._stop.reason)
 
 
 def _block_on(run: Execution, coroutine: Coroutine[Any, Any, Any]) -> Any:
     here = run.lane.is_manual or run.engine.clock.is_virtual
-    return run.engine.loops.run(_cancellable(run, coroutine), here=here)
+    with run.engine.waits.needing_loop(run):
+        return run.engine.loops.run(_cancellable(run, coroutine), here=here)
 
 
 async def _cancellable(run: Execution, coroutine: Coroutine[Any, Any, Any]) -> Any:
@@ -171,7 +174,7 @@ def _end(
 def _classify(run: Execution, job: Job, error: BaseException | None) -> None:
     on_main = threading.current_thread() is threading.main_thread()
     if isinstance(error, KeyboardInterrupt) and on_main:
-        run._stop, run._saw_stop = INTERRUPTED, True
+        run._stop, run._saw_stop, run.was_interrupted = INTERRUPTED, True, True
     stop = run._stop
     if stop is not None and stop.outcome == "timed_out":
         timeout = TaskTimeout(stop.reason)
@@ -182,7 +185,7 @@ def _classify(run: Execution, job: Job, error: BaseException | None) -> None:
     elif isinstance(error, TaskStopped):
         run.outcome, run.reason = "stopped", "the task stopped itself"
     elif isinstance(error, Skip):
-        run.outcome, run.reason = "skipped", str(error)[: flow.MAX_REASON]
+        run.outcome, run.reason = "skipped", flow.describe(error).partition(": ")[2]
     elif isinstance(error, Setback) and run.state is not None:
         run.outcome, run.error, run.reason = "skipped", error, "the step asked for a setback"
     elif error is not None and job.excuses(error):
@@ -193,7 +196,8 @@ def _classify(run: Execution, job: Job, error: BaseException | None) -> None:
 
 def _fail(run: Execution, outcome: str, error: BaseException) -> None:
     run.outcome, run.error, run.reason = outcome, error, flow.describe(error)
-    run.run_log.write("".join(traceback.format_exception(error)))
+    with suppress(Exception):  # a worker must come back whatever the exception is like
+        run.run_log.write("".join(traceback.format_exception(error)))
 
 
 def _take_result(run: Execution, context: Context | None, value: Any) -> None:
@@ -225,6 +229,8 @@ def arm(run: Execution, work: Work) -> None:
     """Set the run up for the attempt that has just been claimed."""
     run.work, run.claim, run.member = work, work.claims, work.owner
     run._phase = "running"
+    if work.holds:
+        run.holds_locks = True
     if work.attempt != 1 and not run.ended:
         run.try_number = work.attempt
     if type(work) is OrderWork:

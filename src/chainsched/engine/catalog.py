@@ -91,6 +91,10 @@ class Catalog:
         """Return the chains that users wrote, as opposed to those made for a fork's branches."""
         return {k: v for k, v in self.named.items() if isinstance(v, JobChain) and not v.is_branch}
 
+    def label_of(self, name: str) -> str:
+        """Return what a registered job is called in history and in limits."""
+        return getattr(self.named.get(name), "label", name)
+
     def name_of(self, job: Job) -> str | None:
         """Return the name under which this very job, or its task, is registered, if it is."""
         if self.named.get(job.name) is job:

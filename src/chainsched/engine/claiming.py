@@ -24,7 +24,8 @@ Accepts = Callable[[Work], bool]
 class Loan:
     """A host's thread on offer: for any work of a ManualService, or for one piece of work."""
 
-    def __init__(self, now: float, target: int | None = None) -> None:
+    def __init__(self, now: float, target: int | None = None, *, manual_only: bool = False) -> None:
+        self.manual_only = manual_only
         self.began = now
         self.target = target
         self.new_order: OrderWork | None = None
@@ -128,7 +129,9 @@ def _claim_target(turn: Turn, loan: Loan, target: int) -> Claim | None:
             if work is None or work.status != READY or not (plan := plan_for(engine, work)):
                 continue
             lane = engine.lanes.get(plan.lane)
-            if lane is None or not (lane.is_manual or lane.key == DEFAULT_LANE):
+            if lane is None or not (
+                lane.is_manual or (lane.key == DEFAULT_LANE and not loan.manual_only)
+            ):
                 continue
             before = (work.status, work.queue)
             # It takes no place in a line: the caller may never come back to use it.

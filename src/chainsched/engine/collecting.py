@@ -40,11 +40,13 @@ class CollectorPoller(Poller):
         if not isinstance(table, TaskTable):
             raise TypeError(f"get_tasks() must return a TaskTable, not {table!r}")
         if table is not self._table or len(table) != self._size:
-            apply_table(self.engine, self._collector, table)
+            apply_table(self.engine, self._collector, table, is_first=self._table is None)
             self._table, self._size = table, len(table)
 
 
-def apply_table(engine: "Engine", collector: TaskCollector, table: TaskTable) -> None:
+def apply_table(
+    engine: "Engine", collector: TaskCollector, table: TaskTable, *, is_first: bool = True
+) -> None:
     """Make the collector's entries and definitions those of the table, or else change nothing."""
     catalog = engine.catalog
     named = registry.checked(engine, table.definitions)
@@ -58,6 +60,9 @@ def apply_table(engine: "Engine", collector: TaskCollector, table: TaskTable) ->
     with engine.lock:
         if collector not in catalog.collectors:
             return
+        own = set(ids)
+        if taken := next((id for id in rows if id in catalog.entries and id not in own), None):
+            raise ValueError(f"row {taken}: an entry from elsewhere has that id")
         if draft is not catalog:
             registry.apply(engine, [*named, *chains], dropping=names)
             for entry in rows.values():
@@ -65,7 +70,7 @@ def apply_table(engine: "Engine", collector: TaskCollector, table: TaskTable) ->
                     entry.plan = catalog.local_plan(plan.job, plan.args, plan.kwargs)
         names = tuple(item.name for item in named)
         catalog.collected[collector] = (ids, names)
-        _replace_entries(engine, [id for id in ids if id not in rows], rows)
+        _replace_entries(engine, [id for id in ids if id not in rows], rows, is_first)
         catalog.collected[collector] = (tuple(rows), names)
 
 
@@ -89,14 +94,19 @@ def _declarations(engine: "Engine", source: str | None, table: TaskTable) -> dic
     return rows
 
 
-def _replace_entries(engine: "Engine", gone: list[str], rows: dict[str, Declaration]) -> None:
+def _replace_entries(
+    engine: "Engine", gone: list[str], rows: dict[str, Declaration], is_first: bool
+) -> None:
     if engine.is_active or gone:
         with Turn(engine) as turn:
             turn.tx.expect(entries=rows)
             for id in gone:
                 entries.remove(turn, id)
             for entry in rows.values() if engine.is_active else ():
-                entries.declare(turn, entry, again=True)
+                state = entries.declare(turn, entry, again=True)
+                # As in cron, a start-up line that a later edit adds waits for the next start.
+                if is_first and entry.id not in engine.catalog.entries:
+                    entries.boot(turn, entry, state, engine.membership.has_company(turn))
     if not engine.is_active:
         engine.unsynced.update(rows)
     engine.catalog.entries.update(rows)
@@ -150,7 +160,7 @@ def add_file(engine: "Engine", path: str | os.PathLike[str], dialect: str | None
             # The new one takes its name and its entries, which so keep their state.
             catalog = engine.catalog
             del catalog.collectors[old]
-            catalog.collected[collector] = catalog.collected.pop(old)
+            catalog.collected[collector] = catalog.collected.pop(old, ((), ()))
             engine.sources.follow_collector(old)
     add(engine, collector, table)
 

@@ -16,16 +16,13 @@ UNREAD: Any = object()
 class Context(TaskContext):
     """Decodes the payload and the parameters only if the task asks for them."""
 
-    __slots__ = ("_params", "own_payload")
-
     executor: Execution
+    own_payload = UNREAD
+    _params: dict[str, Any] | None = None
 
     def __init__(self, run: Execution) -> None:
         self.executor = run
         self._clock = run.engine.clock
-        self._logger = None
-        self._params: dict[str, Any] | None = None
-        self.own_payload = UNREAD
 
     @property
     def scheduler(self) -> "Scheduler":

@@ -114,6 +114,7 @@ class Engine:
             self.step()
         except Exception as error:
             self.is_failing = True
+            self.membership.step_failed()
             self.events.trouble("step", "scheduling is held up", error)
             self.wake_by(self.clock.now())
 
@@ -298,6 +299,7 @@ class Engine:
             run.abandoned = True
             run._interrupt(stop)
             with self.lock:
+                run._interrupt(stop)  # again, in case a retry has begun meanwhile
                 if run.is_alive and run not in self.runs.running:
                     with Turn(self) as turn:
                         if work := turn.tx.work(run.work.id):

@@ -9,10 +9,11 @@ from chainsched._values import Duration, checked_name, one_of, zone_of
 from chainsched.chains.chain import JobChain
 from chainsched.collectors.directory import DirectoryChanged
 from chainsched.engine import registry
-from chainsched.engine.plans import Declaration, Plan, rules_of
+from chainsched.engine.plans import Declaration, Plan
 from chainsched.stores.records import Described
 from chainsched.tasks.job import Job, checked_params, checked_priority
 from chainsched.tasks.naming import call_label
+from chainsched.tasks.rules import rules_of
 from chainsched.triggers.base import Facts, Timetable
 from chainsched.triggers.convert import as_timetable
 from chainsched.triggers.simple import At
@@ -45,6 +46,7 @@ def declaration(
     params: Mapping[str, Any] | None = None,
     payload: Any = None,
     order: Mapping[str, Any] | None = None,
+    paused: bool = False,
 ) -> Declaration:
     """Check everything that can be checked now. The caller gives the result its id."""
     rules, store = rules_of(overlap, misfire, misfire_after, jitter), engine.store
@@ -55,7 +57,7 @@ def declaration(
         times.next_time(engine.clock.now(), Facts(zone or engine.catalog.zone))
     name, plan, arguments = target(engine, task, args, kwargs)
     entry = Declaration("", times, name, plan, rules, zone, None, arguments)
-    entry.events = events
+    entry.events, entry.begins_paused = events, paused
     if params is not None:
         entry.params = store.dump(checked_params(params), "params")
     if payload is not None or order or (plan is None and engine.catalog.chain(name)):

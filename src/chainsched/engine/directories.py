@@ -153,7 +153,8 @@ class FilePoller(DirectoryPoller):
 
     def _add(self, turn: Turn, path: str, identity: str) -> None:
         engine, tx = self.engine, turn.tx
-        key, file = printable(path)[-(MAX_NAME - 30) :], [self.scope, path, identity]
+        key = printable(path).encode()[30 - MAX_NAME :].decode(errors="ignore")
+        file = [self.scope, path, identity]
         order = tx.order(self.chain, key)
         if order is None or order.status in FINISHED or order.file != file:
             params = engine.store.dump({FILE_PARAM: path}, "params")

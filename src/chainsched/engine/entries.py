@@ -35,7 +35,7 @@ def declare(
     state = turn.tx.entry(entry.id)
     overdue = False
     if state is None:
-        state = EntryState(entry.id, entry.name, trigger)
+        state = EntryState(entry.id, entry.name, trigger, paused=entry.begins_paused)
     else:
         overdue = _is_overdue(state, trigger, now)
         if not (again and state.overrides is not None and state.overrides == _identity(trigger)):
@@ -92,19 +92,18 @@ def declare_all(turn: Turn) -> None:
     engine = turn.engine
     declared = list(engine.catalog.entries.values())
     turn.tx.expect(entries=[entry.id for entry in declared])
-    since = engine.membership.group_started(turn)
+    has_company = engine.membership.has_company(turn)
     for entry in declared:
-        boot(turn, entry, declare(turn, entry, again=True), since)
+        boot(turn, entry, declare(turn, entry, again=True), has_company)
     if engine.is_shared:
         _replan(turn, shared(turn.tx).entries_ahead(turn.now + timing.MAX_STEP_BACK))
     turn.then(engine.unsynced.clear)
 
 
-def boot(turn: Turn, entry: Declaration, state: EntryState, since: float | None) -> None:
-    """Fire a start-up trigger, unless it has fired `since` the members now alive began."""
-    has_fired = since is not None and state.booted is not None and state.booted >= since
-    if timing.own_trigger(entry, state).at_start and not has_fired:
-        state.booted = turn.now
+def boot(turn: Turn, entry: Declaration, state: EntryState, has_company: bool) -> None:
+    """Fire a start-up trigger, unless the members that were here first have done so."""
+    if timing.own_trigger(entry, state).at_start and not (has_company and state.booted):
+        state.booted = True
         turn.tx.save_entry(state)
         firing.fire_now(turn, entry, state, RECURRING)
         turn.stir()
@@ -203,9 +202,13 @@ def consult(engine: "Engine", id: str, after: float) -> None:
         trigger = timing.timetable_of(engine, entry, state)
         facts = timing.facts_of(engine, entry, state, running=due is not None or tx.active(id) > 0)
         after = max(after, state.last_due or after)
+        base = max(state.last_due or 0, state.last_end or 0) or state.declared or after
     try:
         if due is None:
-            reckoning, following = None, trigger.next_time(after, facts)
+            # As it was asked before: one that says "in five minutes" must not be put off for ever.
+            reckoning, following = None, trigger.next_time(min(base, after), facts)
+            if following is not None and following <= after:
+                following = trigger.next_time(after, facts)
         elif wake is not None and wake <= now:
             reckoning = reckon(id, due, wake, now, entry.rules, timing.counting(trigger, facts))
         else:

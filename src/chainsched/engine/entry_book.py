@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from chainsched._values import checked_name, one_of, timestamp, whole_number
-from chainsched.engine import declaring, entries, limits, timing
+from chainsched.engine import declaring, entries, limits, reasons, timing
 from chainsched.engine.explain import Explainer
 from chainsched.engine.plans import Declaration
 from chainsched.engine.turn import Turn
@@ -34,7 +34,7 @@ def schedule(engine: "Engine", entry: Declaration, id: str | None) -> str:
             with Turn(engine) as turn:
                 state = entries.declare(turn, entry, stored=stored, again=_repeats_itself(engine))
                 if engine.is_active and old is None and entry.trigger.at_start:
-                    entries.boot(turn, entry, state, engine.membership.group_started(turn))
+                    entries.boot(turn, entry, state, engine.membership.has_company(turn))
         else:
             engine.unsynced.add(label)
         if not stored:
@@ -76,8 +76,8 @@ def reschedule(engine: "Engine", id: str, trigger: Any) -> None:
 def deschedule(engine: "Engine", id: str) -> None:
     with engine.lock:
         with Turn(engine) as turn:
-            if id not in engine.catalog.entries:
-                entries.state_of(engine, turn.tx.entry(id), id)
+            if id not in engine.catalog.entries and not turn.tx.delete_entry(id):
+                entries.state_of(engine, None, id)
             entries.remove(turn, id)
         engine.catalog.seeds.pop(id, None)
         engine.sources.follow_entry(id)
@@ -89,7 +89,7 @@ def set_paused(engine: "Engine", id: str, paused: bool) -> None:
         state = entries.state_of(engine, turn.tx.entry(id), id)
         entries.set_paused(turn, state, paused)
         if not paused:
-            limits.resume_job(turn.tx, state.name)
+            limits.resume_job(turn.tx, reasons.label_of(engine, turn.tx, state.name))
             turn.stir()
 
 

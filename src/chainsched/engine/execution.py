@@ -30,6 +30,11 @@ class Execution(TaskExecutor):
     # Defaults live on the class, so that a run pays only for the fields that it uses.
     lane: "Lane"
     claim = 0
+    needs_loop = False
+    """It is blocked on a coroutine, or on a run that needs the event loop."""
+    was_interrupted = False
+    """By Ctrl-C, on a thread that the host lent."""
+    holds_locks = False
     member: str | None = None
     try_number = 1
     began: float | None = None

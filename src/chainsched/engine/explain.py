@@ -58,7 +58,7 @@ class Explainer:
             return f"{when} The entry is paused. {effect}"
         if limits.PAUSED in marks:
             return f"{when} The scheduler is paused, until resume_all()."
-        if reason := marks.get(limits.job_gate(state.name)):
+        if reason := marks.get(limits.job_gate(reasons.label_of(engine, self._tx, state.name))):
             return f"{when} The job is stopped {reason}. Resume the entry to go on."
         if trouble := engine.events.troubles.get(("trigger", self._id)):
             return f"{when} It is held up: {trouble}."

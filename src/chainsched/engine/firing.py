@@ -122,7 +122,7 @@ def hindrance_of(turn: Turn, state: EntryState) -> str | None:
         return "the entry is paused"
     if limits.PAUSED in marks:
         return "the scheduler is paused"
-    if reason := marks.get(limits.job_gate(state.name)):
+    if reason := marks.get(limits.job_gate(turn.engine.catalog.label_of(state.name))):
         return f"the job is stopped: {reason}"
     return None
 
@@ -179,7 +179,17 @@ def fire_now(turn: Turn, entry: Declaration, state: EntryState, origin: str) -> 
 
 def skip(turn: Turn, entry: Declaration, due: float, reason: str) -> RunRecord:
     id = turn.engine.store.new_id()
-    run = RunRecord(id, entry.id, entry.name, due, None, turn.now, 0, "skipped", reason)
+    run = RunRecord(
+        id,
+        entry.id,
+        turn.engine.catalog.label_of(entry.name),
+        due,
+        None,
+        turn.now,
+        0,
+        "skipped",
+        reason,
+    )
     works.record_not_run(turn, run)
     return run
 
@@ -193,6 +203,15 @@ def _record_missed(turn: Turn, entry: Declaration, missed: Missed, hindrance: st
         f'or the clock jumped (misfire="{entry.rules.misfire}")'
     )
     outcome = "skipped" if hindrance else "missed"
-    run = RunRecord(turn.engine.store.new_id(), entry.id, entry.name, first, None, turn.now, 0, "")
+    run = RunRecord(
+        turn.engine.store.new_id(),
+        entry.id,
+        turn.engine.catalog.label_of(entry.name),
+        first,
+        None,
+        turn.now,
+        0,
+        "",
+    )
     run = run._replace(outcome=outcome, reason=hindrance or reason, times=times, last_due=last)
     works.record_not_run(turn, run)

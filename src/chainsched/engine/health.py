@@ -10,7 +10,7 @@ from chainsched.engine import limits, reasons, steering
 from chainsched.engine.members import shared
 from chainsched.engine.turn import Turn
 from chainsched.engine.views import moment
-from chainsched.stores.base import Ledger, SharedStore, StoreError
+from chainsched.stores.base import UNREADABLE, Ledger, SharedStore, StoreError
 from chainsched.stores.records import RUNNING, OrderWork, Work
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ def health(engine: "Engine") -> Health:
             is_paused = limits.PAUSED in tx.marks
             parked = reasons.parked(engine, tx)
             members = shared(tx).members() if engine.is_shared else []
-            parked += tx.notes("unreadable").values()
+            parked += tx.notes(UNREADABLE).values()
         problems += parked
         if engine.is_shared:
             problems += cast(SharedStore, engine.store).problems()

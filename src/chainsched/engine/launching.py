@@ -69,9 +69,11 @@ def run_now(engine: "Engine", id: str, params: Mapping[str, Any] | None) -> Exec
                 engine, Work(work.work, "", work.name, work.due, LAUNCH, id), entry.plan
             )
             run._phase, run.reason = "skipped", work.reason
-            return run
-        run = _handle(turn, work, None if type(work) is OrderWork else plan_for(engine, work))
-        turn.tx.save(work)
+        else:
+            run = _handle(turn, work, None if type(work) is OrderWork else plan_for(engine, work))
+            turn.tx.save(work)
+    if isinstance(work, RunRecord):
+        engine.events.chores.flush(id)
     return run
 
 

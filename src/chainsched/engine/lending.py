@@ -18,7 +18,7 @@ def lend(engine: "Engine", loan: Loan) -> int:
         with engine.stepping:
             if run is not None:
                 engine.runs.finished.append(run)
-            stays = run is None or run._stop is not attempt.INTERRUPTED
+            stays = run is None or not run.was_interrupted
             engine.step(loan if stays else None)
             more = engine.wanted or loan.more
         if not stays:

@@ -3,15 +3,15 @@
 import atexit
 import threading
 import time
+from contextlib import suppress
 from math import inf
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
+from chainsched.clock import running_loop
 from chainsched.engine import entries
 from chainsched.engine.chores import current_chores
 from chainsched.engine.execution import Execution
 from chainsched.engine.turn import Turn
-from chainsched.services.loop import running_loop
-from chainsched.stores.base import SharedStore
 from chainsched.tasks.executor import Stop
 from chainsched.tasks.log import capture_logging, current_run
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 MAX_WAIT = 2.0
 """The monotonic clock stands still during a suspend, so a longer wait would overshoot."""
 RETRY_WAIT = 0.25
+STOPPED = "the scheduler was stopped"
 GRACE = 10.0
 EXIT_WAIT = GRACE + 2
 
@@ -35,6 +36,7 @@ class Lifecycle:
         self.ended.set()
         self._launcher: threading.Thread | None = None
         self._give_up_at = inf
+        self._stops = 0
         # Orders starts and the launcher's last acts. Taken before the engine's lock, never after.
         self._guard = threading.RLock()
 
@@ -43,18 +45,21 @@ class Lifecycle:
         with self._guard:
             if self.is_started:
                 return
-            engine.loops.host = running_loop()
+            stops = self._stops
+            engine.loops.host = None if engine.clock.is_virtual else running_loop()
             self.activate(serving=True)
             self.is_started = True
             if self._launcher is None and not engine.clock.is_virtual:
                 if engine.is_shared:
-                    cast(SharedStore, engine.store).watch(engine.membership.store_changed)
+                    engine.membership.watch()
                 self.ended.clear()
                 self._launcher = threading.Thread(
                     target=self._launch, name="chainsched-launcher", daemon=daemon
                 )
                 self._launcher.start()
                 atexit.register(self._at_exit)
+            if self._stops != stops:  # from another thread or a signal handler, in the meantime
+                self.ask_to_stop(GRACE)
             engine.wake()
         self._first_look()
 
@@ -108,10 +113,11 @@ class Lifecycle:
     def ask_to_stop(self, grace: float) -> None:
         engine = self._engine
         # Before the lock, which a step may hold for long if the store is slow.
+        self._stops += 1
         engine.is_active = engine.is_serving = self.is_started = False
         self.was_stopped = True
         self._give_up_at = time.monotonic() + grace
-        stop = Stop("the scheduler was stopped", grace=grace, patient=True, again=True)
+        stop = Stop(STOPPED, grace=grace, patient=True, again=True)
         with engine.lock:
             engine.sources.close()
             for run in engine.runs.running:
@@ -130,12 +136,11 @@ class Lifecycle:
         # The lock is held here only if a signal handler has interrupted one of our calls.
         from_within = self._is_within() or engine.lock._is_owned()  # type: ignore[attr-defined]
         self.ask_to_stop(grace)
-        if on_loop and wait and not from_within:
-            engine.runs.cancel_coroutines()
         if wait and not from_within and not engine.clock.is_virtual:
-            while not self.ended.wait(0.01) and not self.is_started:
-                if time.monotonic() > deadline or (on_loop and self._only_coroutines_left()):
+            while not self.ended.is_set() and not self.is_started:
+                if (on_loop and self._all_need_the_loop()) or time.monotonic() > deadline:
                     return False
+                self.ended.wait(0.01)
             self._flush_chores(deadline)
         return self.ended.is_set() and not engine.runs.running
 
@@ -145,10 +150,14 @@ class Lifecycle:
         in_chore = current_chores.get() is engine.events.chores
         return in_task or in_chore or threading.current_thread() is self._launcher
 
-    def _only_coroutines_left(self) -> bool:
+    def _all_need_the_loop(self) -> bool:
+        """On the loop's own thread: have its coroutines cancelled, which we cannot wait for."""
         with self._engine.lock:
             running = self._engine.runs.running
-            return bool(running) and all(run.job and run.job.call.is_async for run in running)
+            stuck = [run for run in running if run.lane.is_loop or run.needs_loop]
+            for run in stuck:
+                run._interrupt(Stop(STOPPED, again=True))
+            return bool(stuck) and len(stuck) == len(running)
 
     def _flush_chores(self, deadline: float) -> None:
         chores = self._engine.events.chores
@@ -168,6 +177,8 @@ class Lifecycle:
         while True:
             with engine.stepping:
                 engine.try_step()
+            with suppress(RuntimeError):
+                engine.loops.keep_draining()
             if not self.is_started and self._is_drained() and self._wind_down():
                 return
             with engine.lock:

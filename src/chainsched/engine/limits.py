@@ -88,6 +88,27 @@ def open_gate(tx: Ledger, gate: str) -> None:
         unblock(tx, work)
 
 
+def deal_again(tx: Ledger, tied_up: list[Work]) -> None:
+    """Have all that waits for a lock, or holds one and has not begun, ask for it afresh."""
+    for work in tied_up:
+        if work.wants is not None:
+            unblock(tx, work)
+    for work in tied_up:
+        if work.status == READY:
+            release(tx, work)
+            tx.save(work)
+
+
+def free_orphans(tx: Ledger) -> None:
+    """Let work go that waits for earlier work which is no longer there."""
+    for work in tx.unfinished(status=BLOCKED):
+        kind, _, name = (work.waits_for or "").partition(":")
+        if (kind == "work" and tx.work(int(name)) is None) or (
+            kind == "entry" and tx.unfinished(entry=name, limit=1) == [work]
+        ):
+            unblock(tx, work)
+
+
 def resume_job(tx: Ledger, label: str) -> None:
     if job_gate(label) in tx.marks:
         tx.note("", error_count(label), None)

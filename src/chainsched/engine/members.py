@@ -1,14 +1,15 @@
 """Being one of several processes on a store: the lease, and taking over from the dead."""
 
 import os
+from collections.abc import Callable
 from math import inf
 from typing import TYPE_CHECKING, cast
 
 from chainsched.engine import flow, limits, liveness, settling, steering, timing, works
 from chainsched.engine.catalog import LOCAL
 from chainsched.engine.turn import Turn
-from chainsched.stores.base import Ledger, SharedLedger, SharedStore, StoreError
-from chainsched.stores.records import READY, RUNNING, Member, OrderWork, Work
+from chainsched.stores.base import ROWS_LOST, Ledger, SharedLedger, SharedStore, StoreError
+from chainsched.stores.records import RUNNING, Member, OrderWork, Work
 from chainsched.tasks.executor import Stop
 
 if TYPE_CHECKING:
@@ -17,10 +18,12 @@ if TYPE_CHECKING:
 QUEUES = "queues"
 """The scope of the notes in which each member lists the queues that it serves."""
 OUTLINES = "outlines"
+LABELS = "labels"
 MAX_BEAT = 2.0
 PRUNE_EVERY = 60.0
 CHECK_EVERY = 30.0
 LOST = Stop("this process lost its lease, and another has taken over")
+CUT_OFF = Stop("this process is cut off from its store, and its lease has run out", again=True)
 
 
 def shared(tx: Ledger) -> SharedLedger:
@@ -36,6 +39,7 @@ class Membership:
         self.in_doubt = False
         """A transaction failed, perhaps only in reporting its commit."""
         self._changed = False
+        self._unwatch: Callable[[], None] = lambda: None
         self._record: Member | None = None
         self._steady_since = -inf
         self._published = -1
@@ -70,7 +74,7 @@ class Membership:
         engine = self._engine
         if engine.member is None:
             return
-        self._store.watch(None)
+        self._unwatch()
         try:
             with Turn(engine) as turn:
                 self._remove(turn, engine.member, "its scheduler stopped")
@@ -80,12 +84,20 @@ class Membership:
                 engine.member, self.next_beat = None, inf
             self._store.close()
 
-    def group_started(self, turn: Turn) -> float | None:
-        """Return since when the store has had a live member other than this one, if it has."""
-        if not self._engine.is_shared:
-            return None
-        others = [m for m in shared(turn.tx).members() if m.id != self._engine.member]
-        return -inf if others else None
+    def has_company(self, turn: Turn) -> bool:
+        me = self._engine.member
+        return self._engine.is_shared and any(m.id != me for m in shared(turn.tx).members())
+
+    def watch(self) -> None:
+        self._unwatch = self._store.watch(self.store_changed)
+
+    def step_failed(self) -> None:
+        """Cut off for longer than the lease, we must assume that others now hold our locks."""
+        engine = self._engine
+        if engine.member and engine.clock.monotonic() > self.next_beat + self._store.lease:
+            for run in list(engine.runs.running):
+                if run.holds_locks:
+                    run._interrupt(CUT_OFF)
 
     def attend(self, turn: Turn, elapsed: float) -> None:
         """Begin a step: make sure of the lease, and catch up with what the others have done."""
@@ -99,6 +111,10 @@ class Membership:
         if self._published != engine.catalog.version:
             self._publish(tx, engine.member)
             turn.then(setattr, self, "_published", engine.catalog.version)
+        if ROWS_LOST in tx.marks:
+            tx.note("", ROWS_LOST, None)
+            limits.deal_again(tx, tx.tied_up())
+            limits.free_orphans(tx)
         if self.in_doubt:
             self._give_back_unknown_claims(turn)
             turn.then(setattr, self, "in_doubt", False)
@@ -118,6 +134,7 @@ class Membership:
     def _publish(self, tx: Ledger, me: str) -> None:
         catalog = self._engine.catalog
         tx.note(QUEUES, me, sorted(catalog.plans))
+        tx.note(LABELS, me, {name: catalog.label_of(name) for name in catalog.named})
         tx.note(OUTLINES, me, {name: chain.outline() for name, chain in catalog.chains().items()})
 
     def _beat(self, turn: Turn, elapsed: float) -> None:
@@ -157,8 +174,8 @@ class Membership:
     def _remove(self, turn: Turn, member: str, reason: str) -> None:
         tx = shared(turn.tx)
         tx.delete_member(member)
-        tx.note(QUEUES, member, None)
-        tx.note(OUTLINES, member, None)
+        for scope in (QUEUES, OUTLINES, LABELS):
+            tx.note(scope, member, None)
         for work in tx.tied_up():
             if work.status == RUNNING and work.owner == member:
                 settling.abandon(turn, work, reason)
@@ -167,15 +184,8 @@ class Membership:
             elif work.home == member:
                 work.home = None
                 tx.save(work)
-        # A lock may have been handed to work that only that member knew. Deal them all again.
-        waiting = [work for work in tx.tied_up() if work.status != RUNNING]
-        for work in waiting:
-            if work.wants is not None:
-                limits.unblock(tx, work)
-        for work in waiting:
-            if work.status == READY:
-                limits.release(tx, work)
-                tx.save(work)
+        # A lock may have been handed to work that only that member knew.
+        limits.deal_again(tx, tx.tied_up())
 
     def _lose(self, turn: Turn) -> None:
         engine = self._engine

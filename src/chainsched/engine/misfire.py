@@ -4,8 +4,8 @@ from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
-from chainsched.engine.plans import Rules
 from chainsched.tasks.retry import spread
+from chainsched.tasks.rules import Rules
 
 MAX_CATCH_UP = 100
 MAX_COUNTED = 100_000

@@ -2,16 +2,15 @@
 
 from collections.abc import Mapping
 from datetime import tzinfo
-from functools import lru_cache
 from typing import Any
 
-from attrs import define, frozen
+from attrs import define
 
-from chainsched._values import Duration, one_of, optional_seconds, seconds
 from chainsched.chains.chain import Place
 from chainsched.collectors.directory import DirectoryChanged
 from chainsched.stores.records import EntryState
 from chainsched.tasks.job import Job
+from chainsched.tasks.rules import Rules, rules_of
 from chainsched.triggers.base import Timetable
 
 
@@ -27,24 +26,6 @@ class Plan:
     args: tuple[Any, ...] = ()
     kwargs: Mapping[str, Any] | None = None
     place: Place | None = None
-
-
-@frozen
-class Rules:
-    overlap: str
-    misfire: str
-    misfire_after: float
-    jitter: float | None
-
-
-@lru_cache(maxsize=256, typed=True)
-def rules_of(overlap: str, misfire: str, misfire_after: Duration, jitter: Duration | None) -> Rules:
-    return Rules(
-        one_of(overlap, "overlap", ("skip", "queue", "allow", "replace")),
-        one_of(misfire, "misfire", ("once", "skip", "all")),
-        seconds(misfire_after, "misfire_after", positive=True),
-        optional_seconds(jitter, "jitter"),
-    )
 
 
 @define(eq=False)
@@ -66,6 +47,7 @@ class Declaration:
     """For a chain: the title, priority, state and end state of its orders."""
     events: DirectoryChanged | None = None
     collected: bool = False
+    begins_paused: bool = False
 
     def to_spec(self) -> dict[str, Any]:
         rules = self.rules

@@ -7,7 +7,7 @@ from chainsched._values import near_miss
 from chainsched.chains.chain import queue_at
 from chainsched.engine import limits
 from chainsched.engine.catalog import LOCAL, job_queue
-from chainsched.engine.members import OUTLINES, QUEUES, shared
+from chainsched.engine.members import LABELS, OUTLINES, QUEUES, shared
 from chainsched.engine.views import show
 from chainsched.stores.base import Ledger
 from chainsched.stores.records import (
@@ -103,6 +103,14 @@ def outlines(engine: "Engine") -> dict[str, dict[str, Any]]:
     with engine.reading() as tx:
         theirs = {k: v for chains in tx.notes(OUTLINES).values() for k, v in chains.items()}
     return theirs | {name: chain.outline() for name, chain in engine.catalog.chains().items()}
+
+
+def label_of(engine: "Engine", tx: Ledger, name: str) -> str:
+    """Return a job's label, asking the other members if this process does not know the name."""
+    if name in engine.catalog.named:
+        return engine.catalog.label_of(name)
+    theirs = (labels[name] for labels in tx.notes(LABELS).values() if name in labels)
+    return str(next(theirs, name))
 
 
 def _served(engine: "Engine", tx: Ledger) -> Collection[str]:

@@ -48,6 +48,8 @@ def apply(engine: "Engine", named: list[Named], dropping: Collection[str] = ()) 
 def check_job(engine: "Engine", job: Job, args: tuple[Any, ...], kwargs: Any) -> None:
     if job.params:
         engine.store.dump(job.params, f'job "{job.name}": params')
+    if job.window is not None:  # so that a container of holidays is read here, not by the launcher
+        job.window.span(engine.clock.now(), engine.catalog.zone)
     if check := getattr(job.service or engine.catalog.default_service, "check", None):
         check(job.task, args, kwargs)
 

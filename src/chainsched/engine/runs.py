@@ -99,11 +99,6 @@ class Runs:
         self._tasks.add(task)
         task.add_done_callback(done)
 
-    def cancel_coroutines(self) -> None:
-        """On the loop's own thread, which cannot wait out their grace."""
-        for task in list(self._tasks):
-            task.cancel()
-
     def close(self, settled: list[Execution]) -> None:
         """Close the first of the finished runs, whose endings are stored."""
         del self.finished[: len(settled)]
@@ -151,7 +146,7 @@ class Runs:
             run._phase, run._stop, run._saw_stop, run.deadline = "waiting", None, False, inf
             run.outcome, run.follow_ups = None, ()
             run.detached = engine.is_shared and work.home is None
-        if type(work) is OrderWork or run.detached:
+        if (type(work) is OrderWork or run.detached) and self.handles.get(work.id) is run:
             del self.handles[work.id]
         engine.notify(work.id)
 

@@ -22,10 +22,13 @@ def settle(turn: Turn, run: Execution) -> None:
     """Sets `run.verdict`, and nothing else of the run: the commit may yet fail."""
     tx, job, outcome = turn.tx, run.job, run.outcome
     work = tx.work(run.work.id)
-    run.verdict = FINAL
     if work is None or work.status != RUNNING or work.claims != run.claim or job is None:
-        return  # the lease was lost, or a commit that seemed to fail went through
-    work.owner = work.progress = None
+        # The lease was lost; or else a commit that seemed to fail went through, verdict and all.
+        if run.member != turn.engine.member:
+            run.verdict = FINAL
+        return
+    run.verdict = FINAL
+    work.owner = work.progress = work.paused = None
     if run.file is not None and type(work) is OrderWork:
         work.file = run.file
     if work.holds:
@@ -150,7 +153,7 @@ def abandon(turn: Turn, work: Work, reason: str) -> None:
         return
     works.record_without_attempt(turn, work, "interrupted", reason, work.started)
     limits.release(turn.tx, work)
-    work.owner = work.home = work.progress = None
+    work.owner = work.home = work.progress = work.paused = None
     work.crashes += 1
     works.make_ready(turn, work)
     culprit = f"its process died {work.crashes} times while running it"

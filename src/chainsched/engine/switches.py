@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from chainsched._values import one_of
+from chainsched._values import checked_name, one_of
 from chainsched.chains.chain import queue_at
 from chainsched.engine import limits, reasons
 from chainsched.engine.turn import Turn
@@ -21,21 +21,31 @@ def set_all_paused(engine: "Engine", paused: bool) -> None:
 
 
 def set_job_stopped(engine: "Engine", name: str, stopped: bool) -> None:
-    label = _label(engine, name)
     with Turn(engine) as turn:
-        if stopped:
-            if not engine.is_shared and name not in {
-                e.name for e in engine.catalog.entries.values()
-            }:
-                engine.catalog.lookup(name)
-            turn.tx.note("", limits.job_gate(label), "by request")
-        else:
-            limits.resume_job(turn.tx, label)
-            turn.stir()
+        for label in _labels(turn, checked_name(name, "a job's name")):
+            if stopped:
+                turn.tx.note("", limits.job_gate(label), "by request")
+            else:
+                limits.resume_job(turn.tx, label)
+        turn.stir()
+
+
+def _labels(turn: Turn, name: str) -> set[str]:
+    """A job may be known by its name or its label, from registering it or from an entry."""
+    engine, catalog = turn.engine, turn.engine.catalog
+    label = reasons.label_of(engine, turn.tx, name)
+    if name in catalog.named or limits.job_gate(label) in turn.tx.marks:
+        return {label}
+    jobs = (entry.plan.job for entry in catalog.entries.values() if entry.plan and entry.plan.job)
+    labels = {job.label for job in jobs if name in (job.name, job.label)}
+    if not labels and not engine.is_shared:
+        catalog.lookup(name)
+    return labels or {label}
 
 
 def stopped_jobs(engine: "Engine") -> dict[str, str]:
-    return _marks(engine, limits.job_gate(""))
+    names = {engine.catalog.label_of(name): name for name in engine.catalog.named}
+    return {names.get(k, k): why for k, why in _marks(engine, limits.job_gate("")).items()}
 
 
 def set_node(engine: "Engine", chain: str, state: str, mode: str) -> None:
@@ -52,10 +62,6 @@ def set_node(engine: "Engine", chain: str, state: str, mode: str) -> None:
 
 def node_modes(engine: "Engine", chain: str) -> dict[str, str]:
     return _marks(engine, limits.node_gate(queue_at(chain, None)))
-
-
-def _label(engine: "Engine", name: str) -> str:
-    return getattr(engine.catalog.named.get(name), "label", name)
 
 
 def _marks(engine: "Engine", prefix: str) -> dict[str, str]:

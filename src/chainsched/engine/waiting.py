@@ -1,15 +1,17 @@
 """Waiting for a run or an order, in a way that cannot deadlock."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from math import inf
 from typing import TYPE_CHECKING
 
 from chainsched._values import Duration, optional_seconds
+from chainsched.engine.chores import current_chores
 from chainsched.engine.claiming import Loan
 from chainsched.engine.execution import Execution
 from chainsched.engine.lending import lend
 from chainsched.stores.records import FINISHED, RunFilter
+from chainsched.tasks.errors import TaskStopped
 from chainsched.tasks.log import current_run
 
 if TYPE_CHECKING:
@@ -27,8 +29,18 @@ class Waits:
     def for_run(self, run: Execution) -> "Wait":
         if current_run.get() is run and run._phase == "running":
             raise RuntimeError(f"{run.name} cannot wait for its own end")
-        needs_loop = run.job is not None and run.job.call.is_async
-        return Wait(self._engine, run.work.id, lambda: not run.is_alive, needs_loop)
+        is_async = run.job is not None and run.job.call.is_async
+        return Wait(self._engine, run.work.id, lambda: not run.is_alive, is_async)
+
+    @contextmanager
+    def needing_loop(self, run: Execution) -> Iterator[None]:
+        """Tell whoever waits for the run that it now depends on the event loop."""
+        before, run.needs_loop = run.needs_loop, True
+        self._engine.notify(run.work.id)
+        try:
+            yield
+        finally:
+            run.needs_loop = before
 
     def look_up(self, run: Execution) -> None:
         """End a detached executor if the store says that its work is over."""
@@ -67,24 +79,19 @@ class Wait:
     """Until `is_over()` holds for a piece of work, and its listeners have been told."""
 
     def __init__(
-        self, engine: "Engine", id: int, is_over: Callable[[], bool], needs_loop: bool
+        self, engine: "Engine", id: int, is_over: Callable[[], bool], is_async: bool
     ) -> None:
         self._engine = engine
         self._id = id
         self._is_over = is_over
-        self._needs_loop = needs_loop
+        self._is_async = is_async
         self._lends = not engine.clock.is_virtual and engine.catalog.has_manual_service
 
     def block(self, timeout: Duration | None) -> bool:
         engine, limit = self._engine, optional_seconds(timeout, "timeout")
         deadline = inf if limit is None else engine.clock.monotonic() + limit
-        if not self._is_over():
-            if self._needs_loop and limit != 0 and engine.loops.is_current() and not self._lends:
-                raise RuntimeError(
-                    "this would block the event loop that the work needs; await it instead"
-                )
-            if not self._block_until(deadline):
-                return False
+        if not self._is_over() and not self._block_until(deadline):
+            return False
         with engine.lock:  # the step that ended it has queued its events by now
             pass
         left = max(deadline - engine.clock.monotonic(), 0)
@@ -100,7 +107,7 @@ class Wait:
         with engine.waits.watching(self._id, signal.set), self._off_the_books():
             while True:
                 if self._lends and engine.is_active:
-                    lend(engine, Loan(engine.clock.now(), self._id))
+                    lend(engine, Loan(engine.clock.now(), self._id, manual_only=True))
                 if self._is_over():
                     return True
                 left = deadline - engine.clock.monotonic()
@@ -108,7 +115,8 @@ class Wait:
                     return False
                 if left == inf:
                     self._refuse_if_hopeless()
-                signal.wait(min(left, POLL) if polls else None if left == inf else left)
+                with self._minding_the_loop():
+                    signal.wait(min(left, POLL) if polls else None if left == inf else left)
                 signal.clear()
 
     async def until_over(self) -> None:
@@ -142,13 +150,29 @@ class Wait:
             if engine.is_active or engine.is_shared or self._is_over():
                 return
             if not any(self._id in (run.work.id, run.root) for run in engine.runs.running):
+                if isinstance(waiter := current_run.get(), Execution) and waiter._stop:
+                    raise TaskStopped(waiter._stop.reason)
                 raise RuntimeError("the scheduler is not running, so this would wait forever")
+
+    def _minding_the_loop(self) -> AbstractContextManager[None]:
+        engine, waiter = self._engine, current_run.get()
+        target = engine.runs.handles.get(self._id)
+        if not ((self._is_async and not self._lends) or (target and target.needs_loop)):
+            return nullcontext()
+        if engine.loops.is_current():
+            raise RuntimeError(
+                "this would block the event loop that the work needs; await it instead"
+            )
+        return engine.waits.needing_loop(waiter) if isinstance(waiter, Execution) else nullcontext()
 
     @contextmanager
     def _off_the_books(self) -> Iterator[None]:
         """A worker that waits does not count against its service, or all could wait for none."""
-        run = current_run.get()
-        if not isinstance(run, Execution) or run not in run.lane.busy:
+        run, chores = current_run.get(), current_chores.get()
+        if chores is not None and not chores.lent:
+            with getattr(chores.service, "blocked", nullcontext)():
+                yield
+        elif not isinstance(run, Execution) or run not in run.lane.busy:
             yield
         elif blocked := getattr(run.lane.service, "blocked", None):
             with blocked():

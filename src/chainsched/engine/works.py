@@ -64,7 +64,11 @@ def record_without_attempt(
 def record_not_run(turn: Turn, run: RunRecord) -> None:
     turn.tx.record(run)
     if turn.engine.catalog.listeners:
-        turn.tell(run.entry or run.work, "task_skipped", Run.of(run, turn.engine.catalog.zone))
+        turn.tell(
+            run.work if run.attempt else run.entry,
+            "task_skipped",
+            Run.of(run, turn.engine.catalog.zone),
+        )
 
 
 def drop(turn: Turn, work: Work, outcome: str, reason: str) -> None:

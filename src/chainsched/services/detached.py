@@ -227,7 +227,7 @@ class DetachedContext(TaskContext):
                 if (stop := self.executor._stop) and not stop.patient and not loop.is_closed():
                     loop.call_soon_threadsafe(future.cancel)
 
-            with self.on_control(cancel_if_stopped):
+            with self.executor._waking(cancel_if_stopped):
                 cancel_if_stopped()
                 return await future
 

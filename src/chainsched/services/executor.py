@@ -75,7 +75,7 @@ def _run_pickled(data: bytes) -> bytes:
 def _outcome(future: "Future[Any]", context: TaskContext) -> Any:
     changed = threading.Event()
     future.add_done_callback(lambda _: changed.set())
-    with context.on_control(changed.set):
+    with context.executor._waking(changed.set):
         # Not `is_stopped`: work that a stop cannot reach keeps its own outcome.
         while not (future.done() or (context.executor._stop and future.cancel())):
             changed.wait()

@@ -1,25 +1,17 @@
 """Where coroutines run: the application's event loop, or else one private loop."""
 
-import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from chainsched.clock import running_loop
+
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
 MAX_COROUTINES = 10_000
-
-
-def running_loop() -> "AbstractEventLoop | None":
-    """Return this thread's running loop, without loading asyncio to learn that there is none."""
-    get_running_loop = getattr(sys.modules.get("asyncio"), "get_running_loop", None)
-    try:
-        return get_running_loop() if get_running_loop else None
-    except RuntimeError:
-        return None
 
 
 class LoopService:
@@ -29,7 +21,7 @@ class LoopService:
         self.host: AbstractEventLoop | None = None
         self._private: AbstractEventLoop | None = None
         self._queue: deque[Callable[[], None]] = deque()
-        self._draining = False
+        self._draining_on: AbstractEventLoop | None = None
         self._lock = threading.Lock()  # guards the start and the end of the private loop
 
     @property
@@ -44,15 +36,24 @@ class LoopService:
         return current is not None and current in (self.host, self._private)
 
     def start(self) -> None:
-        self._draining = False
+        self._draining_on = None
         self.loop  # noqa: B018 (starts its thread while threads can still be started)
 
     def submit(self, work: Callable[[], None], /) -> None:
         self._queue.append(work)
-        if not self._draining:
-            # One wake-up for a whole batch: each costs a write to the loop's socket.
-            self._draining = True
-            self.loop.call_soon_threadsafe(self._drain)
+        try:
+            self.keep_draining()
+        except RuntimeError:
+            self.cancel(work)
+            raise
+
+    def keep_draining(self) -> None:
+        """See that a loop which is still open will come to the queue."""
+        asked = self._draining_on
+        # One wake-up for a whole batch: each costs a write to the loop's socket.
+        if self._queue and (asked is None or asked.is_closed()):
+            self._draining_on = loop = self.loop
+            loop.call_soon_threadsafe(self._drain)
 
     def cancel(self, work: Callable[[], None], /) -> bool:
         with suppress(ValueError, IndexError):
@@ -80,7 +81,7 @@ class LoopService:
         return asyncio.run_coroutine_threadsafe(coroutine, loop).result()
 
     def _drain(self) -> None:
-        self._draining = False
+        self._draining_on = None
         with suppress(IndexError):
             while True:
                 self._queue.popleft()()
@@ -103,4 +104,8 @@ def _serve(loop: "AbstractEventLoop") -> None:
 
     # The runner cancels what tasks have left behind, and closes the loop.
     with asyncio.Runner(loop_factory=lambda: loop):
-        loop.run_forever()
+        while True:
+            # A task that the user's coroutine has spawned can raise these through the loop.
+            with suppress(SystemExit, KeyboardInterrupt):
+                loop.run_forever()
+                return

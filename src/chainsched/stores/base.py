@@ -6,9 +6,21 @@ from typing import Any, Protocol
 from chainsched.stores.records import EntryState, Member, OrderWork, RunFilter, RunRecord, Work
 from chainsched.tasks.locks import Need
 
+ROWS_LOST = "rows lost"
+"""A mark that a store sets when it has set work aside, which other work may be waiting for."""
+UNREADABLE = "unreadable"
+"""The scope of the notes that describe the rows that are set aside."""
+
 
 class StoreError(RuntimeError):
-    """The store could not be opened, read or written. Nothing of the failed call was kept."""
+    """The store could not be opened, read or written.
+
+    Nothing of the failed call was kept, unless a connection broke in the middle of its commit.
+    """
+
+
+class Clash(StoreError):
+    """Another process added the same id at the same moment. The call can simply be made again."""
 
 
 class Ledger(Protocol):
@@ -102,7 +114,8 @@ class Ledger(Protocol):
 
     def entry(self, id: str) -> EntryState | None: ...
     def save_entry(self, state: EntryState) -> None: ...
-    def delete_entry(self, id: str) -> None: ...
+    def delete_entry(self, id: str) -> bool:
+        """Return whether there was one."""
 
     def entries(self, search: str | None, limit: int | None, offset: int) -> list[EntryState]:
         """Return the entries whose id contains `search`, in the order of their ids."""
@@ -117,7 +130,7 @@ class Ledger(Protocol):
     def record(self, run: RunRecord) -> None: ...
 
     def runs(self, wanted: RunFilter, limit: int | None) -> list[RunRecord]:
-        """Return records other than steps, the last written first."""
+        """Return records other than steps, the last written or, in a range, the last due first."""
 
     def steps(self, root: int | None) -> list[RunRecord]:
         """Return an order's steps, or every order's, the first written first."""
@@ -194,8 +207,8 @@ class SharedStore(Store, Protocol):
         With a `connection`, that happens in the application's open transaction.
         """
 
-    def watch(self, changed: Callable[[], None] | None) -> None:
-        """Call `changed` soon after another process has written; None ends that."""
+    def watch(self, changed: Callable[[], None]) -> Callable[[], None]:
+        """Call `changed` soon after another process has written, until the result is called."""
 
     def close(self) -> None:
         """Let idle connections go. The next use opens one again."""

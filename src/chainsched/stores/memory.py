@@ -293,8 +293,8 @@ class MemoryLedger:
     def save_entry(self, state: EntryState) -> None:
         self._entries[state.id] = state
 
-    def delete_entry(self, id: str) -> None:
-        self._entries.pop(id, None)
+    def delete_entry(self, id: str) -> bool:
+        return self._entries.pop(id, None) is not None
 
     def entries(self, search: str | None, limit: int | None, offset: int) -> list[EntryState]:
         ids = sorted(self._matching(search))

@@ -1,7 +1,7 @@
 """Run records in bounded memory."""
 
 from collections import Counter, deque
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from itertools import islice
 
 from chainsched.stores.records import RunFilter, RunRecord
@@ -43,7 +43,7 @@ class MemoryHistory:
     def runs(self, wanted: RunFilter, limit: int | None) -> list[RunRecord]:
         entry, name, work, outcome = wanted.entry, wanted.name, wanted.work, wanted.outcome
         since, until = wanted.since, wanted.until
-        found = (
+        found: Iterator[RunRecord] = (
             run
             for run in reversed(self._runs)
             if (entry is None or run.entry == entry)
@@ -53,6 +53,8 @@ class MemoryHistory:
             and (since is None or run.due >= since)
             and (until is None or run.due < until)
         )
+        if since is not None or until is not None:
+            found = iter(sorted(found, key=lambda run: -run.due))
         return [self._with_log(run) for run in islice(found, limit)]
 
     def steps(self, root: int | None) -> list[RunRecord]:

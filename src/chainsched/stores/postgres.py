@@ -1,14 +1,15 @@
 """The store for processes on many hosts."""
 
+import json
 import os
 import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 from chainsched._values import Duration
-from chainsched.stores.base import StoreError
+from chainsched.stores.base import Clash, StoreError
 from chainsched.stores.records import OrderWork
 from chainsched.stores.sql import schema
 from chainsched.stores.sql.session import OPENING, Opening, Row, Session
@@ -17,6 +18,7 @@ from chainsched.stores.sql.store import BUSY_TIMEOUT, KEEP, SqlStore
 try:
     import psycopg
     from psycopg.conninfo import conninfo_to_dict
+    from psycopg.errors import UniqueViolation
     from psycopg.pq import TransactionStatus
     from psycopg.rows import tuple_row
 except ImportError as error:
@@ -27,6 +29,8 @@ except ImportError as error:
 CHANNEL = "chainsched"
 # One lock for each schema, so that stores which share a database do not wait for each other.
 _LOCK = "1667785070, hashtext(current_schema())"
+_PLACE = "SELECT current_database(), to_regclass('chainsched_work')::oid"
+_to_json = json.JSONEncoder(default=lambda data: f"\\x{data.hex()}").encode
 
 _TYPES = {
     "id": "BIGINT",
@@ -51,6 +55,7 @@ class PostgresStore(SqlStore):
 
     def __init__(self, dsn: str, *, lease: Duration = 30, keep: Duration | None = KEEP) -> None:
         self._options = _parse(dsn)
+        self._place: list[Row] | None = None
         super().__init__(lease, keep)
 
     def _reset(self) -> None:
@@ -66,7 +71,10 @@ class PostgresStore(SqlStore):
 
     def failure(self, error: Exception) -> StoreError:
         text, password = " ".join(str(error).split()), self._options.get("password")
-        return StoreError(f"{self!r}: {text.replace(password, '***') if password else text}")
+        is_clash = isinstance(error, UniqueViolation) and "chainsched_keys" in text
+        return (Clash if is_clash else StoreError)(
+            f"{self!r}: {text.replace(password, '***') if password else text}"
+        )
 
     def _open(self) -> "psycopg.Connection[Row]":
         try:
@@ -83,12 +91,14 @@ class PostgresStore(SqlStore):
                 f"SET idle_in_transaction_session_timeout = {max(self.lease / 3, 1) * 1000:.0f}; "
                 # Queues swing between empty and huge, so a plan made from statistics goes stale.
                 "SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off; "
+                "SET enable_hashjoin = off; SET enable_mergejoin = off; "
                 "SET default_transaction_isolation = 'read committed'"
             )
             if not schema.is_current(self._version(session), self):
                 session.query(f"BEGIN; SELECT pg_advisory_xact_lock({_LOCK})")
                 schema.migrate(session, self._version(session), _TYPES)
                 session.commit(False)
+            self._place = session.query(_PLACE)
         except BaseException:
             session.close()
             raise
@@ -104,26 +114,26 @@ class PostgresStore(SqlStore):
 
     def insert_order(self, order: OrderWork, connection: Any) -> OrderWork:
         if connection is not None:
-            if not isinstance(connection, psycopg.Connection):
-                raise TypeError(f"connection must be a psycopg.Connection, not {type(connection)}")
-            with self._session(write=False):  # which makes the tables, if need be
-                pass
-            return self._insert(PostgresSession(self, connection, token=""), order)
+            return self._insert(self._theirs(connection), order)
+        session, is_new = self._borrow(write=False)
         try:
-            return self._insert_alone(order)
-        except StoreError:  # perhaps on a connection that broke while idle; a repeat is harmless
-            self.close()
-            return self._insert_alone(order)
+            return self._insert(session, order)
+        except StoreError:
+            if is_new or session.rollback():
+                raise
+        finally:
+            self._give_back(session)
+        return self.insert_order(order, None)  # it broke while idle; a repeat adds nothing twice
 
-    def _insert_alone(self, order: OrderWork) -> OrderWork:
-        with self._session(write=False) as session:
-            if order.key == str(order.id):
-                return self._insert(session, order)
-            # Not while a writer is between finding this id free and adding it.
-            session.query(f"BEGIN; SELECT pg_advisory_xact_lock_shared({_LOCK})")
-            order = self._insert(session, order)
-            session.commit(False)
-            return order
+    def _theirs(self, connection: Any) -> "PostgresSession":
+        if not isinstance(connection, psycopg.Connection):
+            raise TypeError(f"connection must be a psycopg.Connection, not {type(connection)}")
+        if self._place is None:
+            self.begin(write=False).close()
+        theirs = PostgresSession(self, connection, token="")
+        if theirs.query(_PLACE) != self._place:
+            raise ValueError(f"the connection's database or search_path is not that of {self!r}")
+        return theirs
 
     def _inserted(self, session: Session, sql: str, row: Row) -> bool:
         assert isinstance(session, PostgresSession)
@@ -157,6 +167,12 @@ def _parse(dsn: str) -> dict[str, Any]:
     return options
 
 
+def _batches(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
+    """Few enough that even the largest payloads stay under PostgreSQL's limit for one value."""
+    for start in range(0, len(rows), 100):
+        yield rows[start : start + 100]
+
+
 @lru_cache(maxsize=512)
 def _with_placeholders(sql: str) -> bytes:
     return sql.replace("?", "%s").encode()
@@ -188,14 +204,23 @@ class PostgresSession:
         except psycopg.Error as error:
             raise self._store.failure(error) from None
 
-    def many(self, sql: str, rows: Sequence[Row]) -> None:
-        try:
-            if len(rows) == 1:
-                self._cursor.execute(_with_placeholders(sql), rows[0])
-            elif rows:
-                self._cursor.executemany(_with_placeholders(sql), rows)
-        except psycopg.Error as error:
-            raise self._store.failure(error) from None
+    def insert(self, table: str, columns: str, rows: Sequence[Row], ending: str = "") -> None:
+        self._write(
+            f"INSERT INTO {table} ({columns}) SELECT {columns}", table, columns, rows, ending
+        )
+
+    def update(self, table: str, columns: str, rows: Sequence[Row]) -> None:
+        settings = ", ".join(f"{name} = new.{name}" for name in columns.split(", ")[:-1])
+        sql = f"UPDATE {table} AS old SET {settings}"
+        self._write(sql, table, columns, rows, "WHERE old.id = new.id")
+
+    def _write(self, sql: str, table: str, columns: str, rows: Sequence[Row], ending: str) -> None:
+        # One statement: between those of a pipeline, no time-out would catch a frozen process.
+        names = columns.split(", ")
+        source = f"FROM json_populate_recordset(NULL::{table}, ?) AS new"
+        for batch in _batches(rows):
+            records = [dict(zip(names, row, strict=True)) for row in batch]
+            self.query(f"{sql} {source} {ending}", (_to_json(records),))
 
     def among(self, values: Collection[Any]) -> tuple[str, Any]:
         return "= ANY(?)", list(values)

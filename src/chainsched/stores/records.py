@@ -129,8 +129,8 @@ class EntryState:
     last_end: float | None = None
     fired: int = 0
     paused: bool = False
-    booted: float | None = None
-    """When it last fired because a scheduler started."""
+    booted: bool = False
+    """Whether it has ever fired because a scheduler started."""
     overrides: str | None = None
     """After `reschedule`: what identifies the trigger that the code declares."""
     revision: int = 0

@@ -7,7 +7,8 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -48,59 +49,57 @@ class SQLiteStore(SqlStore):
             raise ValueError("a SQLiteStore needs a file; for memory, use MemoryStore()")
         self.path = Path(path).expanduser().absolute()
         self._adopt = adopt
+        self._is_ready = False
         super().__init__(lease, keep)
 
     def __repr__(self) -> str:
         return f"SQLiteStore({str(self.path)!r})"
 
-    def _connect(self) -> "SQLiteSession":
+    def _open(self) -> "SQLiteSession":
         if sqlite3.sqlite_version_info < (3, 35):
-            raise StoreError(
-                f"SQLite 3.35 or later is needed, and this is {sqlite3.sqlite_version}"
-            )
+            raise StoreError(f"SQLite 3.35 or later is needed, not {sqlite3.sqlite_version}")
         try:
             connection = sqlite3.connect(
-                self.path, BUSY_TIMEOUT, isolation_level=None, check_same_thread=False
+                self.path, timeout=BUSY_TIMEOUT, isolation_level=None, check_same_thread=False
             )
         except sqlite3.Error as error:
             hint = "" if self.path.parent.is_dir() else f"; {self.path.parent} is no directory"
             raise StoreError(f"{self!r}: {error}{hint}") from error
-        session = SQLiteSession(self, connection)
+        # So that damaged text costs one row, and not each query that meets it.
+        connection.text_factory = partial(str, encoding="utf-8", errors="replace")
+        return SQLiteSession(self, connection)
+
+    def _connect(self) -> "SQLiteSession":
+        session = self._open()
         try:
-            self._version(session, self._adopt)  # before any write
+            is_current = schema.is_current(self._version(session), self)  # before any write
             _use_wal(session)
             session.query("PRAGMA synchronous = FULL")
             session.query("PRAGMA fullfsync = ON")  # on macOS nothing less reaches the disk
-            self._bring_up_to_date(session, self._adopt)
+            if not is_current:
+                session.query("BEGIN IMMEDIATE")
+                # Again, now that we hold the lock: another process may have done it.
+                schema.migrate(session, self._version(session), _TYPES)
+                session.commit(False)
         except BaseException:
             session.close()
             raise
+        self._is_ready = True
         return session
 
-    def _version(self, session: "SQLiteSession", adopt: bool) -> int:
+    def _version(self, session: "SQLiteSession") -> int:
         tables = [name for (name,) in session.query("SELECT name FROM sqlite_master")]
         if "chainsched_schema" in tables:
             [(version,)] = session.query("SELECT version FROM chainsched_schema")
             schema.is_current(version, self)
             return int(version)
         # SQLite takes a file of one byte for an empty database.
-        if (tables and not adopt) or self.path.stat().st_size == 1:
+        if (tables and not self._adopt) or self.path.stat().st_size == 1:
             raise StoreError(
                 f"{self.path} is no chainsched store, and was left as it is; name another file, or "
                 "pass adopt=True to add chainsched's tables to an application's database"
             )
         return 0
-
-    def _bring_up_to_date(self, session: "SQLiteSession", adopt: bool) -> None:
-        if schema.is_current(self._version(session, adopt), self):
-            return
-        is_ours = not session.connection.in_transaction
-        if is_ours:
-            session.query("BEGIN IMMEDIATE")
-        # Again, now that we hold the lock: another process may have done it.
-        schema.migrate(session, self._version(session, adopt), _TYPES)
-        if is_ours:
-            session.commit(False)
 
     def insert_order(self, order: OrderWork, connection: Any) -> OrderWork:
         if connection is None:
@@ -112,8 +111,15 @@ class SQLiteStore(SqlStore):
         file = theirs.query("PRAGMA database_list")[0][2]
         if not (file and self.path.exists() and self.path.samefile(file)):
             raise ValueError(f"the connection is to {file or 'memory'}, and not to {self.path}")
-        # On their connection: it may hold the write lock that ours would wait for.
-        self._bring_up_to_date(theirs, adopt=True)
+        # No read on their connection: SQLite never waits to turn a reader into a writer.
+        if not self._is_ready:
+            with closing(self._open()) as ours:
+                version = self._version(ours)
+            if not connection.in_transaction:
+                self._connect().close()
+            elif not schema.is_current(version, self):
+                # They may hold the write lock that a connection of ours would wait for.
+                schema.migrate(theirs, self._version(theirs), _TYPES)
         return self._insert(theirs, order)
 
     def _watch(self, changed: Callable[[], None], ended: threading.Event) -> None:
@@ -129,7 +135,10 @@ class SQLiteStore(SqlStore):
                     changed()
 
     def problems(self) -> list[str]:
-        free = shutil.disk_usage(self.path.parent).free
+        try:
+            free = shutil.disk_usage(self.path.parent).free
+        except OSError as error:
+            return [f"{self!r}: {error}"]
         return [f"the disk of {self.path} has only {free // 2**20} MiB free"] * (free < LOW_DISK)
 
 
@@ -167,10 +176,19 @@ class SQLiteSession:
         except sqlite3.Error as error:
             raise StoreError(f"{self._name}: {error}") from error
 
-    def many(self, sql: str, rows: Sequence[Row]) -> None:
+    def insert(self, table: str, columns: str, rows: Sequence[Row], ending: str = "") -> None:
+        if rows:
+            marks = ", ".join("?" * len(rows[0]))
+            self._many(f"INSERT INTO {table} ({columns}) VALUES ({marks}) {ending}", rows)
+
+    def update(self, table: str, columns: str, rows: Sequence[Row]) -> None:
+        if rows:
+            settings = columns.removesuffix(", id").replace(",", " = ?,")
+            self._many(f"UPDATE {table} SET {settings} = ? WHERE id = ?", rows)
+
+    def _many(self, sql: str, rows: Sequence[Row]) -> None:
         try:
-            if rows:
-                self._cursor.executemany(sql, rows)
+            self._cursor.executemany(sql, rows)
         except sqlite3.Error as error:
             raise StoreError(f"{self._name}: {error}") from error
 

@@ -1,13 +1,13 @@
 """What a running task sees of the scheduler."""
 
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from chainsched._values import Duration, seconds
-from chainsched.clock import Clock
+from chainsched.clock import Clock, running_loop
 from chainsched.tasks.errors import TaskStopped
 from chainsched.tasks.executor import TaskExecutor
 from chainsched.tasks.log import RunLogger
@@ -16,19 +16,21 @@ if TYPE_CHECKING:
     from chainsched.engine.order import Order
     from chainsched.scheduler import Scheduler
 
+SIBLING_TURNS = 10
+"""Turns of a simulated loop in which a sleeper lets the run's other coroutines catch up."""
+
 
 class TaskContext:
     """Given to a `Task`, and to any function that has a parameter named `context`."""
 
-    __slots__ = ("_clock", "_logger", "executor")
-
     payload: Any
     """The order's payload: this attempt's own copy."""
+    _logger: RunLogger | None = None
+    _sleepers: tuple[float, ...] = ()
 
     def __init__(self, executor: TaskExecutor, clock: Clock) -> None:
         self.executor = executor
         self._clock = clock
-        self._logger: RunLogger | None = None
 
     @property
     def scheduler(self) -> "Scheduler":
@@ -75,13 +77,6 @@ class TaskContext:
         self.executor._saw_stop = True
         return True
 
-    def on_control(self, callback: Callable[[], object]) -> AbstractContextManager[None]:
-        """Within the `with` block, call `callback` whenever the run is paused, resumed or stopped.
-
-        It is called on the thread that asks, so it should do no more than wake the task.
-        """
-        return self.executor._waking(callback)
-
     def report(self, completeness: float | None = None, message: str | None = None) -> None:
         """Say how far the task is, from 0 to 1, and what it is doing."""
         executor = self.executor
@@ -97,15 +92,14 @@ class TaskContext:
     def checkpoint(self) -> None:
         """Wait while the run is paused; raise TaskStopped once it is stopped."""
         if self.executor._paused or self.executor._stop:
-            self.sleep(0)
+            self._block(self._deadline(0))
 
     def sleep(self, duration: Duration) -> None:
         """Wait on the scheduler's clock. A stop ends the wait at once, with TaskStopped."""
-        signal = self._clock.signal()
-        with self.on_control(signal.set):
-            for timeout in self._waits(duration):
-                signal.wait(timeout)
-                signal.clear()
+        job = self.executor.job
+        if job is not None and job.call.is_async and running_loop() is not None:
+            raise RuntimeError("sleep would block the event loop; use `await context.asleep(...)`")
+        self._block(self._deadline(duration))
 
     async def acheckpoint(self) -> None:
         if self.executor._paused or self.executor._stop:
@@ -114,21 +108,46 @@ class TaskContext:
     async def asleep(self, duration: Duration) -> None:
         import asyncio
 
+        deadline = self._deadline(duration)
         if self._clock.is_virtual:
-            # A simulated coroutine has a loop to itself, so blocking it holds up nothing else.
-            return self.sleep(duration)
+            return await self._simulate_sleep(deadline)
         loop, event = asyncio.get_running_loop(), asyncio.Event()
-        with self.on_control(lambda: loop.call_soon_threadsafe(event.set)):
-            for timeout in self._waits(duration):
+        with self.executor._waking(lambda: loop.call_soon_threadsafe(event.set)):
+            for timeout in self._waits(deadline):
                 with suppress(TimeoutError):
                     async with asyncio.timeout(timeout):
                         await event.wait()
                 event.clear()
         return await asyncio.sleep(0)
 
-    def _waits(self, duration: Duration) -> Iterator[float | None]:
-        """Yield each time-out to wait for, until `duration` is over and the run is not paused."""
-        deadline = self._clock.monotonic() + seconds(duration, "the time to sleep")
+    async def _simulate_sleep(self, deadline: float) -> None:
+        """A simulated run has a loop to itself, which the first of its sleepers to wake blocks."""
+        import asyncio
+
+        self._sleepers += (deadline,)
+        try:
+            for _ in range(SIBLING_TURNS):
+                await asyncio.sleep(0)
+            while deadline > min(self._sleepers):
+                for _ in range(SIBLING_TURNS):
+                    await asyncio.sleep(0)
+            self._block(deadline)
+        finally:
+            at = self._sleepers.index(deadline)
+            self._sleepers = self._sleepers[:at] + self._sleepers[at + 1 :]
+
+    def _block(self, deadline: float) -> None:
+        signal = self._clock.signal()
+        with self.executor._waking(signal.set):
+            for timeout in self._waits(deadline):
+                signal.wait(timeout)
+                signal.clear()
+
+    def _deadline(self, duration: Duration) -> float:
+        return self._clock.monotonic() + seconds(duration, "the time to sleep")
+
+    def _waits(self, deadline: float) -> Iterator[float | None]:
+        """Yield each time-out to wait for, until the deadline is past and there is no pause."""
         while not self.is_stopped:
             left = deadline - self._clock.monotonic()
             if left <= 0 and not self.executor._paused:

@@ -2,11 +2,11 @@
 
 import threading
 from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from chainsched._values import Duration
 from chainsched.listeners import TaskExecutorListener
@@ -163,15 +163,21 @@ class TaskExecutor:
 
     def _interrupt(self, stop: Stop) -> None:
         with _guard:
-            if self._stop is not None or self._phase not in ALIVE:
+            first = self._stop
+            if self._phase not in ALIVE:
                 return
-            self._tell("execution_stopping")
-            self._stop = stop
+            if first is None:
+                self._tell("execution_stopping")
+                self._stop = stop
+            else:  # the first reason stands, but a later stop may be in more of a hurry
+                grace, patient = min(first.grace, stop.grace), first.patient and stop.patient
+                self._stop = evolve(first, grace=grace, patient=patient)
         self._wake()
 
     def _wake(self) -> None:
         for waker in self._wakers:
-            waker()
+            with suppress(RuntimeError):  # its event loop has closed
+                waker()
 
     @contextmanager
     def _waking(self, waker: Callable[[], object]) -> Iterator[None]:

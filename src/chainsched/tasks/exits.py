@@ -25,6 +25,7 @@ class Start:
     target: Any
     params: Mapping[str, Any] = field(factory=dict, kw_only=True)
     copy_params: bool = field(default=True, kw_only=True)
+    force: bool = field(default=False, kw_only=True)
     delay: Duration = field(default=0, kw_only=True)
     priority: int | None = field(default=None, kw_only=True)
     payload: Any = field(default=None, kw_only=True)

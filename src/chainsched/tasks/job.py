@@ -79,6 +79,9 @@ class Job:
             self.window = None if window is None else _window(window)
             self.condition = None if condition is None else _condition(condition)
             self.on_exit = _follow_ups(on_exit) if on_exit else None
+            counts = max_instances or stop_on_error or (retry and retry.table is not None)
+            if counts and name is None and "<lambda>" in self.label:
+                raise ValueError("these rules count by name, which lambdas share; give it a name=")
         except (TypeError, ValueError) as error:
             error.args = (f'job "{self.name}": {error}',)
             raise

@@ -76,8 +76,7 @@ class ProcessTask(Task):
         from chainsched.tasks.process_streams import Streams
 
         account = None if self.user is None else Account.of(self.user)
-        identity = account.variables() if account else {}
-        env = {**os.environ, **identity, **self.env, **run_variables(context)}
+        env = self.environment(context)
         context.checkpoint()
         with ExitStack() as stack:
             streams = Streams(stack, self.cwd or Path(), context.executor.run_log.write)
@@ -94,6 +93,11 @@ class ProcessTask(Task):
             code = group.supervise(context, streams)
         if code or (self.fail_on_stderr and streams.stderr_end):
             raise ProcessFailed(self.task_label(), code, streams.stderr_end.strip())
+
+    def environment(self, context: TaskContext) -> dict[str, str]:
+        """Return the program's variables. A subclass may add to them."""
+        identity = {} if self.user is None else Account.of(self.user).variables()
+        return {**os.environ, **identity, **self.env, **run_variables(context)}
 
     def _invocation(self, env: Mapping[str, str]) -> dict[str, Any]:
         command = self.arguments(env)

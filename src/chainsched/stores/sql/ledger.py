@@ -5,9 +5,11 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from chainsched._values import printable
+from chainsched.stores.base import ROWS_LOST, UNREADABLE
 from chainsched.stores.records import EntryState, Member, RunFilter, RunRecord
-from chainsched.stores.sql import rows
-from chainsched.stores.sql.session import Opening, Row, Session, distinct
+from chainsched.stores.sql import rows, schema
+from chainsched.stores.sql.session import Opening, Row, Session, distinct, replacing
 from chainsched.stores.sql.work import WorkTables
 
 if TYPE_CHECKING:
@@ -16,12 +18,7 @@ if TYPE_CHECKING:
 PRUNE_BATCH = 2000
 
 _ENTRIES = "SELECT id, name, data FROM chainsched_entries"
-_SAVE_ENTRY = (
-    "INSERT INTO chainsched_entries VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET "
-    + ", ".join(
-        f"{c} = excluded.{c}" for c in ("name", "next_due", "wake", "last_due", "revision", "data")
-    )
-)
+_ENTRY_COLUMNS = "id, name, next_due, wake, last_due, revision, data"
 _STORED_NAMES = distinct("name", "chainsched_entries", "wake IS NOT NULL")
 
 
@@ -34,9 +31,10 @@ class SqlLedger(WorkTables):
         opening: Opening,
         give_back: Callable[[Session], object],
     ) -> None:
-        found: dict[str, dict[str, str]] = {"mark": {}, "member": {}, "queue": {}}
+        found: dict[str, dict[str, str]] = {"mark": {}, "member": {}, "queue": {}, "schema": {}}
         for kind, key, value in opening.rows:
             found[kind][key] = value
+        schema.is_current(int(found["schema"][""]), store)  # a newer member may have migrated it
         super().__init__(session, write, found["queue"])
         self.marks = _readable(found["mark"].items())
         self._store, self._give_back, self._time = store, give_back, opening.time
@@ -47,8 +45,10 @@ class SqlLedger(WorkTables):
         self._runs: list[RunRecord] = []
 
     def commit(self) -> None:
-        for problem in self.set_aside:
-            self.note("unreadable", problem.partition(" is ")[0], f"{problem}; it was set aside")
+        for key, problem in self.set_aside.items():
+            self.note(UNREADABLE, key, f"{problem}; it is set aside until it is mended or deleted")
+            if key.startswith("work"):
+                self.note("", ROWS_LOST, True)
         self.flush_work()
         self._flush_entries()
         self._flush_runs()
@@ -77,7 +77,7 @@ class SqlLedger(WorkTables):
 
     def _expect_entries(self, ids: Iterable[str]) -> None:
         if missing := [id for id in ids if id not in self._entries]:
-            among, arg = self.db.among(missing)
+            among, arg = self.db.among([printable(id) for id in missing])
             self._adopt_entries(self.db.query(f"{_ENTRIES} WHERE id {among}", (arg,)))
             for id in missing:
                 self._entries.setdefault(id, None)
@@ -90,7 +90,7 @@ class SqlLedger(WorkTables):
                     self._entries[id] = rows.entry_from(row)
                 except rows.UNREADABLE as error:
                     self._entries[id] = None
-                    self.set_aside.append(f"entry {id!r} is unreadable: {error!r}")
+                    self.set_aside[f"entry {id}"] = f'entry "{id}" is unreadable: {error!r}'
                     if self.is_writing:
                         self.db.query(
                             "UPDATE chainsched_entries SET wake = NULL WHERE id = ?", (id,)
@@ -106,9 +106,15 @@ class SqlLedger(WorkTables):
     def _flush_entries(self) -> None:
         if dirty := self._dirty_entries:
             self._dirty_entries = {}
-            gone = [(id,) for id, state in dirty.items() if state is None]
-            self.db.many("DELETE FROM chainsched_entries WHERE id = ?", gone)
-            self.db.many(_SAVE_ENTRY, [rows.entry_row(state) for state in dirty.values() if state])
+            if gone := [id for id, state in dirty.items() if state is None]:
+                among, arg = self.db.among(gone)
+                self.db.query(f"DELETE FROM chainsched_entries WHERE id {among}", (arg,))
+            saved = [rows.entry_row(state) for state in dirty.values() if state]
+            ending = replacing("id", _ENTRY_COLUMNS.removeprefix("id, "))
+            self.db.insert("chainsched_entries", _ENTRY_COLUMNS, saved, ending)
+            for id in dirty if self.set_aside else ():
+                if self.set_aside.pop(f"entry {id}", None):
+                    self.note(UNREADABLE, f"entry {id}", None)
             self.has_news |= any(state and state.spec for state in dirty.values())
 
     def entry(self, id: str) -> EntryState | None:
@@ -118,8 +124,11 @@ class SqlLedger(WorkTables):
     def save_entry(self, state: EntryState) -> None:
         self._entries[state.id] = self._dirty_entries[state.id] = state
 
-    def delete_entry(self, id: str) -> None:
-        self._entries[id] = self._dirty_entries[id] = None
+    def delete_entry(self, id: str) -> bool:
+        existed = self.entry(id) is not None or f"entry {id}" in self.set_aside
+        if existed:
+            self._entries[id] = self._dirty_entries[id] = None
+        return existed
 
     def entries(self, search: str | None, limit: int | None, offset: int) -> list[EntryState]:
         where, args = self._matching(search)
@@ -138,7 +147,9 @@ class SqlLedger(WorkTables):
 
     def _matching(self, search: str | None) -> tuple[str, tuple[str, ...]]:
         return (
-            (f"WHERE {self.db.position}(id, ?) > 0", (search,)) if search else ("WHERE 1 = 1", ())
+            (f"WHERE {self.db.position}(id, ?) > 0", (printable(search),))
+            if search
+            else ("WHERE 1 = 1", ())
         )
 
     def stored_names(self) -> Collection[str]:
@@ -178,25 +189,17 @@ class SqlLedger(WorkTables):
     def _flush_runs(self) -> None:
         if runs := self._runs:
             self._runs = []
-            self.db.many(
-                "INSERT INTO chainsched_steps (root, data, log) VALUES (?, ?, ?)",
-                [(run.root, *rows.run_data(run)) for run in runs if run.root is not None],
-            )
-            self.db.many(
-                "INSERT INTO chainsched_runs (work, entry, name, due, ended, outcome, data, log) "
-                "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                [
-                    (*run[:4], run.ended, run.outcome, *rows.run_data(run))
-                    for run in runs
-                    if run.root is None
-                ],
-            )
+            steps = [(run.root, *rows.run_data(run)) for run in runs if run.root is not None]
+            self.db.insert("chainsched_steps", "root, data, log", steps)
+            others = [(*r[:4], r.ended, r.outcome, *rows.run_data(r)) for r in runs if not r.root]
+            columns = "work, entry, name, due, ended, outcome, data, log"
+            self.db.insert("chainsched_runs", columns, others)
 
     def runs(self, wanted: RunFilter, limit: int | None) -> list[RunRecord]:
         tests = {
             "work = ?": wanted.work,
-            "entry = ?": wanted.entry,
-            "name = ?": wanted.name,
+            "entry = ?": wanted.entry and printable(wanted.entry),
+            "name = ?": wanted.name and printable(wanted.name),
             "outcome = ?": wanted.outcome,
             "due >= ?": wanted.since,
             "due < ?": wanted.until,
@@ -227,6 +230,7 @@ class SqlLedger(WorkTables):
         self.db.query(f"DELETE FROM chainsched_steps WHERE root {among}", (arg,))
 
     def prune(self, now: float) -> bool:
+        self._restore_what_is_mended()
         if self._store.keep is None:
             return False
         cutoff = now - self._store.keep
@@ -238,6 +242,14 @@ class SqlLedger(WorkTables):
             self.forget_steps(ids)
             self.erase(ids)
         return self._prune_runs(cutoff) or len(orders) == PRUNE_BATCH
+
+    def _restore_what_is_mended(self) -> None:
+        for key in self.notes(UNREADABLE):
+            kind, _, id = key.partition(" ")
+            if kind == "entry" and (state := self.entry(id)):
+                self.save_entry(state)
+            if self.restore_work(int(id)) if kind == "work" else key not in self.set_aside:
+                self.note(UNREADABLE, key, None)
 
     def _prune_runs(self, cutoff: float) -> bool:
         """An entry's last run stays, however old, so that `explain` has something to say."""
@@ -281,15 +293,14 @@ class SqlLedger(WorkTables):
     def _flush_notes(self) -> None:
         if notes := self._notes:
             self._notes = {}
-            self.db.many(
-                "DELETE FROM chainsched_notes WHERE scope = ? AND key = ?",
-                [key for key, value in notes.items() if value is None],
-            )
-            self.db.many(
-                "INSERT INTO chainsched_notes VALUES (?, ?, ?) "
-                "ON CONFLICT (scope, key) DO UPDATE SET value = excluded.value",
-                [(*key, rows.to_json(value)) for key, value in notes.items() if value is not None],
-            )
+            gone = [key for key, value in notes.items() if value is None]
+            for scope in {scope for scope, _ in gone}:
+                among, arg = self.db.among([key for its, key in gone if its == scope])
+                sql = f"DELETE FROM chainsched_notes WHERE scope = ? AND key {among}"
+                self.db.query(sql, (scope, arg))
+            kept = [(*key, rows.to_json(it)) for key, it in notes.items() if it is not None]
+            ending = replacing("scope, key", "value")
+            self.db.insert("chainsched_notes", "scope, key, value", kept, ending)
 
     # Members
 
@@ -307,10 +318,8 @@ class SqlLedger(WorkTables):
 
     def save_member(self, member: Member) -> None:
         self._members[member.id] = data = rows.member_data(member)
-        self.db.query(
-            "INSERT INTO chainsched_members VALUES (?, ?) "
-            "ON CONFLICT (id) DO UPDATE SET data = excluded.data",
-            (member.id, data),
+        self.db.insert(
+            "chainsched_members", "id, data", [(member.id, data)], replacing("id", "data")
         )
 
     def delete_member(self, id: str) -> None:

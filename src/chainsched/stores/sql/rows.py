@@ -1,12 +1,13 @@
-"""Records to rows and back. This is the stored format: fields may be added, with defaults."""
+"""Records to rows and back. This is the stored format: a new field needs a new schema version."""
 
 import json
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
-from operator import attrgetter
-from typing import Any
+from operator import attrgetter, itemgetter
+from types import UnionType
+from typing import Any, get_args, get_origin
 
 from attrs import NOTHING, asdict, fields
 
@@ -23,11 +24,13 @@ from chainsched.stores.records import (
 )
 from chainsched.stores.sql.session import Row
 from chainsched.tasks.locks import Need
+from chainsched.tasks.rules import rules_of
 from chainsched.triggers.base import Timetable
 from chainsched.triggers.moments import zone_from_data, zone_to_data
 from chainsched.triggers.storage import from_data
 
 UNREADABLE = (ValueError, TypeError, KeyError, AttributeError, IndexError, zlib.error)
+NEVER = 1e18
 
 WORK_COLUMNS = (
     "queue, status, rank, ready_at, line, entry, tied, chain, key, state, parent, ended, payload, "
@@ -36,6 +39,7 @@ WORK_COLUMNS = (
 WORK = "id, queue, status, payload, data"
 
 to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_from_json = json.JSONDecoder().raw_decode
 
 
 def _differing(cls: type, *left_out: str) -> Callable[[object], dict[str, Any]]:
@@ -47,10 +51,27 @@ def _differing(cls: type, *left_out: str) -> Callable[[object], dict[str, Any]]:
     return lambda record: {
         name: value
         for name, value, default in zip(names, values(record), defaults, strict=True)
-        if value is not default and value != default
+        if value != default
     }
 
 
+def _types(cls: type) -> dict[str, tuple[type, ...]]:
+    def classes(hint: Any) -> tuple[type, ...]:
+        if isinstance(hint, UnionType) or type(None) in get_args(hint):
+            return tuple(kind for option in get_args(hint) for kind in classes(option))
+        return {Any: (object,), float: (float, int)}.get(hint) or (get_origin(hint) or hint,)
+
+    return {field.name: classes(field.type) for field in fields(cls)}
+
+
+def _check(data: dict[str, Any], types: dict[str, tuple[type, ...]]) -> None:
+    """A wrong type would otherwise fail a whole step, each time that the row comes up."""
+    for name, value in data.items():
+        if not isinstance(value, types[name]):
+            raise TypeError(f"{name} cannot be a {type(value).__name__}")
+
+
+_WORK_TYPES, _ENTRY_TYPES = _types(OrderWork), _types(EntryState)
 _NOT_DATA = ("id", "queue", "status", "payload", "plan", "filed")
 _work_data, _order_data = _differing(Work, *_NOT_DATA), _differing(OrderWork, *_NOT_DATA)
 _entry_data = _differing(EntryState, "id", "name", "trigger")
@@ -73,7 +94,7 @@ def work_row(work: Work) -> Row:
         work.queue,
         status,
         -work.priority,
-        work.ready_at if status == DELAYED else None,
+        min(work.ready_at, NEVER) if status == DELAYED else None,
         work.waits_for if status == BLOCKED else None,
         None if status in FINISHED else work.entry,
         tied,
@@ -90,13 +111,14 @@ def work_row(work: Work) -> Row:
 
 def work_from(row: Row) -> Work:
     id, queue, status, payload, text = row
-    data = json.loads(text)
+    data = _from_json(text)[0]
     if "zone" in data:
         data["zone"] = zone_from_data(data["zone"])
     if "holds" in data:
         data["holds"] = tuple(Need(*need) for need in data["holds"])
     if "wants" in data:
         data["wants"] = Need(*data["wants"])
+    _check(data, _WORK_TYPES)
     if "key" in data:
         return OrderWork(id, queue, status=status, payload=payload, filed=status, **data)
     return Work(id, queue, status=status, filed=status, **data)
@@ -127,6 +149,10 @@ def entry_from(row: Row) -> EntryState:
     data["zone"] = zone_from_data(data.get("zone"))
     described = data.pop("described", None)
     trigger = _trigger(data.pop("trigger")) if described is None else Described(described)
+    _check(data, _ENTRY_TYPES)
+    for spec in filter(None, (data.get("spec"), data.get("hints"))):
+        rules_of(*spec["rules"])
+        itemgetter("params", "arguments", "payload", "order", "queue")(spec)
     return EntryState(id, name, trigger, **data)
 
 

@@ -6,6 +6,13 @@ from typing import Any, NamedTuple, Protocol
 Row = tuple[Any, ...]
 
 
+def replacing(key: str, columns: str) -> str:
+    """Return the ending with which an insert overwrites the row that has its key."""
+    return f"ON CONFLICT ({key}) DO UPDATE SET " + ", ".join(
+        f"{column} = excluded.{column}" for column in columns.split(", ")
+    )
+
+
 def distinct(column: str, table: str, where: str) -> str:
     """Return a query for a column's values that takes one index probe each, however many rows."""
     lowest = f"SELECT {column} FROM {table} WHERE {where}"
@@ -20,6 +27,7 @@ _READY_QUEUES = distinct("queue", "chainsched_work", "status = 'ready'")
 OPENING = (
     "SELECT 'mark', key, value FROM chainsched_notes WHERE scope = '' "
     "UNION ALL SELECT 'member', id, data FROM chainsched_members "
+    "UNION ALL SELECT 'schema', '', CAST(version AS TEXT) FROM chainsched_schema "
     f"UNION ALL SELECT 'queue', value, '' FROM ({_READY_QUEUES}) AS queues"
 )
 """What nearly every transaction needs, in one round trip."""
@@ -42,7 +50,11 @@ class Session(Protocol):
         """Start a transaction and run `OPENING`. One that writes first waits for all others."""
 
     def query(self, sql: str, args: Sequence[Any] = ()) -> list[Row]: ...
-    def many(self, sql: str, rows: Sequence[Row]) -> None: ...
+
+    def insert(self, table: str, columns: str, rows: Sequence[Row], ending: str = "") -> None: ...
+
+    def update(self, table: str, columns: str, rows: Sequence[Row]) -> None:
+        """The last of the columns is `id`, by which each row is found."""
 
     def among(self, values: Collection[Any]) -> tuple[str, Any]:
         """Return the condition for being one of the values, and its one argument."""

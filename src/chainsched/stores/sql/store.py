@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from math import inf
 from typing import Any
 from weakref import WeakSet
 
@@ -16,12 +17,19 @@ from chainsched.stores.records import OrderWork
 from chainsched.stores.sql import rows
 from chainsched.stores.sql.ledger import SqlLedger
 from chainsched.stores.sql.session import Session
-from chainsched.stores.sql.work import INSERT, SELECT
+from chainsched.stores.sql.work import SELECT
 
 BUSY_TIMEOUT = 5.0
 """Seconds that a call waits for another process's transaction before it raises."""
 KEEP = timedelta(days=30)
 MAX_IDLE = 4
+STREAM = 0.0015
+MAX_WAITS = 3
+_INSERT_ORDER = (
+    f"INSERT INTO chainsched_work ({rows.WORK_COLUMNS}) "
+    f"VALUES ({', '.join('?' for _ in rows.WORK_COLUMNS.split())}) "
+    "ON CONFLICT (chain, key) WHERE chain IS NOT NULL DO NOTHING RETURNING 1"
+)
 _EPOCH = 1_700_000_000 * 10**6
 
 
@@ -35,6 +43,7 @@ class SqlStore:
         self.keep = optional_seconds(keep, "keep", positive=True)
         self.pruned_to = 0
         self._last_tick = 0
+        self._last_add = self._add_before_last = -inf
         self._reset()
         _stores.add(self)
 
@@ -46,7 +55,6 @@ class SqlStore:
         self._writer: Session | None = None
         self._writing = threading.Lock()
         """Held while the writer is in use, so that threads queue here and not in the database."""
-        self._watching: threading.Event | None = None
 
     def _connect(self) -> Session:
         """Open a connection to a store whose schema is up to date."""
@@ -68,6 +76,8 @@ class SqlStore:
         return tick << 12 | self._tag
 
     def begin(self, write: bool = True) -> SqlLedger:
+        if write:
+            self._let_adds_pass()
         while True:
             session, is_new = self._borrow(write)
             try:
@@ -76,6 +86,13 @@ class SqlStore:
                 # A connection that broke while it was idle says nothing about the database.
                 if self._give_back(session) or is_new or not isinstance(error, StoreError):
                     raise
+
+    def _let_adds_pass(self) -> None:
+        """While orders come in a stream, a short wait lets one commit serve many of their steps."""
+        for _ in range(MAX_WAITS):
+            if time.monotonic() - self._add_before_last > STREAM:
+                return
+            time.sleep(STREAM)
 
     @contextmanager
     def _session(self, write: bool) -> Iterator[Session]:
@@ -108,24 +125,23 @@ class SqlStore:
     def _give_back(self, session: Session) -> bool:
         """Return whether the connection is still good."""
         is_good = session.rollback()
-        if session is self._writer:
-            if not is_good:
-                self._writer = None
-                session.close()
+        with self._lock:
             self._lent.discard(session)
-            self._writing.release()
-        else:
-            if is_good and len(self._idle) < MAX_IDLE:
+            is_writer = session is self._writer
+            if is_good and not is_writer and len(self._idle) < MAX_IDLE:
                 self._idle.append(session)
-            else:
+            elif not (is_good and is_writer):
+                self._writer = None if is_writer else self._writer
                 session.close()
-            self._lent.discard(session)
+        if is_writer:
+            self._writing.release()
         return is_good
 
     def _insert(self, session: Session, order: OrderWork) -> OrderWork:
-        row, clash = rows.work_row(order), " ON CONFLICT (chain, key) WHERE chain IS NOT NULL"
+        row = rows.work_row(order)
+        self._add_before_last, self._last_add = self._last_add, time.monotonic()
         find = f"{SELECT} WHERE chain = ? AND key = ?"
-        while not self._inserted(session, f"{INSERT}{clash} DO NOTHING RETURNING 1", row):
+        while not self._inserted(session, _INSERT_ORDER, row):
             if found := session.query(find, (order.name, order.key)):  # unless just pruned
                 existing = rows.work_from(found[0])
                 assert isinstance(existing, OrderWork)
@@ -135,15 +151,11 @@ class SqlStore:
     def _inserted(self, session: Session, sql: str, row: tuple[Any, ...]) -> bool:
         return bool(session.query(sql, row))
 
-    def watch(self, changed: Callable[[], None] | None) -> None:
-        if self._watching is not None:
-            self._watching.set()
-        self._watching = None if changed is None else threading.Event()
-        if changed is not None:
-            args = (changed, self._watching)
-            threading.Thread(
-                target=self._watch, args=args, name="chainsched-watcher", daemon=True
-            ).start()
+    def watch(self, changed: Callable[[], None]) -> Callable[[], None]:
+        ended = threading.Event()
+        name = "chainsched-watcher"
+        threading.Thread(target=self._watch, args=(changed, ended), name=name, daemon=True).start()
+        return ended.set
 
     def close(self) -> None:
         """Close the connections that are not in use. The next use opens one again."""
@@ -170,18 +182,18 @@ class SqlStore:
 
 
 _stores: WeakSet[SqlStore] = WeakSet()
-_forking: list[SqlStore] = []
+_forking = threading.local()
 
 
 def _before_fork() -> None:
-    for store in list(_stores):
+    _forking.stores = sorted(_stores, key=id)  # one order, in case two threads fork at once
+    for store in _forking.stores:
         store._before_fork()
-        _forking.append(store)
 
 
 def _after_fork(in_child: bool) -> None:
-    while _forking:
-        store = _forking.pop()
+    while _forking.stores:
+        store = _forking.stores.pop()
         store._reset() if in_child else store._lock.release()
 
 

@@ -4,19 +4,16 @@ from collections.abc import Collection, Iterable, Sequence
 from heapq import nsmallest
 from typing import Any
 
-from chainsched.stores.records import DELAYED, FINISHED, READY, OrderWork, Work
+from chainsched.stores.records import BLOCKED, DELAYED, FINISHED, READY, RUNNING, OrderWork, Work
 from chainsched.stores.sql import rows
 from chainsched.stores.sql.session import Row, Session
 from chainsched.tasks.locks import Need
 
 SELECT = f"SELECT {rows.WORK} FROM chainsched_work"
-_COLUMNS = rows.WORK_COLUMNS.split(", ")
-INSERT = (
-    f"INSERT INTO chainsched_work ({rows.WORK_COLUMNS}) VALUES ({', '.join('?' * len(_COLUMNS))})"
-)
-_UPDATE = f"UPDATE chainsched_work SET {', '.join(f'{c} = ?' for c in _COLUMNS[:-1])} WHERE id = ?"
 _UNFINISHED = "status IN ('ready', 'delayed', 'blocked', 'running', 'joining', 'suspended')"
 QUEUES_AT_ONCE = 50
+ASIDE = "unreadable "
+"""Begins the status of a row that is set aside."""
 
 
 class WorkTables:
@@ -25,7 +22,8 @@ class WorkTables:
         self.is_writing = write
         self.has_news = False
         """Whether other members should hear of this transaction."""
-        self.set_aside: list[str] = []
+        self.set_aside: dict[str, str] = {}
+        """What is wrong with the rows that could not be read, by "work ID" or "entry ID"."""
         self._known: dict[int, Work | None] = {}
         self._dirty: dict[int, Work] = {}
         self._deleted: list[Work] = []
@@ -41,8 +39,9 @@ class WorkTables:
             self.erase([work.id for work in deleted if work.filed])
         if self._dirty:
             dirty, self._dirty = self._dirty.values(), {}
-            self.db.many(_UPDATE, [rows.work_row(work) for work in dirty if work.filed])
-            self.db.many(INSERT, [rows.work_row(work) for work in dirty if not work.filed])
+            for write, is_filed in ((self.db.update, True), (self.db.insert, False)):
+                batch = [rows.work_row(work) for work in dirty if bool(work.filed) == is_filed]
+                write("chainsched_work", rows.WORK_COLUMNS, batch)
             for work in dirty:
                 work.filed = work.status
                 # Nobody else cares about work that this member has begun, or that has ended.
@@ -57,7 +56,9 @@ class WorkTables:
     def _adopt(self, found: Iterable[Row]) -> list[Work]:
         works, known = [], self._known
         for row in found:
-            if row[0] not in known:
+            if row[2].startswith(ASIDE):
+                known.setdefault(row[0], None)
+            elif row[0] not in known:
                 try:
                     known[row[0]] = rows.work_from(row)
                 except rows.UNREADABLE as error:
@@ -68,13 +69,30 @@ class WorkTables:
         return works
 
     def _put_aside(self, id: int, error: Exception) -> None:
-        self.set_aside.append(f"row {id} of chainsched_work is unreadable: {error!r}")
+        self.set_aside[f"work {id}"] = f"row {id} of chainsched_work is unreadable: {error!r}"
         if self.is_writing:
-            cleared = "ready_at = NULL, line = NULL, entry = NULL, tied = NULL, chain = NULL"
             self.db.query(
-                f"UPDATE chainsched_work SET status = 'unreadable', {cleared} WHERE id = ?", (id,)
+                "UPDATE chainsched_work SET status = ? || status, ready_at = NULL, line = NULL, "
+                "entry = NULL, tied = NULL, chain = NULL, ended = NULL WHERE id = ?",
+                (ASIDE, id),
             )
             self.db.query("DELETE FROM chainsched_holds WHERE work = ?", (id,))
+
+    def restore_work(self, id: int) -> bool:
+        """Take back a row that was set aside, and say whether it is mended, or gone."""
+        for _, queue, status, *rest in self.db.query(f"{SELECT} WHERE id = ?", (id,)):
+            try:
+                work = rows.work_from((id, queue, status.removeprefix(ASIDE), *rest))
+            except rows.UNREADABLE:
+                return False
+            if status.startswith(ASIDE):
+                if isinstance(work, OrderWork) and self.order(work.name, work.key):
+                    return False
+                work.holds = ()
+                if work.status in (RUNNING, BLOCKED):
+                    work.status, work.owner, work.waits_for, work.wants = READY, None, None, None
+                self.save(work)
+        return True
 
     def select(self, where: str, args: Sequence[Any] = (), limit: int | None = None) -> list[Work]:
         self.flush_work()
