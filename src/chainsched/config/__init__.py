@@ -1,0 +1,46 @@
+"""Schedulers from files: TOML, or the XML of SOS JobScheduler as one file or a hot folder."""
+
+import os
+
+from chainsched import Scheduler, TaskCollector
+from chainsched.config.blueprint import Settings
+from chainsched.config.collector import Configuration
+from chainsched.config.problems import ConfigError, Problem
+
+__all__ = ["ConfigError", "Problem", "Settings", "add", "check", "load", "settings"]
+
+_Path = str | os.PathLike[str]
+
+
+def load(path: _Path, profile: str | None = None) -> Scheduler:
+    """Return the scheduler that the file describes, not yet started. It follows later edits."""
+    configuration = Configuration(path, profile)
+    scheduler = Scheduler(**configuration.arguments)
+    configuration.add_to(scheduler)
+    return scheduler
+
+
+def add(scheduler: Scheduler, path: _Path, profile: str | None = None) -> TaskCollector:
+    """Add the file's contents to a scheduler, which keeps its own store and service.
+
+    `scheduler.remove_collector` takes the result, and removes them again.
+    """
+    configuration = Configuration(path, profile)
+    if any(getattr(it, "path", None) == configuration.path for it in scheduler.collectors):
+        raise ValueError(f"this scheduler follows {path} already")
+    configuration.add_to(scheduler)
+    return configuration
+
+
+def check(path: _Path, profile: str | None = None) -> list[Problem]:
+    """Return every problem. It imports the Python tasks, runs none, and touches no store."""
+    try:
+        Configuration(path, profile).warn()
+    except ConfigError as error:
+        return error.problems
+    return []
+
+
+def settings(path: _Path, profile: str | None = None) -> Settings:
+    """Return the settings that only `chainsched run` acts on."""
+    return Configuration(path, profile).settings

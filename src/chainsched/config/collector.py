@@ -1,0 +1,90 @@
+"""Reads a configuration, and follows its edits."""
+
+import logging
+import os
+from pathlib import Path
+
+from chainsched import Scheduler, TaskCollector, TaskTable
+from chainsched.config.blueprint import Blueprint
+from chainsched.config.files import Files
+from chainsched.config.problems import ConfigError, Problem, in_order
+from chainsched.config.sos.layout import read_sos
+from chainsched.config.toml.settings import read_toml
+from chainsched.config.workshop import Workshop
+
+logger = logging.getLogger("chainsched.config")
+
+
+class Configuration(TaskCollector):
+    """The last good reading of a file or a hot folder. Raises ConfigError if the first is bad."""
+
+    interval = 1
+
+    def __init__(self, path: str | os.PathLike[str], profile: str | None = None) -> None:
+        self.path = Path(path).absolute()
+        self.profile = profile
+        self._files = Files()
+        self._workshop = Workshop()
+        self._problems: list[Problem] = []
+        self._warned: set[tuple[str, str]] = set()
+        blueprint, self.table = self._read()
+        if self._problems:
+            raise ConfigError(*self._problems)
+        self._workshop, self._warnings = blueprint.workshop, blueprint.warnings
+        self.settings, self.arguments = blueprint.settings, blueprint.scheduler
+
+    @property
+    def is_quiet(self) -> bool:  # type: ignore[override]
+        return self._files.is_quiet
+
+    def add_to(self, scheduler: Scheduler) -> None:
+        try:
+            scheduler.add_collector(self, self.table)
+        except (TypeError, ValueError) as error:  # it clashes with what the application has
+            raise ConfigError(Problem(str(self.path), None, str(error))) from error
+        self.warn()
+
+    def warn(self) -> None:
+        """Log what has no effect, unless an earlier reading has."""
+        for warning in in_order(self._warnings):
+            if (warning.file, warning.message) not in self._warned:
+                logger.warning("%s", warning)
+        self._warned = {(warning.file, warning.message) for warning in self._warnings}
+
+    def get_tasks(self) -> TaskTable:
+        if self._files.have_changed():
+            self._reload()
+        if self._problems:
+            raise ConfigError(*self._problems) from None
+        return self.table
+
+    def _reload(self) -> None:
+        blueprint, table = self._read()
+        if self._problems:
+            return
+        if (blueprint.settings, blueprint.scheduler) != (self.settings, self.arguments):
+            message = (
+                "the scheduler's zone, store, service, ports or allowed hosts have changed, which "
+                "takes a restart; until then, or until that is undone, no edit takes effect"
+            )
+            self._problems = [Problem(str(self.path), None, message)]
+            return
+        self.table, self._workshop, self._warnings = table, blueprint.workshop, blueprint.warnings
+        logger.info("%s has been read again", self.path)
+        self.warn()
+
+    def _read(self) -> tuple[Blueprint, TaskTable]:
+        self._files = Files(self._files)
+        blueprint = Blueprint(self._files, Workshop(self._workshop))
+        if self.path.suffix.lower() == ".toml":
+            read_toml(blueprint, self.path, self.profile)
+        elif self.profile is None:
+            read_sos(blueprint, self.path)
+        else:
+            blueprint.problems.append(Problem(str(self.path), None, "only TOML has profiles"))
+        table = blueprint.table()
+        self._problems = in_order(blueprint.problems)
+        return blueprint, table
+
+    def __repr__(self) -> str:
+        return f"Configuration({str(self.path)!r})"

@@ -1,0 +1,29 @@
+"""Everything that a configuration defines, by kind and by name."""
+
+from chainsched.config.sos.element import Element
+
+KINDS = ("job", "job_chain", "order", "schedule", "lock", "process_class")
+
+
+class Index:
+    def __init__(self) -> None:
+        self.elements: dict[str, dict[str, Element]] = {kind: {} for kind in KINDS}
+
+    def add(self, element: Element, name: str) -> None:
+        other = self.elements[element.tag].setdefault(name, element)
+        if other is not element:
+            element.refuse(f'"{name}" is defined at {other.file}:{other.line()} already')
+
+    def job_name(self, name: str) -> str:
+        """SOS lets a job share its name with a chain. A scheduler does not."""
+        clashes = name in self.elements["job_chain"] and name in self.elements["job"]
+        return f"{name}.job" if clashes else name
+
+    def job(self, element: Element) -> str | None:
+        """Return the registered name of the job that the element refers to."""
+        name = element.need("job", element.resolve)
+        return element.blueprint.refer(element, "job", "job", name and self.job_name(name))
+
+    def chain(self, element: Element) -> str | None:
+        name = element.need("job_chain", element.resolve)
+        return element.blueprint.refer(element, "job_chain", "chain", name)

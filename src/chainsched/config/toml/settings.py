@@ -1,0 +1,73 @@
+"""A whole TOML file: the scheduler's own settings, and the way to the other sections."""
+
+from pathlib import Path
+from typing import Any
+
+import chainsched
+from chainsched.config.blueprint import LEVELS, Blueprint, Settings
+from chainsched.config.sos.layout import read_sos
+from chainsched.config.toml import times, work
+from chainsched.config.toml.table import Names, Table, duration, open_file
+from chainsched.config.values import choice, integer, name, port, zone
+
+_KIND = choice(("threads", "processes"))
+
+
+def read_toml(blueprint: Blueprint, path: Path, profile: str | None) -> None:
+    root = open_file(blueprint, path, profile)
+    if root is None:
+        return
+    scheduler = root.table("scheduler")
+    dialect = scheduler.get("dialect", choice(("cron4j", "unix", "quartz")), "cron4j")
+    blueprint.timezone = scheduler.get("timezone", zone)
+    blueprint.scheduler = {
+        "timezone": blueprint.timezone,
+        "dialect": dialect,
+        "store": _store(scheduler),
+        "service": _service(scheduler, "", "service"),
+    }
+    blueprint.settings = _remote(root.table("remote"))
+    blueprint.holidays = times.holidays(root)
+    blueprint.params = root.table("params").every()
+
+    calendars = Names("calendar", {n: times.calendar(it) for n, it in root.named("calendars")})
+    services = Names("service", {n: _service(it, n, "kind") for n, it in root.named("services")})
+    for job, table in root.named("jobs"):
+        work.job(table, job, calendars, services)
+    for chain, table in root.named("chains"):
+        work.chain(table, chain)
+    for id, table in root.named("entries"):
+        work.entry(table, id, calendars, dialect)
+    for id, table in root.named("orders"):
+        work.order(table, id)
+    if sos := scheduler.get("sos", scheduler.path):
+        read_sos(blueprint, sos)
+
+
+def _service(table: Table, own_name: str, key: str) -> Any:
+    kind, size = table.get(key, _KIND, "threads"), table.get("max_workers", integer)
+    return table.blueprint.service(table, own_name, kind, size)
+
+
+def _store(table: Table) -> Any:
+    place = table.get("store", name, "memory")
+    options = table.pick({"lease": duration, "keep": duration})
+    if place == "memory":
+        for key in options:
+            table.warn(f"{key} has no effect on a store in memory", key)
+        return None
+    if "://" in place or "=" in place:
+        return table.make(_postgres, place, **options)
+    return table.make(chainsched.SQLiteStore, table.path(place), **options)
+
+
+def _postgres(dsn: str, **options: Any) -> Any:
+    try:
+        return chainsched.PostgresStore(dsn, **options)
+    except ImportError:
+        raise ValueError('PostgreSQL needs an extra: pip install "chainsched[postgres]"') from None
+
+
+def _remote(table: Table) -> Settings:
+    hosts = table.table("allowed_hosts").every(choice(LEVELS))
+    return Settings(hosts, **table.pick({"tcp_port": port, "udp_port": port, "bind": name}))

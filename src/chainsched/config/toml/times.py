@@ -1,0 +1,112 @@
+"""Calendars, holidays and triggers."""
+
+from collections.abc import Container
+from datetime import date, datetime, time
+from typing import Any
+
+from chainsched import (
+    At,
+    DirectoryChanged,
+    Every,
+    Holidays,
+    Period,
+    RRule,
+    RunTime,
+    Timetable,
+    Window,
+    as_timetable,
+)
+from chainsched.config.toml.table import Names, Table, duration
+from chainsched.config.values import anything, flag, several, text, zone
+
+TRIGGERS = ("cron", "every", "at", "calendar", "rrule", "watch")
+
+_DAYS = dict.fromkeys(
+    ("weekdays", "monthdays", "ultimos", "nth_weekdays", "dates", "months"), anything
+)
+_PERIOD = {
+    **_DAYS,
+    **dict.fromkeys(("at", "begin", "end"), anything),
+    **dict.fromkeys(("every", "repeat"), duration),
+    "let_run": flag,
+    "when_holiday": text,
+}
+
+
+def moment(value: object) -> date:
+    if isinstance(value, str):
+        value = (date if len(value) <= len("2030-12-24") else datetime).fromisoformat(value)
+    if not isinstance(value, date):
+        raise ValueError("write a date and a time, such as 2030-12-24 18:00:00")
+    return value
+
+
+def instant(value: object) -> datetime:
+    found = moment(value)
+    return found if isinstance(found, datetime) else datetime.combine(found, time())
+
+
+def holidays(parent: Table) -> Holidays | None:
+    if not parent.has("holidays"):
+        return None
+    table = parent.table("holidays")
+    options = table.pick({"weekdays": anything, "when_holiday": text})
+    place = table.pick({"country": text, "subdivision": text})
+    return table.make(_holidays, table.get("dates", anything, []), **place, **options)
+
+
+def _holidays(
+    dates: Any, country: str | None = None, subdivision: str | None = None, **options: Any
+) -> Holidays:
+    if country is None and subdivision is not None:
+        raise ValueError('a subdivision needs its country, such as country = "DE"')
+    return Holidays(dates, [] if country is None else _public(country, subdivision), **options)
+
+
+def _public(country: str, subdivision: str | None) -> Container[date]:
+    try:
+        from holidays import country_holidays
+
+        return country_holidays(country, subdiv=subdivision)
+    except ImportError:
+        raise ValueError("a country's holidays need a package: pip install holidays") from None
+    except NotImplementedError as error:
+        raise ValueError(f'{error}; use ISO 3166 codes, such as "DE" and "BY"') from None
+
+
+def calendar(table: Table) -> RunTime | None:
+    starts = table.get("at", several(anything)) or []
+    periods = [it.make(Period, **it.pick(_PERIOD)) for it in table.tables("periods")]
+    options = table.pick({**_DAYS, "when_holiday": text, "once": flag, "timezone": zone})
+    return table.make(RunTime, *starts, *periods, holidays=holidays(table), **options)
+
+
+def window(table: Table, calendars: Names) -> Window | None:
+    """A calendar's name, or two times of day."""
+    given = table.get("window", text)
+    if given is not None and given not in calendars.made and given.count("-") == 1 and ":" in given:
+        return table.make(Window, *given.split("-"))
+    return table.make(Window.of, table.get("window", calendars) if given is not None else None)
+
+
+def trigger(table: Table, calendars: Names, dialect: str) -> Timetable | DirectoryChanged | None:
+    kind = table.one_of(*TRIGGERS)
+    if kind == "watch":
+        options = table.pick({"regex": text, "interval": duration})
+        return table.make(DirectoryChanged, table.get("watch", table.path), **options)
+    bounds = table.pick({"start": moment, "end": moment, "count": anything})
+    start = instant(bounds["start"]) if "start" in bounds else None
+    made: Timetable | None
+    if kind == "every":
+        made = table.make(Every, table.get("every", duration), start=start)
+    elif kind == "rrule":
+        made = table.make(RRule, table.get("rrule", text), start=start)
+    elif kind == "at":
+        made = table.make(At, table.get("at", instant))
+    elif kind == "calendar":
+        made = table.make(as_timetable, table.get("calendar", calendars))
+    else:
+        made = table.get("cron", lambda pattern: as_timetable(text(pattern), dialect))
+    if rule := table.get("when_holiday", text):
+        made = made and table.make(type(made).with_holidays, made, when_holiday=rule)
+    return table.make(Timetable.bounded, made, **bounds) if bounds else made

@@ -1,0 +1,226 @@
+"""Jobs, chains, entries and orders."""
+
+import builtins
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from chainsched import (
+    At,
+    End,
+    FileOrderSource,
+    FileSink,
+    Fork,
+    Lock,
+    Node,
+    ProcessTask,
+    Retry,
+    Start,
+)
+from chainsched.config import tasks
+from chainsched.config.toml import times
+from chainsched.config.toml.table import Names, Table, duration
+from chainsched.config.triggers import AfterLoading
+from chainsched.config.values import anything, flag, integer, name, several, text, zone
+
+_ORDER = {"title": text, "priority": integer, "state": name, "end_state": name}
+
+
+def job(table: Table, own_name: str, calendars: Names, services: Names) -> None:
+    rules = table.pick(
+        {
+            "title": text,
+            "timeout": duration,
+            "max_instances": integer,
+            "priority": integer,
+            "stop_on_error": flag,
+            "service": services,
+        }
+    )
+    locks = [table.make(Lock, lock) for lock in table.get("locks", several(name)) or []]
+    limits = table.table("shared_locks").every(_limit)
+    locks += [table.make(Lock.shared, lock, limit=n or None) for lock, n in limits.items()]
+    exits = table.table("on_exit")
+    table.blueprint.job(
+        table,
+        own_name,
+        _task(table),
+        params=table.table("params").every(),
+        window=times.window(table, calendars),
+        retry=_retry(table, "retry"),
+        locks=[lock for lock in locks if lock],
+        condition=table.make(tasks.python_task, table.get("condition", text), table.folder),
+        on_exit=_by_exit(exits, lambda key: list(filter(None, map(_start, exits.tables(key))))),
+        **rules,
+    )
+
+
+def _limit(value: object) -> int:
+    if value is not True and integer(value) < 1:
+        raise ValueError("write how many may hold it, or true for any number")
+    return 0 if value is True else integer(value)
+
+
+def _task(table: Table) -> Any:
+    kind = table.one_of("command", "shell", "python")
+    if kind == "python":
+        task = table.make(tasks.python_task, table.get("python", text), table.folder)
+        args, kwargs = table.get("args", several(anything)) or [], table.table("kwargs").every()
+        return table.make(partial, task, *args, **kwargs) if args or kwargs else task
+    options = table.pick(
+        {
+            **dict.fromkeys(("input", "stdin", "stdout", "stderr", "log_file"), text),
+            "user": anything,
+            "fail_on_stderr": flag,
+        }
+    )
+    options["cwd"] = table.get("cwd", table.path, table.folder)
+    options["env"] = table.table("env").every(_word)
+    if kind == "shell":
+        return table.make(ProcessTask, table.get("shell", text), shell=True, **options)
+    return table.make(tasks.Command, table.get("command", _command), **options)
+
+
+def _word(value: object) -> str:
+    return str(value) if type(value) in (int, float) else text(value)
+
+
+def _command(value: object) -> list[str]:
+    return tasks.words(value) if isinstance(value, str) else several(_word)(value)
+
+
+def _retry(parent: Table, key: str) -> Retry | None:
+    if not parent.has(key):
+        return None
+    table = parent.table(key)
+    on = table.get("on", lambda names: tuple(several(lambda it: _exception(table, it))(names)))
+    if table.one_of("attempts", "tiers") == "tiers":
+        return table.make(Retry.tiers, table.get("tiers", _tiers), on=on)
+    options = table.pick(
+        {**dict.fromkeys(("delay", "max_delay", "jitter"), duration), "backoff": _factor}
+    )
+    return table.make(Retry, table.get("attempts", integer), on=on, **options)
+
+
+def _factor(value: Any) -> float:
+    if type(value) not in (int, float):
+        raise ValueError("write a number, such as 2")
+    return float(value)
+
+
+def _tiers(rows: object) -> dict[int, Any]:
+    if not isinstance(rows, dict):
+        raise ValueError('write a table, such as { 2 = "10s", 20 = "stop" }')
+    return {integer(n): delay if delay == "stop" else duration(delay) for n, delay in rows.items()}
+
+
+def _exception(table: Table, reference: object) -> Any:
+    """A built-in exception class by its name, or any other as module:Class."""
+    if ":" in text(reference):
+        return tasks.python_task(text(reference), table.folder)
+    return getattr(builtins, text(reference), reference)
+
+
+def _by_exit(table: Table, read: Callable[[str], Any]) -> dict[Any, Any]:
+    """Read a table whose keys are ways for a run to end."""
+    rows = {}
+    for key in table.given:
+        value = read(key)
+        try:
+            selector = tasks.exit_codes(key) if re.match(r"-?\d", key) else _exception(table, key)
+        except ValueError as error:
+            table.complain(str(error), key)
+        else:
+            rows[selector] = value
+    return {selector: value for selector, value in rows.items() if value is not None}
+
+
+def _target(table: Table) -> tuple[str | None, bool]:
+    """Return the name of the job or the chain, and whether it is a chain."""
+    kind = table.one_of("job", "chain") or "job"
+    return table.blueprint.refer(table, kind, kind, table.get(kind, name)), kind == "chain"
+
+
+def _start(table: Table) -> Start | None:
+    target, is_chain = _target(table)
+    options = table.pick({"delay": duration, "copy_params": flag, "priority": integer})
+    if is_chain:
+        options |= table.pick({**_ORDER, "id": name, "replace": flag, "payload": anything})
+        table.blueprint.check_states(table, target, options)
+    return table.make(Start, target, params=table.table("params").every(), **options)
+
+
+def chain(table: Table, own_name: str) -> None:
+    refer = table.blueprint.refer
+    nodes: list[Any] = [_node(it) for it in table.tables("nodes")]
+    if table.one_of("nodes", "steps") == "steps":
+        steps = table.get("steps", several(name)) or []
+        nodes = [table.make(Node, it, refer(table, "steps", None, it)) for it in steps]
+    sources = [source for source in map(_source, table.tables("sources")) if source]
+    options = table.pick({"title": text, "max_orders": integer, "max_steps": integer})
+    table.blueprint.chain(table, own_name, nodes, sources=sources, **options)
+
+
+def _node(table: Table) -> Node | Fork | End | FileSink | None:
+    does = [key for key in ("job", "chain", "fork", "each") if table.has(key)]
+    sink = table.pick({"move_to": table.path, "remove": flag})
+    if not does:
+        state, ok = table.need("state", name), table.get("ok", flag)
+        if sink:
+            return table.make(FileSink, state, ok=ok, **sink)
+        return table.make(End, state, ok=ok)
+    kind = table.one_of(*does, *sink)
+    exits = table.table("on_exit")
+    way = table.pick({"next_state": name, "error_state": name, "on_error": text, "delay": duration})
+    way["setbacks"] = _retry(table, "setbacks")
+    way["on_exit"] = _by_exit(exits, lambda key: exits.get(key, name))
+    if kind in ("job", "chain"):
+        target, _ = _target(table)
+        return table.make(Node, table.get("state", name) or target, target, **way)
+    way |= table.pick({"over": text, "into": text, "on_failure": text})
+    refer = partial(table.blueprint.refer, table, kind or "", None)
+    if kind == "each":
+        way["each"] = refer(table.get("each", name))
+    branches = [refer(branch) for branch in table.get("fork", several(name)) or []]
+    return table.make(Fork, table.need("state", name), branches, **way)
+
+
+def _source(table: Table) -> FileOrderSource | None:
+    options = table.pick(
+        {
+            "regex": text,
+            "state": name,
+            "settle": duration,
+            "interval": duration,
+            "max_orders": integer,
+        }
+    )
+    return table.make(FileOrderSource, table.need("directory", table.path), **options)
+
+
+def entry(table: Table, id: str, calendars: Names, dialect: str) -> None:
+    trigger = times.trigger(table, calendars, dialect)
+    target, is_chain = _target(table)
+    options = table.pick(
+        {
+            "timezone": zone,
+            **dict.fromkeys(("overlap", "misfire"), text),
+            **dict.fromkeys(("misfire_after", "jitter"), duration),
+        }
+    )
+    options["params"] = table.table("params").every()
+    if is_chain:
+        options |= {"order": table.pick(_ORDER), "payload": table.get("payload", anything)}
+    if table.get("enabled", flag, True):
+        table.blueprint.entry(table, id, trigger, target, **options)
+
+
+def order(table: Table, id: str) -> None:
+    blueprint = table.blueprint
+    target = blueprint.refer(table, "chain", "chain", table.need("chain", name))
+    options = table.pick({**_ORDER, "payload": anything, "replace": flag})
+    options |= {"params": table.table("params").every(), "suspended": table.get("suspended", flag)}
+    trigger = table.make(At, table.get("at", times.instant)) or AfterLoading()
+    if table.get("enabled", flag, True):
+        blueprint.order(table, f"{target},{id}", trigger, target, id=id, **options)
