@@ -13,13 +13,15 @@ from chainsched.operations.base import (
     MAX_PAGE,
     NEEDS,
     BadInput,
+    Data,
     NotFound,
     OperationError,
     Refused,
     Unavailable,
+    read_time,
 )
 from chainsched.operations.chains import ChainOperations
-from chainsched.operations.entries import EntryOperations
+from chainsched.operations.entries import EntryOperations, soonest
 from chainsched.operations.runs import RunOperations
 from chainsched.support import near_miss
 
@@ -28,11 +30,14 @@ __all__ = [
     "MAX_PAGE",
     "NEEDS",
     "BadInput",
+    "Data",
     "NotFound",
     "OperationError",
     "Operations",
     "Refused",
     "Unavailable",
+    "read_time",
+    "soonest",
 ]
 
 

@@ -1,6 +1,7 @@
 """Operations on chains and their orders."""
 
 from collections import Counter
+from contextlib import suppress
 from typing import Any
 
 from chainsched import Order
@@ -50,7 +51,7 @@ class ChainOperations(Base):
         if offset > MAX_OFFSET:
             raise BadInput(f"offset must be at most {MAX_OFFSET:,}; filter by status or state")
         orders = self._scheduler.orders
-        if chain is not None and chain not in self._scheduler.chains:
+        if chain is not None:
             self._check_chain(chain)
         found = orders.list(chain, status=status, state=state, limit=limit, offset=offset)
         counts = orders.counts(chain, status=status)
@@ -103,7 +104,7 @@ class ChainOperations(Base):
         replace: bool = False,
     ) -> Data:
         """Add an order. If its id exists, give that order and add nothing, unless `replace`."""
-        self._outline(chain)
+        self._check_chain(chain)
         order = self._scheduler.orders.add(
             chain,
             id=id,
@@ -161,17 +162,15 @@ class ChainOperations(Base):
         return outline
 
     def _check_chain(self, name: str) -> None:
-        """Orders outlive their chain's definition, and must still be found."""
-        try:
-            has_orders = bool(self._scheduler.orders.list(name, limit=1))
-        except (TypeError, ValueError):
-            has_orders = False
-        if not has_orders:
-            self._outline(name)
+        """A shared store takes any name, and a chain with no live member still has its orders."""
+        scheduler = self._scheduler
+        with suppress(TypeError, ValueError):
+            if name in scheduler.chains or scheduler.orders.list(name, limit=1):
+                return
+        self._outline(name)
 
     def _order(self, chain: str, id: str) -> Order:
-        if chain not in self._scheduler.chains:
-            self._check_chain(chain)
+        self._check_chain(chain)
         return self._scheduler.orders.get(chain, id)
 
     def _chain(self, name: str, outline: Data) -> Data:

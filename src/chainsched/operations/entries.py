@@ -1,11 +1,13 @@
 """Operations on the scheduler as a whole, and on its entries."""
 
+from bisect import insort
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from itertools import islice
 
 from attrs import asdict
 
-from chainsched import Entry, Predictor, Timetable, as_timetable
+from chainsched import Entry, Predictor, Scheduler, Timetable, as_timetable
 from chainsched.operations.base import Base, Data, operation, page, read_time
 from chainsched.operations.plain import run_data
 
@@ -77,15 +79,18 @@ class EntryOperations(Base):
         start = self._time(since, "since") or now - timedelta(days=1)
         end = self._time(until, "until") or max(start, now) + timedelta(days=1)
         past = scheduler.history.list(since=start, until=end, limit=limit + 1)
-        coming, is_cut = self._coming(max(start, now), end, limit)
+        # The first n times from now all belong to the n entries that are due soonest.
+        entries = scheduler.find_entries(limit=limit + 1, by="next_run")
+        due = [it for it in entries if it.next_run and it.next_run.timestamp() < end.timestamp()]
+        coming = soonest(scheduler, due, max(start, now), end, limit + 1)
         return {
             "since": start,
             "now": now,
             "until": end,
             "past": [run_data(run) for run in reversed(past[:limit])],
-            "coming": coming,
+            "coming": coming[:limit],
             "more_past": len(past) > limit,
-            "more_coming": is_cut,
+            "more_coming": max(len(coming), len(due)) > limit,
         }
 
     @operation("info")
@@ -144,24 +149,25 @@ class EntryOperations(Base):
         trigger = read_time(text, "trigger", now) if is_time else text
         return as_timetable(trigger, self._scheduler.dialect)
 
-    def _coming(self, start: datetime, end: datetime, limit: int) -> tuple[list[Data], bool]:
-        """The first n times from now all belong to the n entries that are due soonest."""
-        coming: list[Data] = []
-        soonest = self._scheduler.find_entries(limit=limit + 1, by="next_run")
-        for entry in soonest:
-            if entry.next_run is None or entry.next_run.timestamp() >= end.timestamp():
-                return coming[:limit], len(coming) > limit
-            try:
-                times = self._scheduler.upcoming(entry.id, since=start, until=end, limit=limit + 1)
-            except KeyError:  # a one-off that has just run
-                continue
-            about = {"entry": entry.id, "name": entry.name, "paused": entry.paused}
-            coming += [{"due": due, **about} for due in times]
-            coming.sort(key=lambda run: run["due"].timestamp())
-            if len(coming) > limit:
-                del coming[limit + 1 :]
-                end = coming[-1]["due"]
-        return coming[:limit], max(len(coming), len(soonest)) > limit
+
+def soonest(
+    scheduler: Scheduler, entries: Iterable[Entry], start: datetime, end: datetime, limit: int
+) -> list[Data]:
+    """Return the first `limit` due times of these entries, from `start` and before `end`."""
+    found: list[Data] = []
+    for entry in entries:
+        try:
+            times = scheduler.upcoming(entry.id, since=start, until=end, limit=limit)
+        except KeyError:  # a one-off that has just run
+            continue
+        about = {"entry": entry.id, "name": entry.name, "paused": entry.paused}
+        for due in times:
+            # By timestamp: datetimes of one zone compare by the wall clock, which may repeat.
+            insort(found, {"due": due, **about}, key=lambda start: start["due"].timestamp())
+        if len(found) >= limit:
+            del found[limit:]
+            end = found[-1]["due"]
+    return found
 
 
 def _zone_name(moment: datetime) -> str | None:

@@ -9,10 +9,8 @@ from attrs import asdict
 
 from chainsched import LiveRun, Run
 
-MAX_DEPTH = 110
 
-
-def plain(value: Any, depth: int = 0) -> Any:
+def plain(value: Any, inside: tuple[int, ...] = ()) -> Any:
     """Whatever JSON has no type for becomes text, so a payload can always be shown."""
     if value is None or isinstance(value, str | int):
         return value
@@ -20,12 +18,13 @@ def plain(value: Any, depth: int = 0) -> Any:
         return value
     if isinstance(value, datetime | date | time):
         return value.isoformat()
-    if depth > MAX_DEPTH:  # a store that passes objects by reference may hold a cycle
+    if id(value) in inside:  # a store that passes objects by reference may hold a cycle
         return "..."
+    inside = (*inside, id(value))
     if isinstance(value, Mapping):
-        return {str(key): plain(item, depth + 1) for key, item in value.items()}
+        return {str(key): plain(item, inside) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item, depth + 1) for item in value]
+        return [plain(item, inside) for item in value]
     return str(value)
 
 

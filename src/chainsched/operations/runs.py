@@ -6,10 +6,13 @@ from chainsched.operations.plain import run_data
 
 class RunOperations(Base):
     @operation("info")
-    def running(self, job: str | None = None, limit: int = MAX_PAGE) -> Data:
+    def running(
+        self, job: str | None = None, entry: str | None = None, limit: int = MAX_PAGE
+    ) -> Data:
         """total, and the `runs` that go on now in any member, without their logs."""
         page(limit)
-        runs = [run for run in self._scheduler.history.running() if job in (None, run.name)]
+        live = self._scheduler.history.running()
+        runs = [run for run in live if job in (None, run.name) and entry in (None, run.entry)]
         return {"total": len(runs), "runs": [run_data(run) for run in runs[:limit]]}
 
     @operation("info")

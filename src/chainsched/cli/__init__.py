@@ -1,0 +1,33 @@
+"""The `chainsched` command."""
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from chainsched import StoreError
+from chainsched.cli.arguments import parser
+from chainsched.cli.output import Mistake, complain
+from chainsched.operations import OperationError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Return 0, or 1 if there is a problem. A command line that cannot be read exits with 2."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    options = parser().parse_args(argv)
+    # Each command loads only its own module, so that it starts quickly.
+    module, function = options.command.split(":")
+    try:
+        code = getattr(import_module(f"chainsched.cli.{module}"), function)(options)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as with `| head`; Python would complain again when it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        return 130
+    except (Mistake, OperationError, StoreError) as error:
+        complain(*error.args)
+        return 1
+    return code or 0

@@ -1,0 +1,125 @@
+"""The commands that look ahead and run nothing: check, next and plan."""
+
+import re
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+
+from chainsched import Predictor, Scheduler, Timetable, as_timetable
+from chainsched.cli import targets
+from chainsched.cli.output import Mistake, counted, show, table, when, without_password
+from chainsched.operations import Data, read_time, soonest
+
+_PLACED = re.compile(r"(.+?):(\d+): (.*)", re.S)
+
+
+def check(options: Namespace) -> int:
+    problems = [
+        _problem(target, str(problem))
+        for target in options.target
+        for problem in _problems(target, options)
+    ]
+
+    def render(data: Data) -> Iterator[str]:
+        yield from (problem["text"] for problem in problems)
+        yield counted(len(problems), "problem") if problems else "No problems."
+
+    show(options, {"ok": not problems, "problems": problems}, render)
+    return 1 if problems else 0
+
+
+def _problems(target: str, options: Namespace) -> list[object]:
+    try:
+        kind = targets.kind_of(target)
+        if kind == "store":
+            return [f'{target} is a store; "chainsched status" shows its problems']
+        targets.load_idle(target, options)
+    except Mistake as mistake:
+        return list(mistake.args)
+    return []
+
+
+def _problem(target: str, text: str) -> Data:
+    text = without_password(text)
+    if placed := _PLACED.fullmatch(text):
+        return {"file": placed[1], "line": int(placed[2]), "message": placed[3], "text": text}
+    return {"file": without_password(target), "line": None, "message": text, "text": text}
+
+
+def next_times(options: Namespace) -> None:
+    with targets.plainly():
+        now = Scheduler(timezone=options.timezone, dialect=options.dialect).now()
+        pattern = as_timetable(options.pattern, options.dialect)
+    start = read_time(options.since, "--since", now).astimezone(now.tzinfo)
+    times = list(islice(Predictor(pattern, start), options.limit))
+    rows = [
+        {"time": time.isoformat(), "note": _clock_change(pattern, before, time)}
+        for before, time in zip([start, *times], times, strict=False)
+    ]
+
+    def render(data: Data) -> Iterator[str]:
+        yield data["description"]
+        yield ""
+        shown = [(when(row["time"]), row["note"]) for row in rows]
+        yield from table("time note", shown, "It has no times from then on.")
+
+    show(options, {"description": pattern.describe(), "times": rows}, render)
+
+
+def _clock_change(pattern: Timetable, before: datetime, time: datetime) -> str | None:
+    notes = []
+    if shift := (time.utcoffset() or timedelta()) - (before.utcoffset() or timedelta()):
+        way = "forward" if shift > timedelta() else "back"
+        notes.append(f"the clocks went {way} {abs(shift).total_seconds() / 60:g} minutes")
+    on_the_wall = time.replace(tzinfo=UTC)
+    if pattern.next_after(on_the_wall - timedelta(seconds=1)) != on_the_wall:
+        notes.append("in place of a time that they skipped")
+    elif time.utcoffset() != time.replace(fold=1 - time.fold).utcoffset():
+        notes.append(f"the {'second' if time.fold else 'first'} pass of a repeated time")
+    return "; ".join(notes) or None
+
+
+def plan(options: Namespace) -> None:
+    scheduler = targets.load_idle(options.target, options)
+    now = scheduler.now()
+    start = read_time(options.since, "--since", now)
+    end = read_time(options.until, "--until", now) if options.until else start + timedelta(days=1)
+    if end <= start:
+        raise Mistake("--until must be later than --since")
+    with ExitStack() as stack:
+        if targets.kind_of(options.target) != "store":
+            from chainsched.testing import simulate
+
+            # For its throw-away store, and to have collectors read. Time never moves in it, so
+            # nothing runs. It begins a moment early, so that `start` itself can be a due time.
+            stack.enter_context(simulate(scheduler, start - timedelta(microseconds=1)))
+        entries = scheduler.find_entries(options.entry, limit=None)
+        starts = soonest(scheduler, entries, start, end, options.limit + 1)
+    data = {
+        "since": start.isoformat(),
+        "until": end.isoformat(),
+        "starts": [
+            {**it, "due": it["due"].astimezone(now.tzinfo).isoformat()}
+            for it in starts[: options.limit]
+        ],
+        "more": len(starts) > options.limit,
+        "untimed": [
+            {"entry": entry.id, "description": entry.description}
+            for entry in entries
+            if entry.next_run is None
+        ],
+    }
+    show(options, data, _plan)
+
+
+def _plan(data: Data) -> Iterator[str]:
+    rows = [(when(it["due"]), it["entry"], "paused" * it["paused"]) for it in data["starts"]]
+    nothing = f"Nothing is due from {when(data['since'])} until {when(data['until'])}."
+    yield from table("due entry note", rows, nothing)
+    if data["more"]:
+        yield "There are more; raise --limit, or choose with --entry."
+    if data["untimed"]:
+        yield from ("", "With no next time:")
+        yield from table("entry when", [(it["entry"], it["description"]) for it in data["untimed"]])

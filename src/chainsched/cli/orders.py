@@ -1,0 +1,70 @@
+"""The `orders` commands."""
+
+import json
+from argparse import Namespace
+from collections.abc import Iterator
+
+from chainsched.cli.output import Mistake, lines_of, show, table, when
+from chainsched.cli.records import attempt_with_log, rest
+from chainsched.cli.targets import operations
+from chainsched.operations import Data
+
+
+def listing(options: Namespace) -> None:
+    def render(data: Data) -> Iterator[str]:
+        yield from _table(data["orders"])
+        yield from rest(data["total"], options.offset + len(data["orders"]))
+
+    wanted = (options.chain, options.status, options.state, options.limit, options.offset)
+    show(options, operations(options).orders(*wanted), render)
+
+
+def add(options: Namespace) -> None:
+    try:
+        payload = None if options.payload is None else json.loads(options.payload)
+    except (ValueError, RecursionError) as error:
+        raise Mistake(f"--payload is not JSON ({error}); text needs quotes: '\"a\"'") from None
+    given = _picked(options, "chain", "id", "title", "at", "priority", "state", "replace")
+    params = dict(options.param) or None
+    order = operations(options).add_order(**given, params=params, payload=payload)
+    show(options, order, lambda order: _table([order]))
+
+
+def steer(options: Namespace) -> None:
+    order = operations(options).call(options.operation, _picked(options, "chain", "id", "state"))
+    show(options, order, lambda order: _table([order]))
+
+
+def one(options: Namespace) -> None:
+    show(options, operations(options).order(options.chain, options.id), _details)
+
+
+def _details(order: Data) -> Iterator[str]:
+    yield from _table([order, *order["branches"]])
+    yield from ("", *lines_of(order["explanation"]))
+    for part in ("params", "payload"):
+        if order[part] not in (None, {}):
+            text = json.dumps(order[part], indent=2, ensure_ascii=False)
+            yield from lines_of(f"{part.capitalize()}: {text}")
+    for step in (*order["steps"], *order["running"]):
+        yield from attempt_with_log(step)
+
+
+def _table(orders: list[Data]) -> list[str]:
+    rows = [
+        (
+            it["chain"],
+            it["id"],
+            it["status"],
+            it["state"],
+            when(it["added"]),
+            it["title"],
+            it["error"],
+        )
+        for it in orders
+    ]
+    return table("chain order status state added title error", rows, "No orders.")
+
+
+def _picked(options: Namespace, *names: str) -> Data:
+    return {name: value for name, value in vars(options).items() if name in names}

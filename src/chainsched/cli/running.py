@@ -1,0 +1,158 @@
+"""`chainsched run`: a scheduler in the foreground, with whatever was asked for around it."""
+
+import os
+import secrets
+import signal
+import socket
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from queue import Empty, SimpleQueue
+from urllib.parse import urlsplit
+
+from chainsched import ManualService, Scheduler
+from chainsched.cli import targets
+from chainsched.cli.first_process import leave_init_behind
+from chainsched.cli.output import Mistake, counted, without_password
+from chainsched.cli.terminal import log_to_terminal, logger
+from chainsched.support import seconds
+
+LOOPBACK = "127.0.0.1"
+KILL_WAIT = 1.5
+"""Seconds after the grace, for what was killed to be recorded."""
+
+
+def run(options: Namespace) -> None:
+    leave_init_behind()
+    with targets.plainly():
+        grace = seconds(options.grace, "--grace")
+    if (kind := targets.kind_of(options.target)) == "store":
+        raise Mistake(f"{options.target} is a store, and has no tasks; run what defines them")
+    scheduler = targets.load(options.target, options)
+    if isinstance(scheduler.service, ManualService):
+        raise Mistake(f"{options.target} has a ManualService, so its own program must run it")
+    if kind == "configuration":
+        _take_settings(options)
+    log_to_terminal(scheduler, quiet=options.quiet)
+    # The only thing that is safe to do in a signal handler, whatever it has interrupted.
+    signals: SimpleQueue[int] = SimpleQueue()
+    for name in ("SIGINT", "SIGTERM"):
+        signal.signal(signal.Signals[name], lambda number, _: signals.put(number))
+    with ExitStack() as stack:
+        with targets.plainly():
+            for add in (_mail, _metrics, _dashboard, _remote):
+                add(scheduler, options, stack)
+        scheduler.start()
+        entries = counted(scheduler.count_entries(), "entry", "entries")
+        logger.info("running %s, with %s", without_password(options.target), entries)
+        _wait(scheduler, signals)
+        has_ended = scheduler.stop(grace=grace, timeout=grace + KILL_WAIT)
+    if not has_ended:
+        names = ", ".join(run.name for run in scheduler.executors if run.status == "stopping")
+        logger.error("gave up waiting for %s", names or "the store")
+        sys.stdout.flush()
+        os._exit(1)  # a thread cannot be killed, and a normal exit would wait for it again
+    logger.info("stopped")
+
+
+def _wait(scheduler: Scheduler, signals: SimpleQueue[int]) -> None:
+    while scheduler.is_started:  # a task may stop it
+        with suppress(Empty):
+            logger.info("stopping on %s", signal.Signals(signals.get(timeout=1)).name)
+            return
+
+
+def _take_settings(options: Namespace) -> None:
+    """The command line goes before the file."""
+    from chainsched import config
+
+    with targets.plainly():
+        settings = config.settings(options.target, profile=options.profile)
+    for name in ("tcp_port", "udp_port", "bind"):
+        if getattr(options, name) is None:
+            setattr(options, name, getattr(settings, name))
+    options.allow = {**dict(settings.allowed_hosts), **dict(options.allow)}
+
+
+def _mail(scheduler: Scheduler, options: Namespace, stack: ExitStack) -> None:
+    if options.smtp is None:
+        if options.mail_to or options.mail_from:
+            raise Mistake("mail needs a server; name it with --smtp")
+        return
+    from chainsched.notify import Mailer, MailRule, MailServer
+
+    address = urlsplit(f"//{options.smtp}")
+    if not address.hostname or address.path or "@" in options.smtp:
+        raise Mistake("--smtp is HOST or HOST:PORT; a login comes from the environment")
+    server = MailServer(
+        address.hostname,
+        address.port,
+        security=options.smtp_security,
+        user=_secret("SMTP_USER"),
+        password=_secret("SMTP_PASSWORD"),
+    )
+    sender = options.mail_from or f"chainsched@{socket.gethostname()}"
+    rule = MailRule(options.mail_to) if options.mail_to else None
+    scheduler.add_listener(stack.enter_context(Mailer(server, sender=sender, rule=rule)))
+
+
+def _metrics(scheduler: Scheduler, options: Namespace, stack: ExitStack) -> None:
+    if options.metrics is None:
+        return
+    from chainsched.notify.metrics import Metrics  # first, for it names the extra to install
+
+    Metrics(scheduler)
+    from prometheus_client import start_http_server
+
+    host = options.bind or LOOPBACK
+    with _listening("--metrics"):
+        server, _ = start_http_server(options.metrics, host)
+    logger.info("metrics on %s, port %d", host, server.server_port)
+
+
+def _dashboard(scheduler: Scheduler, options: Namespace, stack: ExitStack) -> None:
+    if options.web is None:
+        return
+    from chainsched import web
+
+    token, read_token = _secret("TOKEN"), _secret("READ_TOKEN")
+    made = None if token or read_token else secrets.token_urlsafe(24)
+    where = {"host": options.bind or LOOPBACK, "port": options.web}
+    with _listening("--web"):
+        server = stack.enter_context(
+            web.serve(scheduler, **where, token=token or made, read_token=read_token)
+        )
+    # Printed, so that it shows with --quiet, and reaches no handler of the application's.
+    print(f"Dashboard: {server.url}" + (f"\nToken: {made}" if made else ""), flush=True)
+
+
+def _remote(scheduler: Scheduler, options: Namespace, stack: ExitStack) -> None:
+    if options.tcp_port is None and options.udp_port is None:
+        return
+    from chainsched import remote
+
+    ports = {"tcp_port": options.tcp_port, "udp_port": options.udp_port}
+    host = options.bind or LOOPBACK
+    with _listening("XML commands"):
+        server = stack.enter_context(
+            remote.serve(scheduler, allowed_hosts=options.allow, host=host, **ports)
+        )
+    for protocol, port in (("TCP", server.tcp_port), ("UDP", server.udp_port)):
+        if port is not None:
+            logger.info("XML commands on %s, %s port %d", host, protocol, port)
+    if not options.allow:
+        logger.warning("no host may send XML commands; allow one, as in --allow 127.0.0.1=all")
+
+
+@contextmanager
+def _listening(what: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Mistake(f"cannot listen for {what}: {error.strerror or error}") from error
+
+
+def _secret(name: str) -> str | None:
+    """Taken out of the environment, which every program that is run would inherit."""
+    return os.environ.pop(f"CHAINSCHED_{name}", None) or None

@@ -1,0 +1,168 @@
+"""From a TARGET on the command line to a scheduler."""
+
+import os
+import re
+import sys
+import traceback
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import reduce
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import chainsched
+from chainsched import MemoryStore, Scheduler
+from chainsched.cli.output import Mistake
+from chainsched.operations import Operations
+from chainsched.support import near_miss
+
+_DSN = re.compile(r"postgres(ql)?://|(.*\s)?(host|hostaddr|dbname|service|user|password)\s*=")
+_OBJECT = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
+# The files that cron itself reads there: no backups, and none of a package manager's leftovers.
+_IN_CRON_D = re.compile(r"[\w-]+", re.ASCII)
+
+_TAKEN_BY = {
+    "profile": ("configuration",),
+    "dialect": ("crontab",),
+    "store": ("crontab",),
+    "timezone": ("crontab", "store"),
+}
+
+
+def kind_of(target: str) -> str:
+    """Return "crontab", "configuration", "module" or "store"."""
+    path = Path(target)
+    if _DSN.match(target):
+        return "store"
+    with plainly():
+        if not (target and path.exists()):
+            if _OBJECT.fullmatch(target):
+                return "module"
+            beside = os.listdir(path.parent) if path.parent.is_dir() else []
+            raise Mistake(f"{target}: no such file or folder{near_miss(path.name, beside)}")
+        if path.is_dir():
+            return "crontab" if path.absolute().name == "cron.d" else "configuration"
+        if path.suffix.lower() in (".toml", ".xml"):
+            return "configuration"
+        if path.suffix == ".py":
+            raise Mistake(f"{target}: name the scheduler in it, as in {path.stem}:scheduler")
+        if not path.is_file():
+            raise Mistake(f"{target} is neither a regular file nor a folder")
+        with path.open("rb") as file:
+            is_database = file.read(16) == b"SQLite format 3\0"
+    return "store" if is_database or path.suffix in (".db", ".sqlite", ".sqlite3") else "crontab"
+
+
+def load(target: str, options: Namespace) -> Scheduler:
+    """Return the target's scheduler. Of a store, that is one which only looks at it."""
+    kind = kind_of(target)
+    for name, kinds in _TAKEN_BY.items():
+        if getattr(options, name, None) is not None and kind not in kinds:
+            raise Mistake(f"--{name} is for a {' or a '.join(kinds)}, and {target} is a {kind}")
+    if kind == "store":
+        with plainly():
+            return Scheduler(store=_existing(_store(target)), timezone=options.timezone)
+    if kind == "crontab":
+        return _crontabs(Path(target), options)
+    if sys.path[0] not in ("", os.getcwd()):  # as with `python -m`, for modules and their tasks
+        sys.path.insert(0, os.getcwd())
+    if kind == "module":
+        return _imported(target)
+    from chainsched import config
+
+    with plainly():
+        return config.load(target, profile=options.profile)
+
+
+def load_idle(target: str, options: Namespace) -> Scheduler:
+    scheduler = load(target, options)
+    if scheduler.is_started:
+        scheduler.stop()
+        raise Mistake(f'{target} starts on import; start it under `if __name__ == "__main__":`')
+    return scheduler
+
+
+def operations(options: Namespace) -> Operations:
+    """Open the target's store, without writing the target's own entries to it."""
+    target, kind = options.target, kind_of(options.target)
+    if kind == "store":
+        return Operations(load(target, options), "all")
+    if kind == "crontab":
+        raise Mistake(
+            f"{target} is a crontab, whose history is in memory, where no other process can see "
+            'it; run it with "--store jobs.db", and name that file here'
+        )
+    defined = load_idle(target, Namespace(profile=options.profile))
+    if isinstance(defined.store, MemoryStore):
+        raise Mistake(
+            f"the store of {target} is in memory, where no other process can see it; "
+            "give it a SQLite or PostgreSQL store"
+        )
+    with plainly():
+        zone = options.timezone or defined.timezone
+        viewer = Scheduler(store=_existing(defined.store), timezone=zone, dialect=defined.dialect)
+        viewer.register(*defined.jobs.values(), *defined.chains.values())
+    return Operations(viewer, "all")
+
+
+@contextmanager
+def plainly() -> Iterator[None]:
+    """Around a call that checks what the user gave, and says what is wrong with it."""
+    try:
+        yield
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        raise Mistake(f"{place}{error.strerror or error}") from error
+    except (ValueError, ImportError) as error:
+        raise Mistake(*getattr(error, "problems", [error])) from error
+
+
+def _store(name: str) -> Any:
+    if _DSN.match(name):
+        return chainsched.PostgresStore(name)
+    if "://" in name:
+        raise Mistake(f"{name} is neither a file's name nor a postgresql:// URL")
+    return chainsched.SQLiteStore(name)
+
+
+def _existing(store: Any) -> Any:
+    if not store.exists():
+        raise Mistake(
+            f"{store!r} holds no chainsched store yet; a scheduler's first start makes it"
+        )
+    return store
+
+
+def _crontabs(path: Path, options: Namespace) -> Scheduler:
+    with plainly():
+        name = getattr(options, "store", None)
+        store = None if name is None else _store(name)
+        scheduler, files = Scheduler(timezone=options.timezone, store=store), [path]
+        if path.is_dir():
+            files = sorted(file for file in path.iterdir() if _IN_CRON_D.fullmatch(file.name))
+    problems: list[object] = []
+    for file in files:
+        try:
+            with plainly():
+                scheduler.schedule_file(file, dialect=options.dialect)
+        except Mistake as mistake:
+            problems += mistake.args
+    if problems:
+        raise Mistake(*problems)
+    return scheduler
+
+
+def _imported(target: str) -> Scheduler:
+    module, name = target.split(":")
+    try:
+        found: object = reduce(getattr, name.split("."), import_module(module))
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        # The last line at a module's top level is the user's, however deep the error began.
+        places = [f"{it.filename}:{it.lineno}" for it in frames if it.name == "<module>"]
+        raise Mistake(f"{[target, *places][-1]}: {type(error).__name__}: {error}") from error
+    if not isinstance(found, Scheduler):
+        raise Mistake(f"{target} is a {type(found).__name__}, not a Scheduler")
+    return found

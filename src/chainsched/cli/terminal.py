@@ -1,0 +1,110 @@
+"""What `chainsched run` writes while it runs: each run's start, output and end."""
+
+import logging
+import sys
+from contextvars import Context
+from datetime import datetime
+from functools import partial
+
+from chainsched import (
+    Order,
+    ProcessFailed,
+    Run,
+    Scheduler,
+    SchedulerListener,
+    TaskExecutor,
+    TaskExecutorListener,
+)
+from chainsched.cli.output import length, lines_of
+from chainsched.support import printable
+
+MAX_LINE = 16_000
+MAX_LABEL = 60
+
+logger = logging.getLogger("chainsched.run")
+
+
+def log_to_terminal(scheduler: Scheduler, *, quiet: bool) -> None:
+    handler = logging.StreamHandler(sys.stdout)
+    handler.setFormatter(_Formatter(scheduler))
+    library = logging.getLogger("chainsched")
+    library.addHandler(handler)
+    library.setLevel(logging.WARNING if quiet else logging.INFO)
+    library.propagate = False
+    if not quiet:
+        # What a task logs there arrives with the rest of its output.
+        handler.addFilter(lambda record: record.name != "chainsched.task")
+        scheduler.add_listener(_Narrator())
+
+
+class _Formatter(logging.Formatter):
+    def __init__(self, scheduler: Scheduler) -> None:
+        super().__init__()
+        self._zone = scheduler.timezone
+
+    def format(self, record: logging.LogRecord) -> str:
+        text = record.getMessage()
+        error = record.exc_info and record.exc_info[1]
+        # A program's exit code, or a file's bad lines, say all that there is to say.
+        is_told = isinstance(error, ProcessFailed) or hasattr(error, "problems")
+        if record.exc_info and error and not is_told:
+            text += f"\n{self.formatException(record.exc_info)}"
+        level = f"{record.levelname} " if record.levelno > logging.INFO else ""
+        time = datetime.fromtimestamp(record.created, self._zone)
+        # Indented, so that no text can pass for a line of the scheduler's own.
+        return f"{time:%Y-%m-%d %H:%M:%S} {level}" + "\n    ".join(map(printable, lines_of(text)))
+
+
+class _Narrator(SchedulerListener, TaskExecutorListener):
+    """The reason for a failure is left to the scheduler, which logs it."""
+
+    def __init__(self) -> None:
+        self._unended: dict[TaskExecutor, str] = {}
+        """Each run's last line of output, until its end has come."""
+
+    def task_launching(self, executor: TaskExecutor) -> None:
+        again = f" attempt {executor.attempt}" if executor.attempt > 1 else ""
+        _say(_label(executor), f"started{again}")
+        executor.run_log.follow(partial(self._output, executor))
+        executor.remove_listener(self)  # of an earlier attempt
+        executor.add_listener(self)
+
+    def task_retrying(self, executor: TaskExecutor, error: BaseException) -> None:
+        self._flush(executor)
+
+    def execution_terminated(self, executor: TaskExecutor, error: BaseException | None) -> None:
+        self._flush(executor)
+        if started := executor.started:
+            took = length(datetime.now().timestamp() - started.timestamp())
+            _say(_label(executor), f"{executor.status} after {took}")
+
+    def task_skipped(self, run: Run) -> None:
+        _say(run.entry or run.name, f"{run.outcome}: {run.reason}")
+
+    def order_suspended(self, order: Order) -> None:
+        self.order_finished(order)
+
+    def order_finished(self, order: Order) -> None:
+        _say(f"{order.chain} {order.id}", f"order {order.status} at {order.state}")
+
+    def _output(self, executor: TaskExecutor, text: str) -> None:
+        *lines, self._unended[executor] = (self._unended.get(executor, "") + text).split("\n")
+        for line in lines:
+            _say(_label(executor), f"| {line}")
+        if len(self._unended.get(executor, "")) > MAX_LINE:
+            self._flush(executor)
+
+    def _flush(self, executor: TaskExecutor) -> None:
+        if line := self._unended.pop(executor, ""):
+            _say(_label(executor), f"| {line}")
+
+
+def _say(label: str, text: str) -> None:
+    label = label if len(label) <= MAX_LABEL else f"{label[: MAX_LABEL - 3]}..."
+    # Outside the run's context, in which whatever is logged becomes part of its output.
+    Context().run(logger.info, "[%s] %s", label, text)
+
+
+def _label(executor: TaskExecutor) -> str:
+    step = executor.step
+    return " ".join(filter(None, step)) if step else executor.entry or executor.name

@@ -1,0 +1,94 @@
+"""One command's attributes and children, read as SOS reads them."""
+
+import re
+from collections.abc import Container
+from datetime import datetime
+from xml.etree.ElementTree import Element
+
+from chainsched import Scheduler
+from chainsched.operations import BadInput, Operations
+from chainsched.support import near_miss
+
+_FROM_NOW = re.compile(r"now\s*\+\s*(?:(\d{1,9})|(\d{1,5}):([0-5]\d)(?::([0-5]\d))?)", re.ASCII)
+_TRUTH = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False}
+
+
+class Request:
+    def __init__(self, element: Element, scheduler: Scheduler, level: str) -> None:
+        self.operations = Operations(scheduler, level)
+        self.element = element
+        self.get = element.get
+        self._scheduler = scheduler
+
+    def takes(self, attributes: str, children: str = "") -> None:
+        """A command that changes something is refused rather than obeyed in part."""
+        for name in self.element.attrib:
+            if name not in attributes.split():
+                hint = near_miss(name[:80], attributes.split())
+                raise BadInput(f'<{self.element.tag}> cannot have "{name:.80}"{hint}')
+        for child in self.element:
+            if child.tag not in children.split():
+                raise BadInput(f"<{self.element.tag}> cannot have <{child.tag:.80}>")
+
+    def need(self, name: str) -> str:
+        if not (value := self.get(name)):
+            raise BadInput(f'<{self.element.tag}> needs the attribute "{name}"')
+        return value
+
+    def choice(self, name: str, *choices: str) -> str:
+        if (value := self.need(name)) not in choices:
+            raise BadInput(f'{name} is "{value:.80}", not one of {", ".join(choices)}')
+        return value
+
+    def truth(self, name: str, default: bool | None = None) -> bool | None:
+        return _TRUTH[self.choice(name, *_TRUTH)] if self.get(name) else default
+
+    def number(self, name: str) -> int | None:
+        if not (text := self.get(name)):
+            return None
+        if not re.fullmatch(r"[+-]?[0-9]{1,9}", text):
+            raise BadInput(f'{name} must be a whole number, not "{text:.80}"')
+        return int(text)
+
+    def time(self, name: str) -> str | None:
+        text = self.get(name, "").strip()
+        if not (later := _FROM_NOW.fullmatch(text)):
+            return text or None
+        seconds, hours, minutes, rest = (int(part or 0) for part in later.groups())
+        return self.after(seconds + hours * 3600 + minutes * 60 + rest)
+
+    def after(self, seconds: int) -> str:
+        # Elapsed time, whatever the clocks do meanwhile.
+        now = self._scheduler.now()
+        return datetime.fromtimestamp(now.timestamp() + seconds, now.tzinfo).isoformat()
+
+    def job(self) -> str:
+        return _spelled(self.need("job"), self._scheduler.jobs)
+
+    def chain(self) -> str:
+        return _spelled(self.need("job_chain"), self._scheduler.chains)
+
+    def wants(self, detail: str) -> bool:
+        return bool({detail, "all"} & set(re.split(r"[\s,]+", self.get("what", ""))))
+
+    def params(self) -> dict[str, str] | None:
+        """Only plain values: an <include> would read this host's files."""
+        found = {}
+        for param in (
+            *self.element.iterfind("params/*"),
+            *self.element.iterfind("payload/params/*"),
+        ):
+            if param.tag != "param" or not param.get("name") or len(param):
+                raise BadInput('<params> can hold only <param name="..." value="..."/>')
+            found[param.attrib["name"]] = param.get("value", param.text or "")
+        return found or None
+
+    def payload(self) -> str | None:
+        if any(child.tag != "params" for child in self.element.iterfind("payload/*")):
+            raise BadInput("<payload> can hold only text, or <params>")
+        return self.element.findtext("payload", "").strip() or None
+
+
+def _spelled(path: str, known: Container[str]) -> str:
+    """SOS's paths start at the root, with or without a slash."""
+    return path if path in known else path.removeprefix("/")

@@ -1,0 +1,74 @@
+"""The commands that only look. Attributes that they don't know ask for detail, and are let be."""
+
+from xml.etree.ElementTree import Element
+
+from chainsched.operations import MAX_PAGE
+from chainsched.remote import answers
+from chainsched.remote.answers import element
+from chainsched.remote.request import Request
+
+MAX_LOGS = 20
+
+
+def show_state(request: Request) -> Element:
+    operations = request.operations
+    health, running = operations.health(), operations.running()["runs"]
+    jobs, chains = operations.jobs(limit=MAX_PAGE), operations.chains(limit=MAX_PAGE)
+    state = "paused" if health["is_paused"] else "running" if health["is_started"] else "stopped"
+    return element(
+        "state",
+        element("jobs", *(answers.job(it, running) for it in jobs["jobs"]), count=jobs["total"]),
+        element("job_chains", *map(answers.job_chain, chains["chains"]), count=chains["total"]),
+        *(element("problem", text=problem) for problem in health["problems"]),
+        time=health["now"],
+        time_zone=health["timezone"],
+        state=state,
+    )
+
+
+def show_job(request: Request) -> Element:
+    job = request.operations.job(request.job())
+    return answers.job(job, job["running"])
+
+
+def show_job_chain(request: Request) -> Element:
+    operations, name, orders = request.operations, request.chain(), []
+    chain = operations.chain(name)
+    if request.wants("orders") or request.wants("job_chain_orders"):
+        for status in ("running", "waiting", "suspended"):
+            orders += operations.orders(name, status, limit=_limit(request, "max_orders"))["orders"]
+    return answers.job_chain(chain, orders)
+
+
+def show_order(request: Request) -> Element:
+    operations, which = request.operations, (request.chain(), request.need("order"))
+    log = answers.log(operations.order_log(*which)["log"]) if request.wants("log") else None
+    return answers.order(operations.order(*which), log)
+
+
+def show_history(request: Request) -> Element:
+    operations = request.operations
+    job = operations.job(request.job())["name"] if request.get("job") else None
+    if id := request.get("id"):
+        runs = operations.run(id)["attempts"]
+    else:
+        runs = operations.history(job=job, limit=_limit(request, "prev", 10))["runs"]
+        if request.wants("log"):
+            ids = dict.fromkeys(run["id"] for run in runs[:MAX_LOGS])
+            runs = [run for id in ids for run in operations.run(id)["attempts"][::-1]]
+    return element("history", *map(answers.history_entry, runs))
+
+
+def show_calendar(request: Request) -> Element:
+    since, until = request.time("from") or "now", request.time("before")
+    timeline = request.operations.timeline(since, until, _limit(request, "limit"))
+    starts = [
+        element("at", at=it["due"], job=it["name"], entry=it["entry"])
+        for it in timeline["coming"]
+        if not it["paused"]
+    ]
+    return element("calendar", *starts, more=timeline["more_coming"] or None)
+
+
+def _limit(request: Request, name: str, default: int = 100) -> int:
+    return min(abs(request.number(name) or default), MAX_PAGE)

@@ -1,0 +1,124 @@
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from urllib.request import ProxyHandler, Request, build_opener
+
+import pytest
+from aiosmtpd.controller import Controller
+from postgres_server import free_port
+from watching import WAIT, eventually
+
+COMMAND = [sys.executable, "-m", "chainsched"]
+OWN_PIDS = ["unshare", "--pid", "--fork", "--kill-child"]
+
+fetch = build_opener(ProxyHandler({})).open
+
+
+class Running(subprocess.Popen):
+    def expect(self, pattern):
+        seen = []
+        for line in self.stdout:
+            seen.append(line)
+            if found := re.search(pattern, line):
+                return found
+        raise AssertionError(f"no {pattern} in {''.join(seen)}")
+
+    def end(self, number=signal.SIGTERM, code=0):
+        self.send_signal(number)
+        rest = self.stdout.read()
+        assert self.wait(WAIT) == code, rest
+        return rest
+
+
+@pytest.fixture
+def run(cli):
+    with ExitStack() as stack:
+
+        def run(name, text, *words, under=(), **env):
+            Path(name).write_text(text)
+            command = [*under, *COMMAND, "run", name.replace(".py", ":scheduler"), *words]
+            pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+            process = stack.enter_context(Running(command, env=os.environ | env, **pipes))
+            stack.callback(process.kill)
+            return process
+
+        yield run
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_output_shows_as_it_comes_and_a_signal_stops_the_run_cleanly(run, cli, number):
+    script = r"trap 'printf bye; exit' TERM; printf 'a\033[2J\n'; while :; do sleep 0.01; done"
+    process = run("jobs", f"@reboot {script}\n", "--store", "jobs.db")
+    process.expect(r"\] \| a\\x1b\[2J$")
+    assert "1 run under way" in cli("status", "jobs.db")
+    assert re.search(r"(?s)\| .*bye\n.* stopped after .* stopped\n$", process.end(number))
+    assert "bye" in cli("logs", "jobs.db", "trap")
+
+
+def test_all_of_a_long_output_shows_and_a_failure_has_no_traceback(run):
+    process = run("jobs", "@reboot seq 20000; exit 3\n")
+    lines = [process.expect(r"\| (\d+)$")[1] for _ in range(20000)]
+    assert lines == [str(number) for number in range(1, 20001)]
+    process.expect("ERROR .* code 3")
+    assert "Traceback" not in process.end()
+
+
+def test_a_task_that_ignores_the_stop_is_given_up(run):
+    code = "import chainsched, threading\nscheduler = chainsched.Scheduler()\n"
+    code += "def deaf(): print('in', flush=True); threading.Event().wait()\n"
+    process = run("app.py", code + "scheduler.schedule('@reboot', deaf)", "--grace", "0")
+    process.expect("^in$")
+    assert "gave up waiting for" in process.end(code=1)
+
+
+def test_as_the_first_process_it_reaps_orphans_and_stops_on_term(run):
+    if subprocess.run(" ".join([*OWN_PIDS, "true"]), shell=True, capture_output=True).returncode:
+        pytest.skip("needs the right to make a PID namespace")
+    # A zombie still takes signals, so the loop ends only if the orphan is reaped.
+    script = "p=$(sh -c 'true & echo $!'); while kill -0 $p; do sleep 0.01; done; exit 3"
+    process = run("jobs", f"@reboot {script}\n", under=OWN_PIDS)
+    process.expect("ERROR .* code 3")
+    os.kill(
+        int(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text()), signal.SIGTERM
+    )
+    process.expect("stopped$")
+    assert process.wait(WAIT) == 0
+
+
+def test_mailto_is_mailed_and_metrics_are_served(run):
+    class Inbox(list):
+        async def handle_DATA(self, server, session, envelope):
+            self.append(envelope)
+            return "250 OK"
+
+    server = Controller(inbox := Inbox(), "127.0.0.1", free_port())
+    server.start()
+    try:
+        words = ("--smtp", f"127.0.0.1:{server.port}", "--smtp-security", "none", "--metrics", "0")
+        process = run("jobs", "MAILTO=ops@example.com\n@reboot expr 40 + 2\n", *words)
+        port = process.expect(r"metrics on 127.0.0.1, port (\d+)")[1]
+        [mail] = eventually(lambda: inbox)
+        assert mail.rcpt_tos == ["ops@example.com"] and b"42" in mail.content
+        assert b"chainsched_healthy 1" in fetch(f"http://127.0.0.1:{port}/metrics").read()
+        process.end()
+    finally:
+        server.stop()
+
+
+def test_a_port_that_is_taken_is_one_line_and_nothing_runs(run):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        process = run("jobs", "@reboot touch ran\n", "--tcp-port", str(taken.getsockname()[1]))
+        assert process.stdout.read().startswith("chainsched: cannot listen for XML commands")
+    assert process.wait(WAIT) == 1 and not Path("ran").exists()
+
+
+def test_a_reader_that_leaves_early_causes_no_traceback():
+    command = [*COMMAND, "next", "* * * * *", "-n", "5000"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""

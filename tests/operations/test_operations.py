@@ -1,0 +1,162 @@
+import json
+from datetime import date, datetime
+from decimal import Decimal
+from inspect import signature
+
+import pytest
+from watching import boom, flaky, nothing, sleeper
+
+from chainsched import Job, JobChain, MemoryStore, Scheduler
+from chainsched.operations import LEVELS, NEEDS, BadInput, NotFound, Operations, Refused
+
+
+def talk(context):
+    context.log.info("hello")
+    context.report(0.5, "half")
+    context.sleep(30)
+
+
+def furnish(sim):
+    scheduler = sim.scheduler
+    scheduler.register(Job(talk, name="talk"), JobChain.of("etl", nothing, flaky(1)))
+    scheduler.schedule("0 * * * *", "talk", id="hourly")
+    scheduler.schedule("30 2 * * *", boom, id="nightly")
+    scheduler.orders.add("etl", id="o", at=datetime(2027, 4, 1))
+    return Operations(scheduler, "all")
+
+
+@pytest.fixture
+def ops(sim):
+    return furnish(sim)
+
+
+def sound_arguments(name):
+    values = {"chain": "etl", "state": "attempt", "mode": "stop", "trigger": "0 0 * * *"}
+    values["id"] = "o" if "order" in name else "hourly"
+    values["name"] = "etl" if name == "chain" else "talk"
+    _, *parameters = signature(getattr(Operations, name)).parameters.values()
+    return {it.name: values[it.name] for it in parameters if it.default is it.empty}
+
+
+@pytest.mark.parametrize("name", NEEDS)
+def test_an_operation_is_refused_below_its_level_and_gives_json_at_it(name, memory_sim):
+    ops, arguments = furnish(memory_sim), sound_arguments(name)
+    if name.endswith("run"):
+        arguments["id"] = ops.run_now("hourly")["id"]
+        memory_sim.advance(1)
+    for level in LEVELS[: LEVELS.index(NEEDS[name])]:
+        with pytest.raises(Refused):
+            Operations(memory_sim.scheduler, level).call(name, arguments)
+    result = Operations(memory_sim.scheduler, NEEDS[name]).call(name, arguments)
+    assert json.loads(json.dumps(result, allow_nan=False)) == result
+
+
+def test_the_read_only_level_only_reads():
+    reading = "health entries entry explain timeline preview running history run jobs job chains"
+    allowed = filter(Operations(Scheduler(), "info").may, NEEDS)
+    assert set(allowed) == {*reading.split(), "chain", "orders", "order", "order_log"}
+
+
+def test_any_value_in_any_argument_gives_an_answer_or_an_operators_error(ops):
+    odd = [None, True, -1, 2**70, 1.5, "", "\0", "\ud800", "9" * 900, "0001-01-01", [], {"a": [1]}]
+    for name in NEEDS:
+        for argument in [*signature(getattr(Operations, name)).parameters, "surplus"]:
+            for value in odd:
+                try:
+                    json.dumps(ops.call(name, {**sound_arguments(name), argument: value}))
+                except (BadInput, NotFound) as error:
+                    assert str(error)
+
+
+@pytest.mark.parametrize("name", ["call", "may", "_order", "level", "__init__", "helth"])
+def test_only_operations_can_be_called(name):
+    with pytest.raises(NotFound):
+        Operations(Scheduler(), "all").call(name, {})
+
+
+def test_nothing_that_is_not_registered_can_be_started(ops):
+    with pytest.raises(NotFound):
+        ops.start_job("os:getcwd")
+    with pytest.raises(NotFound, match='did you mean "etl"'):
+        ops.add_order("etll")
+
+
+def test_entries_come_in_pages_with_their_last_outcomes(ops, sim):
+    sim.advance(hours=3, minutes=1)
+    page = ops.entries(limit="1", offset=1)
+    [entry] = page["entries"]
+    assert (page["total"], entry["id"], entry["pattern"]) == (2, "nightly", "30 2 * * *")
+    assert entry["next_run"] == "2027-03-02T02:30:00+01:00"
+    assert [run["outcome"] for run in entry["recent"]] == ["failed"]
+    assert ops.entries("hour")["total"] == 1
+    assert "boom" in ops.explain("nightly", "2027-03-01 02:30")["explanation"]
+
+
+def test_the_timeline_has_the_runs_nearest_to_now(ops, sim):
+    sim.advance(hours=1, minutes=1)
+    timeline = ops.timeline(limit=3)
+    assert [run["due"][11:16] for run in timeline["past"]] == ["01:00"]
+    assert [run["due"][11:16] for run in timeline["coming"]] == ["02:00", "02:30", "03:00"]
+    assert (timeline["more_past"], timeline["more_coming"]) == (False, True)
+    assert not ops.timeline(until="2027-03-01 03:00")["more_coming"]
+
+
+def test_a_preview_shows_what_rescheduling_then_does(ops):
+    times = ops.preview("15 9 * * fri", "nightly")["times"]
+    assert ops.reschedule("nightly", "15 9 * * fri")["upcoming"] == times
+    assert ops.reschedule("nightly", "2027-05-01 12:00")["next_run"] == "2027-05-01T12:00:00+02:00"
+    with pytest.raises(BadInput, match="24"):
+        ops.preview("0 24 * * *")
+
+
+def test_a_run_is_followed_from_its_progress_to_its_log_in_the_history(ops, sim):
+    id = ops.run_now("hourly")["id"]
+    sim.advance(1)
+    [live] = ops.running(entry="hourly")["runs"]
+    assert (live["id"], live["completeness"], live["message"]) == (id, 0.5, "half")
+    assert "hello" in ops.run(id)["live"]["log"]
+    ops.stop_run(id)
+    sim.advance(1)
+    [attempt] = ops.run(id)["attempts"]
+    assert (attempt["outcome"], attempt["seconds"]) == ("stopped", 1) and "hello" in attempt["log"]
+
+
+def test_a_failed_order_is_found_read_and_retried(ops, sim):
+    ops.add_order("etl", id="a", payload={"n": 1})
+    sim.advance(1)
+    assert [order["id"] for order in ops.orders(status="failed")["orders"]] == ["a"]
+    assert ops.chain("etl")["counts"]["attempt"] == {"failed": 1}
+    assert [step["outcome"] for step in ops.order("etl", "a")["steps"]] == ["succeeded", "failed"]
+    ops.retry_order("etl", "a")
+    sim.advance(1)
+    assert ops.order("etl", "a")["status"] == "succeeded"
+
+
+def test_orders_wait_at_a_stopped_node(ops, sim):
+    assert ops.set_node("etl", "attempt", "stop")["modes"] == {"attempt": "stop"}
+    ops.add_order("etl")
+    sim.advance(1)
+    assert ops.orders("etl", "waiting", "attempt")["total"] == 1
+
+
+def test_a_process_that_only_looks_sees_another_members_chains(open_store):
+    worker = Scheduler(store=open_store())
+    worker.register(JobChain.of("slow", sleeper(0)))
+    viewer = Operations(Scheduler(store=open_store()), "all")
+    with worker:
+        assert viewer.health()["ok"] and viewer.chains()["total"] == 1
+        id = viewer.add_order("slow")["id"]
+        worker.orders.get("slow", id).wait(20)
+    assert not viewer.health()["ok"]
+    assert viewer.order("slow", id)["status"] == "succeeded"
+    assert viewer.add_order("slow")["status"] == "waiting"
+
+
+def test_any_payload_can_be_shown():
+    scheduler = Scheduler(store=MemoryStore(copy=False))
+    scheduler.register(JobChain.of("c", nothing))
+    payload = [date(2027, 3, 1), Decimal("1.50"), float("nan"), {1: b"x"}]
+    payload += [payload, payload]
+    scheduler.orders.add("c", id="o", payload=payload)
+    shown = Operations(scheduler).order("c", "o")["payload"]
+    assert shown == ["2027-03-01", "1.50", "nan", {"1": "b'x'"}, "...", "..."]

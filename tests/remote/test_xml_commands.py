@@ -1,0 +1,232 @@
+import random
+from contextlib import suppress
+from datetime import datetime
+from xml.etree import ElementTree
+
+import pytest
+from watching import nothing, sleeper
+
+from chainsched import Job, JobChain, Setback
+from chainsched.remote.commands import answer
+from chainsched.remote.reading import Reader, Unreadable
+
+SAMPLES = [
+    '<start_job job="talk" at="now+00:01" force="no"><params><param name="a" value="b>"/></params></start_job>',  # noqa: E501
+    '<?xml version="1.0" encoding="ISO-8859-1"?><!-- <a> --><modify_job job="talk" cmd="wake"/>',
+    '<add_order job_chain="etl" id="o" suspended="yes"><payload><![CDATA[</a>]]></payload></add_order>',  # noqa: E501
+    "<modify_order job_chain='etl' order='o' state='load' priority='2' at='2027-03-02 10:00'/>",
+    '<commands><show_order job_chain="etl" order="o" what="log"/><show_state/></commands>',
+    '<show_history job="talk" prev="3" what="log"/>',
+    '<show_calendar limit="2" before="now + 9000"/>',
+    '<show_job_chain job_chain="/etl" what="orders"/>',
+    '<kill_task job="talk" id="1"/>',
+    '<remove_order job_chain="etl" order="o"/>',
+]
+
+
+def talk(context):
+    context.log.info("<b>\x1b[2J %s", context.params)
+
+
+def load(context):
+    if context.params.get("slow") and context.attempt == 1 and context.now.minute == 0:
+        raise Setback(3600)
+
+
+@pytest.fixture
+def sim(memory_sim):
+    memory_sim.scheduler.register(
+        Job(talk, name="talk"),
+        Job(sleeper(600), name="long"),
+        Job(nothing, name="evening", window=("18:00", "20:00")),
+        JobChain.of("etl", nothing, load),
+    )
+    return memory_sim
+
+
+@pytest.fixture
+def send(sim):
+    def send(text, level="all"):
+        [command] = Reader().feed(text.encode())
+        reply = answer(sim.scheduler, command, level, "test")
+        sim.advance()
+        return ElementTree.fromstring(reply.removesuffix(b"\0")).find("answer")[-1]
+
+    return send
+
+
+@pytest.mark.parametrize(
+    ("how", "start"),
+    [
+        ("", "00:00:00"),
+        ('at="now"', "00:00:00"),
+        ('at="now + 90"', "00:01:30"),
+        ('at="now+01:30"', "01:30:00"),
+        ('at="now+00:00:05"', "00:00:05"),
+        ('at="2027-03-01 12:34"', "12:34:00"),
+        ('after="60"', "00:01:00"),
+        ('at="period"', "18:00:00"),
+        ('force="no"', "18:00:00"),
+    ],
+)
+def test_a_job_starts_when_it_is_asked_to(send, sim, how, start):
+    task = send(f'<start_job job="/evening" {how}/>').find("task")
+    sim.advance(days=1)
+    assert [(run.id, f"{run.started:%T}") for run in sim.runs] == [(task.get("id"), start)]
+
+
+def test_a_stopped_job_is_started_but_not_woken(send, sim):
+    send('<modify_job job="talk" cmd="stop"/>')
+    assert send('<show_job job="talk"/>').get("state") == "stopped"
+    send('<modify_job job="talk" cmd="wake"/>')
+    assert not sim.runs
+    send('<modify_job job="talk" cmd="start"/>')
+    send('<modify_job job="talk" cmd="unstop"/>')
+    send('<modify_job job="talk" cmd="wake"/>')
+    assert len(sim.runs) == 2
+
+
+def test_a_jobs_runs_are_suspended_continued_and_ended(send, sim):
+    first, _ = (send('<start_job job="long"/>')[0].get("id") for _ in range(2))
+    assert send(f'<kill_task job="talk" id="{first}"/>').tag == "ERROR"
+    send(f'<kill_task job="long" id="{first}" immediately="yes"/>')
+    for command, states in (("suspend", ["paused"]), ("continue", ["running"]), ("end", [])):
+        send(f'<modify_job job="long" cmd="{command}"/>')
+        assert [it.get("state") for it in send('<show_job job="long"/>').iter("task")] == states
+
+
+def test_the_scheduler_pauses_and_continues(send):
+    for command, state in (("pause", "paused"), ("continue", "running")):
+        send(f'<modify_spooler cmd="{command}"/>')
+        assert send("<show_state/>").get("state") == state
+
+
+def test_a_runs_parameters_arrive_and_its_log_stays_text(send):
+    send('<start_job job="talk"><params><param name="a" value="${HOME}"/></params></start_job>')
+    log = send('<show_history job="talk" what="log"/>').findtext("history.entry/log")
+    assert "<b>\\x1b[2J {'a': '${HOME}'}" in log
+
+
+def test_an_order_is_added_suspended_changed_and_let_go(send, sim):
+    added = send(
+        '<add_order job_chain="etl" id="o" suspended="yes"><payload>p</payload></add_order>'
+    )
+    assert added.find("order").get("suspended") == "yes" and not sim.steps
+    assert send('<show_job_chain job_chain="etl" what="orders"/>').find(".//order") is not None
+    send('<modify_order job_chain="etl" order="o" state="load" at="now+60" suspended="no"/>')
+    sim.advance(hours=1)
+    assert [(step.state, f"{step.started:%T}") for step in sim.steps] == [("load", "00:01:00")]
+    assert sim.scheduler.orders.get("etl", "o").payload == "p"
+
+
+def test_an_order_replaces_its_namesake_unless_told_not_to(send):
+    for title, how, shown in (("a", "", "a"), ("b", "", "b"), ("c", 'replace="no"', "b")):
+        send(f'<add_order job_chain="etl" id="o" title="{title}" at="now+60" {how}/>')
+        assert send('<show_order job_chain="etl" order="o"/>').get("title") == shown
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "states"),
+    [
+        ('modify_order setback="no"', "succeeded", ["nothing", "load", "load"]),
+        ('modify_order action="reset"', "succeeded", ["nothing", "load", "nothing", "load"]),
+        ("remove_order", "cancelled", ["nothing", "load"]),
+    ],
+)
+def test_an_order_that_was_set_back_is_steered(send, sim, command, status, states):
+    params = '<params><param name="slow" value="1"/></params>'
+    send(f'<add_order job_chain="etl" id="o">{params}</add_order>')
+    sim.advance(minutes=1)
+    assert send(f'<{command} job_chain="etl" order="o"/>').tag == "ok"
+    assert sim.scheduler.orders.get("etl", "o").status == status
+    assert [step.state for step in sim.steps] == states
+
+
+def test_a_recurring_order_is_started_now_and_suspended(send, sim):
+    sim.scheduler.schedule("0 3 * * *", "etl", id="etl,daily")
+    send('<modify_order job_chain="etl" order="daily" at="now"/>')
+    assert len(sim.steps) == 2
+    assert send('<show_calendar before="2027-03-02"/>')[0].get("at").startswith("2027-03-01T03")
+    send('<modify_order job_chain="etl" order="daily" suspended="yes"/>')
+    assert len(send("<show_calendar/>")) == 0
+
+
+@pytest.mark.parametrize(
+    ("command", "least"),
+    [
+        ("<show_state/>", "info"),
+        ('<start_job job="talk"/>', "no_add"),
+        ('<modify_job job="talk" cmd="end"/>', "no_add"),
+        ('<add_order job_chain="etl"/>', "all"),
+    ],
+)
+def test_a_command_needs_its_level(send, command, least):
+    levels = ["signal", "info", "no_add", "all"]
+    refused = [it for it in levels if send(command, it).get("code") == "SCHEDULER-121"]
+    assert refused == levels[: levels.index(least)]
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ('<job name="x"><script language="shell">true</script></job>', "definition"),
+        ("<commands><add_jobs/><start_job job='talk'/></commands>", "definition"),
+        ('<start_job job="talk"><environment/></start_job>', "cannot have <environment>"),
+        ('<start_job job="talk"><params><include file="a"/></params></start_job>', "only <param"),
+        ('<add_order job_chain="etl"><run_time/></add_order>', "cannot have <run_time>"),
+        ('<start_job job="talk" forse="no"/>', 'did you mean "force"'),
+        ('<start_job job="tlak"/>', 'did you mean "talk"'),
+        ('<start_job job="talk" at="soon"/>', "must be a time"),
+        ("<show_stat/>", 'did you mean "show_state"'),
+        ('<modify_spooler cmd="terminate"/>', "not one of pause, continue"),
+    ],
+)
+def test_what_cannot_be_obeyed_whole_does_nothing(send, sim, command, words):
+    assert words in send(command).get("text")
+    assert not sim.runs and not sim.steps
+
+
+def test_commands_are_found_however_the_stream_is_cut():
+    stream = b"\xef\xbb\xbf" + "\r\n\0".join(SAMPLES).encode()
+    expected = [ElementTree.tostring(ElementTree.fromstring(text)) for text in SAMPLES]
+    for size in (1, 2, 7, len(stream)):
+        reader, pieces = Reader(), (stream[at : at + size] for at in range(0, len(stream), size))
+        found = [ElementTree.tostring(it) for piece in pieces for it in reader.feed(piece)]
+        assert found == expected
+
+
+def test_a_command_is_read_in_its_declared_encoding():
+    [command] = Reader().feed(b'<?xml version="1.0" encoding="ISO-8859-1"?><a b="\xe4"/>')
+    assert command.get("b") == "ä"
+
+
+def test_mangled_commands_are_answered_or_refused(sim):
+    dice, answered = random.Random(7), 0
+    bits = [
+        b"",
+        b"<",
+        b">",
+        b'"',
+        b"/",
+        b"&a;",
+        b"&#1;",
+        b"&#x202e;",
+        b"\0",
+        b"\xff",
+        b"-",
+        b"9" * 30,
+    ]
+    bits += [b"<!DOCTYPE a>", b"<a>", b"]]>", b"now", b"utf-16", "٣".encode(), b' what="all"']
+    for _ in range(4000):
+        data = bytearray(dice.choice(SAMPLES).encode())
+        for _ in range(dice.randint(0, 2)):
+            at = dice.randrange(len(data))
+            data[at : at + dice.choice([0, 0, 1, 4])] = dice.choice(bits)
+        with suppress(Unreadable):
+            for command in Reader().feed(bytes(data)):
+                reply = answer(sim.scheduler, command, "all", "test")
+                assert ElementTree.fromstring(reply[:-1]).find("answer") is not None
+                answered += 1
+    assert answered > 1000
+    sim.advance_to(datetime(2027, 3, 3))
+    assert sim.scheduler.health().ok
