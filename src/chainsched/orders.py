@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 
 MAX_TITLE = 1000
+OPTIONS = ("id", "title", "params", "payload", "at", "priority", "state", "end_state")
 
 
 class Orders:
@@ -159,8 +160,16 @@ class Orders:
         priority: int = 0,
         state: str | None = None,
         end_state: str | None = None,
+        **unknown: object,
     ) -> OrderWork:
-        if isinstance(chain, JobChain) and engine.catalog.chain(chain.name) is None:
+        for option in unknown:
+            one_of(option, "an order's option", OPTIONS)
+        if isinstance(chain, JobChain) and (other := engine.catalog.chain(chain.name)) is not chain:
+            if other is not None:
+                raise ValueError(
+                    f'another chain is registered as "{chain.name}"; register this one to replace '
+                    "it, or pass the name"
+                )
             self._scheduler.register(chain)
         name, dump = self._name(engine, chain), engine.store.dump
         for named in (state, end_state):
@@ -180,7 +189,7 @@ class Orders:
             state,
             end_state,
             title,
-            priority and checked_priority(priority),
+            0 if priority == 0 else checked_priority(priority),
             None if at is None else timestamp(at, engine.catalog.zone),
         )
 

@@ -142,6 +142,10 @@ class Scheduler:
         return self._engine.catalog.default_service
 
     @property
+    def store(self) -> Store:
+        return self._engine.store
+
+    @property
     def timezone(self) -> tzinfo:
         return self._engine.catalog.zone
 
@@ -195,9 +199,11 @@ class Scheduler:
         """Return each stopped job's name, with the reason."""
         return switches.stopped_jobs(self._engine)
 
-    def set_node(self, chain: str, state: str, mode: str) -> None:
+    def set_node(self, chain: str | JobChain, state: str, mode: str) -> None:
         """Have orders wait at a node ("stop"), pass it ("skip"), or run it again ("run")."""
-        switches.set_node(self._engine, chain, state, mode)
+        switches.set_node(
+            self._engine, chain if isinstance(chain, str) else chain.name, state, mode
+        )
 
     def node_modes(self, chain: str) -> dict[str, str]:
         """Return the chain's nodes that are stopped or skipped."""

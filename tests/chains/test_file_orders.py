@@ -81,3 +81,37 @@ def test_a_missing_directory_is_reported_once_and_picked_up(sim, inbox):
     (inbox / "later" / "a").write_text("here")
     sim.advance(10)
     assert read == ["here"] and sim.scheduler.health()
+
+
+def test_a_branch_may_write_into_the_file_but_a_newer_one_is_not_its_own(sim, inbox):
+    read = []
+
+    def stamp(context):
+        path = Path(context.params["scheduler_file_path"])
+        read.append(path.read_text())
+        path.write_text("stamped")
+        context.sleep(30)
+
+    nodes = [Node("inner", JobChain.of("inner", stamp)), FileSink("done", remove=True)]
+    sim.scheduler.register(JobChain("in", nodes, sources=[FileOrderSource(inbox)]))
+    for text in ("first", "second"):
+        (inbox / "a.tmp").write_text(text)
+        (inbox / "a.tmp").replace(inbox / "a")
+        sim.advance(10)
+    sim.advance(200)
+    assert (read, os.listdir(inbox)) == (["first", "second"], [])
+
+
+def test_a_file_that_an_operator_mends_is_processed_once(sim, inbox):
+    def parse(context):
+        return int(Path(context.params["scheduler_file_path"]).read_text())
+
+    nodes = [Node("parse", parse, on_error="suspend"), FileSink("done", remove=True)]
+    sim.scheduler.register(JobChain("in", nodes, sources=[FileOrderSource(inbox)]))
+    for text in ("seven", "7"):
+        (inbox / "a").write_text(text)
+        sim.advance(10)
+    sim.scheduler.orders.get("in", str(inbox / "a")).resume()
+    sim.advance(60)
+    assert [order.payload for order in sim.scheduler.orders.list()] == [7]
+    assert os.listdir(inbox) == []

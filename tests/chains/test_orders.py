@@ -353,3 +353,37 @@ def test_a_chain_draws_itself():
         "    n0 --> n1",
         '    n0 -. "error" .-> n2',
     ]
+
+
+def test_a_wait_follows_the_order_that_replaces_its_own(sim):
+    chain = JobChain.of("c", sleeper(10), add_one)
+    order = sim.scheduler.orders.add(chain, id="x", payload=1)
+    again = {"id": "x", "payload": 5, "replace": True}
+    soon = sim.now + timedelta(seconds=3)
+    sim.scheduler.launch(sim.scheduler.orders.add, args=(chain,), kwargs=again, at=soon)
+    assert order.wait().payload == 6
+
+
+def test_a_higher_max_orders_lets_those_in_that_wait(sim):
+    sim.scheduler.orders.add_many(JobChain.of("c", sleeper(10), max_orders=1), [{}] * 3)
+    sim.advance(1)
+    sim.scheduler.register(JobChain.of("c", sleeper(10), max_orders=3))
+    sim.advance(60)
+    assert starts(sim, sim.steps) == [0, 1, 1]
+
+
+def test_a_jobs_priority_counts_for_its_step(sim):
+    sim.scheduler.launch(Job(sleeper(10), locks="a"))
+    sim.advance(1)
+    for name, priority in (("plain", 0), ("urgent", 9)):
+        order = sim.scheduler.orders.add(
+            JobChain.of(name, Job(nothing, locks="a", priority=priority))
+        )
+    sim.advance(60)
+    assert ([step.chain for step in sim.steps], order.priority) == (["urgent", "plain"], 0)
+
+
+def test_a_nested_chain_that_ended_badly_is_retried_from_its_input(sim):
+    inner = JobChain("inner", [Node("add", add_one), End("no", ok=False)])
+    order = sim.scheduler.orders.add(JobChain.of("c", inner), payload=0).wait().retry().wait()
+    assert [branch.payload for branch in order.branches()] == [1]

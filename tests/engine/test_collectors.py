@@ -87,7 +87,7 @@ def test_a_tables_jobs_come_and_go_with_its_rows_or_not_at_all(sim):
     def table_of(name, task):
         table = TaskTable()
         table.register(Job(nothing, name=name))
-        table.add("0 * * * *", task, id="x")
+        table.add("0 * * * *" if task == name else "bad", task, id="x")
         return table
 
     collector = TaskCollector()

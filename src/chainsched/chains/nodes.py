@@ -14,7 +14,21 @@ def _state(state: str) -> str:
     return checked_name(state, "a state")
 
 
+def _verdict(ok: bool | None) -> bool | None:
+    if ok is not None and not isinstance(ok, bool):
+        raise TypeError(f"ok must be True, False or None, not {ok!r}")
+    return ok
+
+
+def _branches(branches: Sequence[Any]) -> tuple[Any, ...]:
+    if not isinstance(branches, list | tuple):
+        raise TypeError(f"a fork takes a list of branches, or each=, not {branches!r}")
+    return tuple(branches)
+
+
 def _absolute(path: str | Path) -> Path:
+    if path == "":
+        raise ValueError('a directory cannot be ""; the current one is "."')
     return Path(path).expanduser().absolute()
 
 
@@ -70,7 +84,7 @@ class Fork(Waypoint):
     `on_failure="cancel"`, once they have been cancelled.
     """
 
-    branches: Sequence[Any] = field(default=(), converter=tuple)
+    branches: Sequence[Any] = field(default=(), converter=_branches)
     each: Any = field(default=None, kw_only=True)
     over: str | None = field(default=None, kw_only=True)
     into: str | None = field(default=None, kw_only=True)
@@ -81,6 +95,8 @@ class Fork(Waypoint):
         one_of(self.on_failure, f'on_failure of fork "{self.state}"', ("wait", "cancel"))
         if bool(self.branches) == (self.each is not None):
             raise ValueError(f'fork "{self.state}" needs either a list of branches or each=')
+        if not all(isinstance(key, str | None) for key in (self.over, self.into)):
+            raise TypeError(f'over= and into= of fork "{self.state}" are keys of the payload')
         if self.over is not None and self.each is None:
             raise ValueError(f'fork "{self.state}" has over=, which only goes with each=')
 
@@ -90,7 +106,7 @@ class End:
     """A state in which orders end. With `ok=None`, one that took an error branch has failed."""
 
     state: str = field(converter=_state)
-    ok: bool | None = None
+    ok: bool | None = field(default=None, converter=_verdict)
 
 
 @frozen(eq=False)
@@ -100,7 +116,7 @@ class FileSink:
     state: str = field(converter=_state)
     move_to: Path | None = field(default=None, converter=_optional_absolute)
     remove: bool = False
-    ok: bool | None = None
+    ok: bool | None = field(default=None, converter=_verdict)
 
     def __attrs_post_init__(self) -> None:
         if (self.move_to is not None) == self.remove:

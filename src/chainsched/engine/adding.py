@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from chainsched._values import seconds
 from chainsched.chains.chain import JobChain, queue_at
-from chainsched.engine import flow, limits, works
+from chainsched.engine import flow, works
 from chainsched.engine.catalog import job_queue
 from chainsched.engine.plans import Declaration
 from chainsched.engine.turn import Turn
@@ -39,6 +39,8 @@ def new_order(
     order = OrderWork(id, queue, chain, now, ONCE, None, priority, params)
     order.key, order.added, order.payload = key or str(id), now, payload
     order.state, order.end_state, order.title = place.state if place else state, end_state, title
+    if place is not None:
+        flow.take_priority(engine, order, place)
     if at is not None and at > now:
         order.status, order.ready_at, order.due, order.reason = DELAYED, at, at, "its start time"
     return order
@@ -53,13 +55,12 @@ def add_order(turn: Turn, order: OrderWork, *, replace: bool = False) -> OrderWo
             return old
         flow.cancel(turn, old)
         if old.status not in FINISHED:
-            old.replaced = True
+            old.replaced, order.after = True, old.id
             tx.save(old)
-            order.queue = queue_at(order.name, None)
-            limits.block(tx, order, limits.successor_line(old.id))
-            return order
-        if tx.work(old.id) is not None:
-            tx.delete(old)
+        else:
+            order.after = old.after
+            if tx.work(old.id) is not None:  # retention may have taken it just now
+                tx.delete(old)
     tx.save(order)
     if order.status == DELAYED:
         turn.then(turn.engine.look_by, order.ready_at)

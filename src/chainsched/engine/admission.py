@@ -53,8 +53,16 @@ def _at_a_step(turn: Turn, order: OrderWork, plan: Plan, queue_up: bool) -> bool
     """Take an order past a place that needs no worker, or say that its place needs one."""
     place, tx = plan.place, turn.tx
     if place is None:
-        _come_in(turn, order)
+        flow.relocate(turn, order, order.state)
         return False
+    if order.after is not None:
+        if tx.work(order.after) is not None:
+            limits.release(tx, order, for_good=True)
+            limits.block(tx, order, limits.successor_line(order.after))
+            return False
+        order.after = None
+    if order.file is not None and order.root is not None:
+        order.file = flow.root_of(turn, order).file
     need = place.chain.need
     if need is not None and not limits.acquire(tx, order, (need,), queue_up=queue_up):
         return False
@@ -69,13 +77,6 @@ def _at_a_step(turn: Turn, order: OrderWork, plan: Plan, queue_up: bool) -> bool
     else:
         branches.advance(turn, order, place)
     return False
-
-
-def _come_in(turn: Turn, order: OrderWork) -> None:
-    if order.ready_at > turn.now:  # it had to wait for the order that it replaced
-        works.delay_until(turn, order, order.ready_at, "its start time")
-    else:
-        flow.relocate(turn, order, order.state)
 
 
 def window_span(turn: Turn, work: Work, job: Job) -> tuple[float, float]:

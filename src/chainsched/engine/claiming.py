@@ -137,6 +137,7 @@ def _claim_target(turn: Turn, loan: Loan, target: int) -> Claim | None:
             # It takes no place in a line: the caller may never come back to use it.
             if admission.admit(turn, work, plan, queue_up=False):
                 _take(turn, work)
+                loan.candidates.append(work.id)  # first again: its end may free a place for others
                 return work, plan, lane
             loan.more |= before != (work.status, work.queue)
         loan.candidates = _ready_within(turn, tx.work(target))[::-1]

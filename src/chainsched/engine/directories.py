@@ -154,9 +154,9 @@ class FilePoller(DirectoryPoller):
     def _add(self, turn: Turn, path: str, identity: str) -> None:
         engine, tx = self.engine, turn.tx
         key = printable(path).encode()[30 - MAX_NAME :].decode(errors="ignore")
-        file = [self.scope, path, identity]
+        file = [self.scope, path, identity, True]
         order = tx.order(self.chain, key)
-        if order is None or order.status in FINISHED or order.file != file:
+        if order is None or order.status in FINISHED or (order.file or [])[:3] != file[:3]:
             params = engine.store.dump({FILE_PARAM: path}, "params")
             is_taken = order is not None
             order = adding.new_order(

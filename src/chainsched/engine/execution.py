@@ -64,6 +64,7 @@ class Execution(TaskExecutor):
     goto: "Goto | None" = None
     goto_delay = 0.0
     file: list[Any] | None = None
+    file_left: list[Any] | None = None
 
     def __init__(self, engine: "Engine", work: Work, plan: "Plan | None") -> None:
         self.engine = engine

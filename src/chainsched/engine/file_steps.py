@@ -14,10 +14,11 @@ class FileWatch:
     def __init__(self, run: Execution, is_sink: bool) -> None:
         assert run.file is not None
         self._run = run
-        self._source, self._path, known = run.file
+        self._source, self._path, known, takes_any = run.file
         self._before = self._look()
-        # Until the first step, the order is for whichever file has the name.
-        self._is_own = self._before == known or run.claim == 1
+        # Branches run side by side, so another may be writing into the file just now.
+        shared = run.root is not None and not is_sink and _same_file(self._before, known)
+        self._is_own = takes_any or shared or self._before == known
         moved_away = (run.engine.store.load(run.params) or {}).get(FILE_PARAM) != self._path
         if is_sink and self._before and not self._is_own and not moved_away:
             raise Skip("a newer file has taken the name, and gets an order of its own")
@@ -25,9 +26,8 @@ class FileWatch:
     def close(self) -> None:
         if self._is_own:
             after = self._look()
-            rewritten = after and self._before and after.split("-")[0] == self._before.split("-")[0]
-            identity = after if after is None or rewritten else self._before
-            self._run.file = [self._source, self._path, identity]
+            identity = after if after is None or _same_file(after, self._before) else self._before
+            self._run.file_left = [self._source, self._path, identity, False]
 
     def _look(self) -> str | None:
         try:
@@ -36,3 +36,8 @@ class FileWatch:
             return None
         except OSError:  # the mount is away; that says nothing about the file
             return self._run.file[2] if self._run.file else None
+
+
+def _same_file(one: str | None, other: str | None) -> bool:
+    """Whether two identities have the same inode."""
+    return bool(one and other and one.partition("-")[0] == other.partition("-")[0])

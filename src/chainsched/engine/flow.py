@@ -1,5 +1,7 @@
 """Carrying an order from state to state, to its end."""
 
+from typing import TYPE_CHECKING, Any
+
 from chainsched.chains import routing
 from chainsched.chains.chain import Place, queue_at
 from chainsched.chains.nodes import End, FileSink
@@ -19,6 +21,9 @@ from chainsched.stores.records import (
 )
 from chainsched.tasks.errors import Setback
 from chainsched.tasks.executor import Stop
+
+if TYPE_CHECKING:
+    from chainsched.engine.core import Engine
 
 MAX_REASON = 4000
 
@@ -45,6 +50,7 @@ def enter(turn: Turn, order: OrderWork, place: Place, delay: float = 0.0) -> Non
     """Put the order at a place, with nothing left of its work at the last one."""
     order.state, order.queue = place.state, place.queue
     order.attempt, order.setbacks, order.crashes = 1, 0, 0
+    take_priority(turn.engine, order, place)
     if type(place.node) is End:
         end_at(turn, order, place)
     elif delay or place.delay:
@@ -52,6 +58,13 @@ def enter(turn: Turn, order: OrderWork, place: Place, delay: float = 0.0) -> Non
     else:
         order.status, order.ready_at = READY, 0.0
         turn.tx.save(order)
+
+
+def take_priority(engine: "Engine", order: OrderWork, place: Place) -> None:
+    plan = engine.catalog.plans.get(place.queue)
+    boost = plan.job.priority if plan is not None and plan.job is not None else 0
+    if boost != order.boost:
+        order.priority, order.boost = order.priority - order.boost + boost, boost
 
 
 def relocate(turn: Turn, order: OrderWork, state: str | None) -> None:
@@ -102,9 +115,11 @@ def fail_at(
         _drop_branches(turn, order)
         works.delay_for(turn, order, route.delay, f"setback {order.setbacks}")
         return True
-    order.error = f"it was set back {order.setbacks + 1} times" if type(error) is Setback else text
+    order.error = _why_not_again(order, place) if isinstance(error, Setback) else text
     if route.action == routing.SUSPEND:
-        order.attempt, order.setbacks = 1, 0
+        order.attempt, order.setbacks, order.join_failed = 1, 0, bool(order.branches)
+        if file := root_of(turn, order).file:  # the operator may mend it
+            set_file(turn, order, [*file[:3], True])
         suspend(turn, order, f"its step failed: {order.error}")
     elif route.action == routing.DETOUR:
         order.detour = order.detour or [place.state, order.error, order.payload]
@@ -112,6 +127,12 @@ def fail_at(
     else:
         finish(turn, order, FAILED)
     return False
+
+
+def _why_not_again(order: OrderWork, place: Place) -> str:
+    if order.setbacks or (place.way and place.way.setbacks):
+        return f"setback {order.setbacks + 1} was one too many"
+    return "the step raised Setback() with no delay, and its node has no setbacks= table"
 
 
 def end_at(turn: Turn, order: OrderWork, place: Place) -> None:
@@ -137,7 +158,7 @@ def finish(turn: Turn, order: OrderWork, status: str) -> None:
     if order.entry is not None:
         _record_for_entry(turn, order, order.entry)
     if order.file is not None:
-        _let_go_of_file(turn, order, *order.file)
+        _let_go_of_file(turn, order, *order.file[:3])
     if order.parent is not None:
         _branch_ended(turn, order)
     if order.replaced:
@@ -173,7 +194,7 @@ def cancel(turn: Turn, order: OrderWork) -> None:
 
 
 def cancel_branches(turn: Turn, order: OrderWork) -> None:
-    order.fail_fast = False
+    order.is_cancelling = True
     if order.request or order.move_to:
         order.status = JOINING
     turn.tx.save(order)
@@ -203,7 +224,7 @@ def retry(turn: Turn, order: OrderWork) -> None:
     """Take a failed or cancelled order back to the step that it did not get past."""
     state = order.state
     if order.reached_end:
-        state, _, order.payload = order.detour or (None, None, order.payload)
+        state, _, order.payload = order.detour or (None, None, order.given)
         order.detour = None
     resumes_branches = order.branches and not order.reached_end
     reopen(order)
@@ -225,6 +246,7 @@ def revive_branches(turn: Turn, order: OrderWork) -> bool:
     failed = [b for b in turn.tx.branches(order.id) if b.status in (FAILED, CANCELLED)]
     if failed:
         order.status, order.remaining = JOINING, order.remaining + len(failed)
+        order.is_cancelling = order.join_failed = False
         turn.tx.save(order)
     for branch in failed:
         retry(turn, branch)
@@ -236,12 +258,30 @@ def parent_of(turn: Turn, order: OrderWork) -> OrderWork | None:
     return parent if isinstance(parent, OrderWork) else None
 
 
+def root_of(turn: Turn, order: OrderWork) -> OrderWork:
+    root = None if order.root is None else turn.tx.work(order.root)
+    return root if isinstance(root, OrderWork) else order
+
+
+def set_file(turn: Turn, order: OrderWork, file: list[Any]) -> None:
+    """The outermost order keeps what is known of the file, for all of its branches."""
+    root = root_of(turn, order)
+    root.file = file
+    if root is not order:
+        turn.tx.save(root)
+
+
 def _branch_ended(turn: Turn, branch: OrderWork) -> None:
     parent = parent_of(turn, branch)
     if parent is None:
         return
     parent.remaining -= 1
-    if parent.remaining and parent.fail_fast and branch.status != SUCCEEDED:
+    if (
+        parent.remaining
+        and parent.fail_fast
+        and branch.status != SUCCEEDED
+        and not parent.is_cancelling
+    ):
         cancel_branches(turn, parent)
     elif parent.remaining or parent.status != JOINING:
         turn.tx.save(parent)
@@ -253,7 +293,7 @@ def _branch_ended(turn: Turn, branch: OrderWork) -> None:
 
 def _drop_branches(turn: Turn, order: OrderWork) -> None:
     if order.branches:
-        order.branches = 0
+        order.branches, order.is_cancelling, order.join_failed = 0, False, False
         for branch in turn.tx.branches(order.id):
             turn.tx.delete(branch)
 

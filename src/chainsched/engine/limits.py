@@ -99,6 +99,13 @@ def deal_again(tx: Ledger, tied_up: list[Work]) -> None:
             tx.save(work)
 
 
+def reconsider(tx: Ledger) -> None:
+    """Have all that waits for a place, or at a node, be examined again."""
+    for work in tx.unfinished(status=BLOCKED):
+        if work.wants is not None or work.waits_for == node_gate(work.queue):
+            unblock(tx, work)
+
+
 def free_orphans(tx: Ledger) -> None:
     """Let work go that waits for earlier work which is no longer there."""
     for work in tx.unfinished(status=BLOCKED):

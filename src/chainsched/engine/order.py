@@ -1,10 +1,10 @@
 """The snapshot of an order, and what can be done through it."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from chainsched._values import Duration, checked_name
+from chainsched._values import Duration, checked_name, optional_seconds
 from chainsched.chains.chain import JobChain
 from chainsched.engine import flow, reasons, steering
 from chainsched.engine.claiming import Loan
@@ -42,7 +42,7 @@ class Order:
             order.params,
             order.payload,
             order.error,
-            order.priority,
+            order.priority - order.boost,
             order.ended,
         )
 
@@ -123,14 +123,19 @@ class Order:
 
     def wait(self, timeout: Duration | None = None) -> "Order":
         """Wait until it has ended or is suspended; raise TimeoutError if that takes too long."""
-        wait, seen = self._wait()
-        if not wait.block(timeout):
-            raise TimeoutError(f"{self!r} has not ended after {timeout} seconds: {self.explain()}")
+        clock, limit = self._engine.clock, optional_seconds(timeout, "timeout")
+        began, seen = clock.monotonic(), [self]
+        for wait in self._waits(seen):
+            left = None if limit is None else max(limit - (clock.monotonic() - began), 0)
+            if not wait.block(left):
+                why = self.explain()
+                raise TimeoutError(f"{seen[0]!r} has not ended after {limit:g} seconds: {why}")
         return seen[0]
 
     def __await__(self) -> Generator[Any, None, "Order"]:
-        wait, seen = self._wait()
-        yield from wait.until_over().__await__()
+        seen = [self]
+        for wait in self._waits(seen):
+            yield from wait.until_over().__await__()
         return seen[0]
 
     def run(self) -> "Order":
@@ -199,16 +204,19 @@ class Order:
             f'chain "{self.chain}" has no order "{self.id}": it is not, or no longer, kept'
         )
 
-    def _wait(self) -> tuple[Wait, list["Order"]]:
-        seen = [self.refresh()]
+    def _waits(self, seen: list["Order"]) -> Iterator[Wait]:
+        """Yield a wait for this order, and for each that replaces it. `seen` holds the latest."""
 
         def is_over() -> bool:
             seen[0] = self.refresh()
-            return seen[0].status not in ("waiting", "running")
+            return seen[0].status not in ("waiting", "running") or seen[0]._record.id != awaited
 
         chain = self._engine.catalog.chain(self.chain)
-        needs_loop = chain is not None and self._has_async_step(chain)
-        return Wait(self._engine, seen[0]._record.id, is_over, needs_loop), seen
+        is_async = chain is not None and self._has_async_step(chain)
+        seen[0], awaited = self.refresh(), None
+        while seen[0]._record.id != awaited:
+            awaited = seen[0]._record.id
+            yield Wait(self._engine, awaited, is_over, is_async)
 
     def _has_async_step(self, chain: JobChain) -> bool:
         catalog = self._engine.catalog

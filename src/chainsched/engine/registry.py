@@ -5,8 +5,9 @@ from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any
 
 from chainsched.chains.chain import JobChain
-from chainsched.engine import health
+from chainsched.engine import health, limits
 from chainsched.engine.references import Named
+from chainsched.engine.turn import Turn
 from chainsched.listeners import SchedulerListener
 from chainsched.tasks.job import Job
 
@@ -39,8 +40,11 @@ def unregister(engine: "Engine", names: Collection[str]) -> None:
 
 def apply(engine: "Engine", named: list[Named], dropping: Collection[str] = ()) -> None:
     with engine.lock:
-        version = engine.catalog.version
+        version, plans = engine.catalog.version, engine.catalog.plans
         engine.catalog.register(named, dropping=dropping)
+        if engine.catalog.plans is not plans and (engine.is_active or not engine.is_shared):
+            with Turn(engine) as turn:  # a new version may have other limits, or other states
+                limits.reconsider(turn.tx)
         if engine.catalog.version != version:
             _changed(engine)
 

@@ -29,8 +29,8 @@ def settle(turn: Turn, run: Execution) -> None:
         return
     run.verdict = FINAL
     work.owner = work.progress = work.paused = None
-    if run.file is not None and type(work) is OrderWork:
-        work.file = run.file
+    if run.file_left is not None and type(work) is OrderWork:
+        flow.set_file(turn, work, run.file_left)
     if work.holds:
         limits.release(tx, work)
     if outcome is not None:

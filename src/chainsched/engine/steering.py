@@ -38,13 +38,14 @@ def stop(turn: Turn, work: Work, reason: str) -> None:
 
 
 def suspend(turn: Turn, order: OrderWork) -> None:
-    if order.status in (*FINISHED, SUSPENDED) or order.request == "cancel":
+    if order.status in FINISHED or order.request == "cancel":
         return
     if order.status == RUNNING or order.move_to is not None:
         order.request = "suspend"
         turn.tx.save(order)
         return
-    flow.suspend(turn, order, "by request")
+    if order.status != SUSPENDED:
+        flow.suspend(turn, order, "by request")
     for branch in turn.tx.branches(order.id):
         suspend(turn, branch)
 
@@ -54,6 +55,8 @@ def resume(turn: Turn, order: OrderWork) -> None:
     _resume_down(turn, order)
     outer = flow.parent_of(turn, order)
     while outer is not None and outer.status == SUSPENDED:
+        if any(branch.status == SUSPENDED for branch in turn.tx.branches(outer.id)):
+            return
         _wake(turn, outer)
         outer = flow.parent_of(turn, outer)
 
@@ -63,9 +66,8 @@ def _resume_down(turn: Turn, order: OrderWork) -> None:
         order.request = None
         turn.tx.save(order)
     if order.status == SUSPENDED:
-        retries = order.branches and not order.remaining and order.error != _detour_error(order)
         order.error, order.crashes = _detour_error(order), 0
-        if not (retries and flow.revive_branches(turn, order)):
+        if not (order.join_failed and flow.revive_branches(turn, order)):
             _wake(turn, order)
     for branch in turn.tx.branches(order.id) if order.remaining else ():
         _resume_down(turn, branch)
@@ -117,11 +119,18 @@ def retry(turn: Turn, order: OrderWork) -> None:
         flow.retry(turn, order)
     elif order.status in FINISHED:
         raise ValueError(f'order "{order.key}" has succeeded; move it to run a step again')
-    else:
-        order.ready_at = 0.0
-        if order.status == DELAYED:
-            works.make_ready(turn, order)
+    elif order.status != RUNNING:
+        _hurry(turn, order)
         resume(turn, order)
+
+
+def _hurry(turn: Turn, order: OrderWork) -> None:
+    if order.status == DELAYED:
+        works.make_ready(turn, order)
+    elif order.status == SUSPENDED:
+        order.ready_at = 0.0
+    for branch in turn.tx.branches(order.id) if order.remaining else ():
+        _hurry(turn, branch)
 
 
 def update(
@@ -134,7 +143,7 @@ def update(
     if params:
         order.params = store.dump({**(store.load(order.params) or {}), **params}, "params")
     if priority is not None:
-        order.priority = priority
+        order.priority = priority + order.boost
     if until is not None and order.status != SUSPENDED:
         limits.release(turn.tx, order)
         works.delay_until(turn, order, until, "its start time")

@@ -52,9 +52,10 @@ def set_node(engine: "Engine", chain: str, state: str, mode: str) -> None:
     one_of(mode, "a node's mode", ("run", "stop", "skip"))
     gate = limits.node_gate(queue_at(chain, state))
     with Turn(engine) as turn:
-        if not engine.is_shared:
-            engine.catalog.lookup(chain)
-        reasons.check_state(engine, turn.tx, chain, state)
+        if gate not in turn.tx.marks:
+            if not engine.is_shared:
+                engine.catalog.lookup(chain)
+            reasons.check_state(engine, turn.tx, chain, state)
         limits.open_gate(turn.tx, gate)
         turn.tx.note("", gate, None if mode == "run" else mode)
         turn.stir()

@@ -76,6 +76,11 @@ class PostgresStore(SqlStore):
             f"{self!r}: {text.replace(password, '***') if password else text}"
         )
 
+    def exists(self) -> bool:
+        """Say whether the database has the store's tables, and create nothing."""
+        with self._open() as connection:
+            return self._version(PostgresSession(self, connection)) > 0
+
     def _open(self) -> "psycopg.Connection[Row]":
         try:
             return psycopg.connect(autocommit=True, **{**_DEFAULTS, **self._options})

@@ -107,10 +107,19 @@ class OrderWork(Work):
     remaining: int = 0
     fail_fast: bool = False
     """Whether the first branch to fail cancels the others."""
+    is_cancelling: bool = False
+    join_failed: bool = False
+    given: Any = None
+    """For a branch that is a whole chain: the payload that it began with."""
+    boost: int = 0
+    """The part of `priority` that comes from the job at its node."""
+    after: int | None = None
+    """An order that it has replaced, and that must end before it may begin."""
     replaced: bool = False
     """Whether a newer order has taken its id, and waits for it to end."""
     file: list[Any] | None = None
-    """For a file order: its source, the path, and the file's identity as a step left it."""
+    """For a file order: its source, the path, the file's identity as a step left it, and
+    whether the next step takes whichever file has that name."""
 
 
 @define(eq=False)

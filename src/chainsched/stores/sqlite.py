@@ -55,6 +55,14 @@ class SQLiteStore(SqlStore):
     def __repr__(self) -> str:
         return f"SQLiteStore({str(self.path)!r})"
 
+    def exists(self) -> bool:
+        """Say whether there is a store in the file, and create nothing."""
+        if not self.path.is_file():
+            return False
+        with closing(self._open()) as session:
+            sql = "SELECT 1 FROM sqlite_master WHERE name = 'chainsched_schema'"
+            return bool(session.query(sql))
+
     def _open(self) -> "SQLiteSession":
         if sqlite3.sqlite_version_info < (3, 35):
             raise StoreError(f"SQLite 3.35 or later is needed, not {sqlite3.sqlite_version}")

@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections import deque
+from collections.abc import Callable
 from contextvars import ContextVar
 from functools import cache
 from typing import Protocol
@@ -21,6 +22,7 @@ class RunLog:
     def __init__(self) -> None:
         self.warned = False
         self.size = 0
+        self._followers: tuple[Callable[[str], object], ...] = ()
         self._head = ""
         self._tail: deque[str] = deque()
         self._tail_size = 0
@@ -37,6 +39,13 @@ class RunLog:
                 self._tail_size += len(rest)
                 while self._tail_size - len(self._tail[0]) >= TAIL:
                     self._tail_size -= len(self._tail.popleft())
+        for follower in self._followers:
+            follower(text)
+
+    def follow(self, callback: Callable[[str], object]) -> None:
+        """Pass all later text to `callback` too, on the thread that writes it."""
+        with self._lock:
+            self._followers += (callback,)
 
     def record(self, record: logging.LogRecord) -> None:
         self.warned |= record.levelno >= logging.WARNING
