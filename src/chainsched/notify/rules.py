@@ -1,27 +1,30 @@
 """Who is told of what."""
 
-import re
 from collections.abc import Iterable
-from email.utils import formataddr, getaddresses
+from contextlib import suppress
+from email.errors import HeaderParseError
+from email.policy import SMTP
 from typing import NamedTuple
 
 from attrs import field, frozen
-
-# A bare name is a local user, as in a crontab's MAILTO=root.
-_ADDRESS = re.compile(r"[\w!#$%&'*+/=?^`{|}~.-]+(@[\w.-]+)?", re.ASCII)
 
 
 def addresses(given: str | Iterable[str] | None) -> tuple[str, ...]:
     """Check addresses that are given as a list, or as text with commas or semicolons."""
     texts = [given] if isinstance(given, str) else list(given or ())
-    found = []
-    for text in filter(None, (text.replace(";", ",").strip(" ,") for text in texts)):
-        for name, address in getaddresses([text]):
-            # The parser would quietly mend "ops at example" into one word.
-            if not (text.isprintable() and address in text and _ADDRESS.fullmatch(address)):
-                raise ValueError(f"{text!r} is no mail address, such as ops@example.com")
-            found.append(formataddr((name, address)))
-    return tuple(found)
+    return tuple(address for text in texts for address in _parse(text))
+
+
+def _parse(text: str) -> list[str]:
+    # The parser trips over some text, such as "ops@".
+    with suppress(HeaderParseError, IndexError, AttributeError):
+        header = SMTP.header_factory("To", text.replace(";", ",").strip(" ,"))
+        found = header.addresses
+        # One defect is welcome: a bare name is a local user, as in MAILTO=root.
+        flaws = [defect for defect in header.defects if "with no domain" not in str(defect)]
+        if text.isprintable() and not flaws and all(it.addr_spec.isascii() for it in found):
+            return [str(address) for address in found]
+    raise ValueError(f"{text!r} is no mail address, such as ops@example.com")
 
 
 class Audience(NamedTuple):
