@@ -1,0 +1,84 @@
+"""How the pages write times, durations, values and links."""
+
+import json
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+from flask import g, url_for
+
+MAX_SHOWN = 100_000
+UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
+
+
+def instant(text: str) -> float:
+    return datetime.fromisoformat(text).timestamp()
+
+
+def clock(text: str) -> str:
+    """In the scheduler's zone, and as short as today's date allows."""
+    moment = datetime.fromisoformat(text).astimezone(g.now.tzinfo)
+    if moment.date() == g.now.date():
+        return f"{moment:%H:%M:%S}"
+    year = f" {moment.year}" * (moment.year != g.now.year)
+    return f"{moment:%a} {moment.day} {moment:%b}{year}, {moment:%H:%M}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    left = round(seconds)
+    parts: list[tuple[int, str]] = []
+    for unit, size in UNITS:
+        if left >= size or parts:
+            parts.append((left // size, unit))
+            left %= size
+    return " ".join(f"{number:,} {unit}" for number, unit in parts[:2] if number)
+
+
+def relative(text: str) -> str:
+    ahead = instant(text) - g.now.timestamp()
+    for unit, size in UNITS:
+        if abs(ahead) >= (1 if size == 1 else 1.5) * size:
+            amount = f"{round(abs(ahead) / size):,} {unit}"
+            return f"in {amount}" if ahead > 0 else f"{amount} ago"
+    return "now"
+
+
+def compact(number: int) -> str:
+    for suffix, size in (("M", 1_000_000), ("k", 1000)):
+        if number >= 10 * size:
+            return f"{number // size}{suffix}"
+    return str(number)
+
+
+def pretty(value: object) -> str:
+    text = ""
+    for piece in json.JSONEncoder(indent=2, ensure_ascii=False).iterencode(value):
+        text += piece
+        if len(text) > MAX_SHOWN:
+            return f"{text[:MAX_SHOWN]}\n[the rest is left out; the JSON API has all of it]"
+    return text
+
+
+def run_url(run: dict[str, Any]) -> str:
+    """The run of a chain is an order. One that never began has only its entry's explanation."""
+    if run["chain"] and run["order_id"]:
+        return url_for("pages.order", chain=run["chain"], id=run["order_id"])
+    if run["entry"] and not run["started"]:
+        return url_for("pages.entry", id=run["entry"], at=run["due"])
+    return url_for("pages.run", id=run["id"])
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    "clock": clock,
+    "compact": compact,
+    "duration": duration,
+    "newest_first": lambda runs: sorted(runs, key=lambda run: -instant(run["ended"])),
+    "number": "{:,}".format,
+    "pretty": pretty,
+    "relative": relative,
+    "run_url": run_url,
+    "sentence": lambda text: text[:1].upper() + text[1:],
+    "words": lambda text: text.replace("_", " "),
+}
