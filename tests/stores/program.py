@@ -1,0 +1,192 @@
+"""The application that the tests run in several processes.
+
+As a script, it evaluates each line of its input, and answers with a line of JSON.
+"""
+
+import json
+import os
+import random
+import resource
+import signal
+import sys
+import threading
+import time
+import traceback
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+import chainsched
+from chainsched import (
+    FileOrderSource,
+    FileSink,
+    Job,
+    JobChain,
+    Lock,
+    Node,
+    Scheduler,
+    StoreError,
+    ThreadPoolService,
+)
+
+WORKERS = 4
+
+
+def store_at(target, **options):
+    is_postgres = target.startswith("postgresql:")
+    return (chainsched.PostgresStore if is_postgres else chainsched.SQLiteStore)(target, **options)
+
+
+class Desk:
+    """A folder in which tasks write down what they do, and wait for the test's word."""
+
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self._journal = self.folder / "journal"
+        self._journal.touch()
+
+    def note(self, event, **details):
+        line = json.dumps({"event": event, "pid": os.getpid(), **details}) + "\n"
+        with open(self._journal, "ab", buffering=0) as file:
+            file.write(b"\n" + line.encode())  # on a new line, even if a kill cut the last short
+
+    def events(self, *kinds, **wanted):
+        found = []
+        for line in filter(None, self._journal.read_text().split("\n")):
+            with suppress(ValueError):
+                found.append(json.loads(line))
+        return [it for it in found if it["event"] in kinds and wanted.items() <= it.items()]
+
+    def release(self, name="all"):
+        (self.folder / f"release-{name}").touch()
+
+    def is_released(self, *names):
+        return any((self.folder / f"release-{name}").exists() for name in ("all", *names))
+
+
+def definitions(desk):
+    def begin(context, **details):
+        order = context.order and context.order.id
+        desk.note("begin", key=context.key, order=order, **details)
+        return order
+
+    def step(context):
+        """Add a mark that no other attempt has, so that the payload shows which ones counted."""
+        marks = [*(context.payload or []), os.urandom(4).hex()]
+        begin(context, marks=marks)
+        time.sleep(context.params.get("seconds", 0))
+        return marks
+
+    def hold(context):
+        order = begin(context)
+        context.report(0.5, "holding")
+        context.log.info("held by %d", os.getpid())
+        try:
+            while not desk.is_released(order, os.getpid()):
+                time.sleep(0.01)
+                if not context.params.get("deaf"):
+                    context.checkpoint()
+        finally:
+            desk.note("end", order=order, stopped=context.is_stopped)
+        return os.getpid()
+
+    def die(context):
+        begin(context)
+        time.sleep(0.05)  # for the neighbours to get going
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    def tick(context, label=None):
+        desk.note("tick", due=context.due.timestamp(), label=label)
+
+    def read(context):
+        desk.note("file", name=Path(context.params["scheduler_file_path"]).name)
+
+    def holding(name, max_orders=None, **rules):
+        nodes = [Node("hold", Job(hold, name=f"{name}-hold", **rules)), Node("after", lambda: None)]
+        return JobChain(name, nodes, max_orders=max_orders)
+
+    source = FileOrderSource(desk.folder / "incoming", interval=0.05, settle=0.05)
+    inbox = [Node("read", read), FileSink("done", move_to=desk.folder / "archive")]
+    items = [
+        JobChain("three", [Node(state, step) for state in "abc"]),
+        JobChain.of("deadly", die),
+        JobChain("inbox", inbox, sources=[source]),
+        holding("held"),
+        holding("exclusive", locks="the lock"),
+        holding("shared", locks=Lock.shared("the pool", limit=2)),
+        holding("instances", max_instances=2),
+        holding("few", max_orders=2),
+        *(Job(task, name=task.__name__) for task in (hold, die, tick)),
+    ]
+    return {item.name: item for item in items}
+
+
+def build(store, desk, knows, workers=WORKERS):
+    scheduler = Scheduler(store=store, timezone="UTC", service=ThreadPoolService(workers))
+    scheduler.register(*map(definitions(desk).get, knows))
+    return scheduler
+
+
+def feed(scheduler, desk):
+    """Add orders until the test says that it has enough, and write down each that was accepted."""
+
+    def add():
+        pauses = random.Random(0)
+        for number in count():
+            if desk.is_released("feeders"):
+                break
+            id, params = f"{os.getpid()}-{number}", {"seconds": pauses.choice([0, 0.002, 0.03])}
+            try:
+                scheduler.orders.add("three", id=id, params=params)
+                desk.note("accepted", order=id)
+            except StoreError as error:
+                desk.note("refused", order=id, error=str(error))
+            time.sleep(0.015)
+        desk.note("fed")
+
+    threading.Thread(target=add, daemon=True).start()
+
+
+def try_to(function, *args):
+    with suppress(StoreError):
+        function(*args)
+
+
+def limit_file_size(size=-1):
+    """Have writes past so many bytes of any file fail, as on a full disk."""
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, -1))
+
+
+def in_a_fork(function):
+    """Call the function in a forked child, and return whether it gave something true."""
+    if (pid := os.fork()) == 0:
+        try:
+            os._exit(not function())
+        finally:
+            traceback.print_exc()
+            os._exit(2)
+    return os.waitpid(pid, 0)[1] == 0
+
+
+def shorten_lock_waits(seconds):
+    for name, module in list(sys.modules.items()):
+        if name.startswith("chainsched.stores") and hasattr(module, "BUSY_TIMEOUT"):
+            module.BUSY_TIMEOUT = seconds
+
+
+def main(target, folder, options):
+    options, desk = json.loads(options), Desk(folder)
+    knows, workers = options.pop("knows"), options.pop("workers", WORKERS)
+    store = store_at(target, **options)
+    names = {**globals(), "desk": desk, "store": store, "tasks": definitions(desk)}
+    names["scheduler"] = build(store, desk, knows, workers)
+    for line in sys.stdin:
+        try:
+            answer = {"value": eval(line, names)}
+        except Exception as error:
+            answer = {"error": f"{type(error).__name__}: {error}"}
+        print(json.dumps(answer, default=str), flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

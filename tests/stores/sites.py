@@ -1,0 +1,129 @@
+"""One database, with the processes and schedulers that a test runs on it."""
+
+import json
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+from contextlib import ExitStack, closing, contextmanager
+
+import psycopg
+from stores import program
+from watching import eventually
+
+
+class RemoteError(Exception):
+    pass
+
+
+class Process:
+    """`program.py`, running. Call it with an expression, to have that evaluated there."""
+
+    def __init__(self, site, options):
+        command = [sys.executable, program.__file__, site.target, site.desk.folder]
+        self.popen = subprocess.Popen(
+            [*command, json.dumps(options)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        self.pid = self.popen.pid
+
+    def send(self, expression):
+        print(expression, file=self.popen.stdin, flush=True)
+
+    def answer(self):
+        answer = json.loads(self.popen.stdout.readline() or '{"error": "the process has ended"}')
+        if "error" in answer:
+            raise RemoteError(answer["error"])
+        return answer["value"]
+
+    def __call__(self, expression):
+        self.send(expression)
+        return self.answer()
+
+    def problems(self):
+        return self("scheduler.health().problems")
+
+    def freeze(self):
+        self.popen.send_signal(signal.SIGSTOP)
+        os.waitpid(self.pid, os.WUNTRACED)
+
+    def thaw(self):
+        self.popen.send_signal(signal.SIGCONT)
+
+    def kill(self):
+        with self.popen:
+            self.popen.kill()
+
+
+def ask_all(processes, expression):
+    """Have them do it at the same time."""
+    for process in processes:
+        process.send(expression)
+    return [process.answer() for process in processes]
+
+
+class Site(ExitStack):
+    def __init__(self, target, folder):
+        super().__init__()
+        self.target = str(target)
+        self.is_postgres = self.target.startswith("postgresql:")
+        self.desk = program.Desk(folder)
+        self.client = self.scheduler()
+        """Never started, and knows no job."""
+
+    def store(self, **options):
+        return self.enter_context(closing(program.store_at(self.target, **options)))
+
+    def scheduler(self, *knows, workers=program.WORKERS, **options):
+        """Return a scheduler in the test's own process."""
+        scheduler = program.build(self.store(**options), self.desk, knows, workers)
+        self.callback(scheduler.stop, grace=0, timeout=20)
+        return scheduler
+
+    def process(self, *knows, **options):
+        process = Process(self, {"knows": knows, **options})
+        self.callback(process.kill)
+        return process
+
+    def member(self, *knows, **options):
+        return self.members(1, *knows, **options)[0]
+
+    def members(self, number, *knows, **options):
+        processes = [self.process(*knows, **options) for _ in range(number)]
+        ask_all(processes, "scheduler.start()")
+        return processes
+
+    def began(self, number=1, **wanted):
+        """Wait until so many tasks have begun, and return what they wrote down."""
+        eventually(lambda: len(self.desk.events("begin", **wanted)) >= number)
+        return self.desk.events("begin", **wanted)
+
+    def connect(self):
+        """Return a connection as an application would make it."""
+        connect = psycopg.connect if self.is_postgres else sqlite3.connect
+        return self.enter_context(closing(connect(self.target)))
+
+    def sql(self, statement):
+        with closing(self.connect()) as connection:
+            cursor = connection.execute(statement)
+            rows = cursor.fetchall() if cursor.description else None
+            connection.commit()
+            return rows
+
+    @contextmanager
+    def write_lock(self):
+        with closing(self.store(lease=3600).begin()), closing(self.connect()) as connection:
+            if self.is_postgres:  # where an add does not wait for other writers
+                connection.execute("LOCK chainsched_work IN EXCLUSIVE MODE")
+            yield
+
+    def freeze_between_writes(self, process):
+        with closing(self.store().begin()):
+            process.freeze()
+
+
+def outcomes(runs):
+    return [run.outcome for run in runs]

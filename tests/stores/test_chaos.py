@@ -1,0 +1,222 @@
+"""Kills, freezes and outages under load. CHAINSCHED_CHAOS=1 runs them at full size.
+
+CHAINSCHED_SEED picks other moments, and pytest's `-s` shows the figures.
+"""
+
+import os
+import random
+import time
+from collections import Counter, defaultdict
+from contextlib import closing
+from itertools import pairwise
+
+import pytest
+from postgres_server import PostgresServer
+from stores.program import WORKERS
+from stores.sites import RemoteError, Site, ask_all, outcomes
+from watching import eventually
+
+FULL = os.environ.get("CHAINSCHED_CHAOS") == "1"
+SEED = int(os.environ.get("CHAINSCHED_SEED", "1"))
+FEED = "feed(scheduler, desk)"
+
+pytestmark = pytest.mark.timeout(900 if FULL else 120)
+
+
+def sized(short, full):
+    return full if FULL else short
+
+
+def report(site, what, **figures):
+    shown = ", ".join(f"{value} {name.replace('_', ' ')}" for name, value in figures.items())
+    print(f"\n{'PostgreSQL' if site.is_postgres else 'SQLite'}, {what}: {shown}")
+
+
+def wait_for_more(site, event, number=10):
+    wanted = len(site.desk.events(event)) + number
+    eventually(lambda: len(site.desk.events(event)) >= wanted, 60)
+
+
+def drain(site, feeders):
+    site.desk.release("feeders")
+    eventually(lambda: all(site.desk.events("fed", pid=feeder.pid) for feeder in feeders), 60)
+    orders = site.client.orders
+    eventually(lambda: {status for _, status in orders.counts()} <= {"succeeded", "suspended"}, 120)
+    for order in orders.list(status="suspended"):  # hit five times, by chance
+        assert "died 5 times" in order.error
+        order.resume().wait(60)
+
+
+def audit(site, victims=()):
+    """Hold the store's account against the one that the tasks kept, and return the figures."""
+    orders = {order.id: order for order in site.client.orders.list(limit=None)}
+    accepted = {event["order"] for event in site.desk.events("accepted")}
+    assert accepted and accepted <= orders.keys()
+    attempts, interrupted, repeats = defaultdict(list), Counter(), Counter()
+    for event in site.desk.events("begin"):
+        attempts[event["order"], len(event["marks"])].append(event)
+    for id, order in orders.items():
+        steps, marks = order.steps(), order.payload
+        assert (order.status, len(marks)) == ("succeeded", 3)
+        assert [step.state for step in steps if step.outcome != "interrupted"] == ["a", "b", "c"]
+        for number, state in enumerate("abc", 1):
+            begun = attempts[id, number]
+            assert len({event["key"] for event in begun}) == 1
+            # Each attempt saw the one result of the step before, and just one attempt counted.
+            assert all(event["marks"][:-1] == marks[: number - 1] for event in begun)
+            lost = [event["pid"] for event in begun if event["marks"] != marks[:number]]
+            assert len(lost) == len(begun) - 1
+            cut_off = [s.reason for s in steps if (s.state, s.outcome) == (state, "interrupted")]
+            assert all(any(f"process {pid} " in reason for reason in cut_off) for pid in lost)
+            interrupted.update(int(reason.split("process ")[1].split()[0]) for reason in cut_off)
+            repeats.update(lost)
+    assert interrupted.keys() <= set(victims)
+    assert all(number <= WORKERS * victims.count(pid) for pid, number in interrupted.items())
+    return {"orders": len(orders), "steps": 3 * len(orders), "repeated": repeats.total()}
+
+
+def test_kills_lose_no_order_and_repeat_only_what_was_running(site):
+    moments, victims = random.Random(SEED), []
+    members = site.members(2, "three")
+    ask_all(members, FEED)
+    for _ in range(sized(6, 100)):
+        wait_for_more(site, "begin", 1)
+        time.sleep(moments.uniform(0, 0.25))
+        victim = members.pop(moments.randrange(2))
+        victim.kill()
+        victims.append(victim.pid)
+        members.append(site.member("three"))
+        members[-1](FEED)
+    drain(site, members)
+    report(site, f"{len(victims)} kills", **audit(site, victims))
+    eventually(lambda: {m.pid for m in site.client.health().members} == {m.pid for m in members})
+
+
+def test_kills_while_the_store_is_being_made_leave_it_usable(site):
+    moments = random.Random(SEED)
+    for _ in range(sized(2, 20)):
+        process = site.process("three")
+        process("None")
+        process.send("scheduler.start()")
+        time.sleep(moments.uniform(0, 0.02))
+        process.kill()
+    with site.scheduler("three") as scheduler:
+        assert scheduler.orders.add("three").wait(20).status == "succeeded"
+
+
+def test_four_processes_run_each_second_once(site):
+    members = [site.process("tick") for _ in range(4)]
+    every_second = "scheduler.schedule('* * * * * *', {}, id={!r}, args=[{!r}], overlap='allow')"
+    for task, id in [("tasks['tick']", "declared"), ("'tick'", "stored")]:
+        ask_all(members, every_second.format(task, id, id))
+    ask_all(members, "scheduler.start()")
+    wait_for_more(site, "tick", 2 * sized(3, 60))
+    site.client.deschedule("stored")
+    site.client.deschedule("declared")
+    ask_all(members, "scheduler.stop()")
+    for id in ("declared", "stored"):
+        runs = sorted(site.client.history.list(id, limit=None), key=lambda run: run.due)
+        assert {(b.due - a.due).total_seconds() for a, b in pairwise(runs)} == {1}
+        ran = sorted(event["due"] for event in site.desk.events("tick", label=id))
+        assert ran == [run.due.timestamp() for run in runs[: len(ran)]]
+        # The last may have been descheduled before a worker took it.
+        assert set(outcomes(runs[len(ran) :])) <= {"stopped"}
+        report(site, f"a {id} entry in four processes", seconds_run_once=len(ran))
+
+
+def test_a_process_frozen_past_its_lease_changes_nothing_when_it_wakes(site):
+    sleeper = site.member("held", lease=1)
+    orders = [site.client.orders.add("held", params={"deaf": deaf}) for deaf in (True, False)]
+    site.began(2)
+    site.freeze_between_writes(sleeper)
+    heir = site.member("held", lease=4)
+    site.began(2, pid=heir.pid)
+
+    sleeper.thaw()
+    assert eventually(lambda: site.desk.events("end", order=orders[1].id))[0]["stopped"]
+    site.desk.release(sleeper.pid)
+    eventually(lambda: sleeper("scheduler.health().running") == 0)
+    assert [(order.refresh().state, order.refresh().payload) for order in orders] == [
+        ("hold", None)
+    ] * 2
+
+    site.desk.release()
+    for order in orders:
+        assert order.wait(20).payload == heir.pid
+        assert outcomes(order.steps())[:2] == ["interrupted", "succeeded"]
+    eventually(lambda: len(site.client.health().members) == 2 and not sleeper.problems())
+
+
+def test_freezes_under_load_commit_no_step_twice(site):
+    moments = random.Random(SEED)
+    sleeper, other = site.member("three", lease=1), site.member("three", lease=4)
+    ask_all([sleeper, other], FEED)
+    freezes = sized(1, 10)
+    for _ in range(freezes):
+        eventually(lambda: len(site.client.health().members) == 2)
+        wait_for_more(site, "begin", moments.randrange(5, 50))
+        site.freeze_between_writes(sleeper)
+        eventually(lambda: len(site.client.health().members) == 1, 60)
+        sleeper.thaw()
+    drain(site, [sleeper, other])
+    # A lease this short can also run out by itself, on a busy machine.
+    report(site, f"{freezes} freezes", **audit(site, [sleeper.pid, other.pid] * (freezes + 5)))
+
+
+def test_postgres_ends_the_transaction_of_a_process_that_freezes_in_it(postgres_site):
+    site, moments = postgres_site, random.Random(SEED)
+    sleeper, store = site.process(lease=1), site.store()
+    sleeper("scheduler.orders.count()")
+    sleeper.send("[try_to(scheduler.orders.add_many, 'x', [{}] * 300) for _ in count()]")
+    writing = (
+        "SELECT 1 FROM pg_locks WHERE relation = 'chainsched_work'::regclass "
+        "AND mode = 'RowExclusiveLock'"
+    )
+    caught = 0
+    while caught < sized(2, 20):
+        time.sleep(moments.uniform(0, 0.05))
+        sleeper.freeze()
+        if site.sql(writing):
+            caught += 1
+            with closing(store.begin()):
+                pass
+        sleeper.thaw()
+    report(site, "freezes in the middle of a write", outlived=caught)
+
+
+def test_a_long_write_lock_loses_and_repeats_nothing(site):
+    # At full size the lock outlasts every lease, and calls wait for as long as they normally do.
+    members = [site.process("three", lease=sized(30, 6)) for _ in range(2)]
+    if not FULL:
+        ask_all(members, "shorten_lock_waits(0.3)")
+    ask_all(members, "scheduler.start()")
+    ask_all(members, FEED)
+    wait_for_more(site, "begin")
+    with site.write_lock():
+        time.sleep(sized(0, 10))
+        assert "lock" in eventually(lambda: site.desk.events("refused"), 60)[0]["error"]
+        eventually(lambda: any("lock" in str(member.problems()) for member in members), 60)
+    wait_for_more(site, "accepted")
+    drain(site, members)
+    report(site, "a write lock", **audit(site), refused=len(site.desk.events("refused")))
+    eventually(lambda: not any(member.problems() for member in members))
+
+
+def test_a_crash_of_postgres_loses_and_repeats_nothing(tmp_path):
+    with PostgresServer(durable=True) as server, Site(server.new_dsn(), tmp_path) as site:
+        members = site.members(2, "three", lease=sized(30, 6))
+        ask_all(members, FEED)
+        for number in range(sized(1, 5)):
+            wait_for_more(site, "begin", 30)
+            server.stop()
+            try:
+                eventually(lambda: all(member.problems() for member in members))
+                with pytest.raises(RemoteError, match="StoreError: PostgresStore"):
+                    members[0]("scheduler.orders.count()")
+                time.sleep(sized(0, 2 * number))  # at last for longer than the lease
+            finally:
+                server.start()
+        wait_for_more(site, "accepted")
+        drain(site, members)
+        report(site, f"{number + 1} crashes of the server", **audit(site))
+        eventually(lambda: not any(member.problems() for member in members))

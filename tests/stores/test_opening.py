@@ -1,0 +1,158 @@
+"""Making, migrating and refusing a store, and keeping its password to itself."""
+
+import logging
+import os
+import socket
+import sqlite3
+import traceback
+from contextlib import closing
+
+import pytest
+from postgres_server import PASSWORD
+from stores.sites import ask_all
+from watching import WAIT, eventually
+
+from chainsched import PostgresStore, Scheduler, SQLiteStore, StoreError
+from chainsched.stores.sql import schema
+
+NEXT_STEP = "CREATE TABLE chainsched_next (n INTEGER); INSERT INTO chainsched_next VALUES (1)"
+VERSION = "SELECT version FROM chainsched_schema"
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_many_processes_make_the_schema_together_and_then_migrate_it_together(site):
+    processes = [site.process("three") for _ in range(5)]
+    ask_all(processes, "None")
+    ask_all(processes, "scheduler.orders.add('three'), store.close()")
+    assert site.sql(VERSION) == [(len(schema.MIGRATIONS),)]
+
+    steps = "sys.modules['chainsched.stores.sql.schema'].MIGRATIONS"
+    ask_all(processes, f"{steps}.append({NEXT_STEP!r})")
+    ask_all(processes, "scheduler.start()")
+    assert site.sql(VERSION) == [(len(schema.MIGRATIONS) + 1,)]
+    assert site.sql("SELECT n FROM chainsched_next") == [(1,)]
+    eventually(lambda: processes[0]("scheduler.orders.count(status='succeeded')") == 5)
+
+
+def test_a_migration_that_fails_leaves_the_store_as_it_was(site, monkeypatch):
+    site.client.orders.add("three")
+    with monkeypatch.context() as patch, pytest.raises(StoreError, match="syntax"):
+        patch.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, f"{NEXT_STEP}; NONSENSE"])
+        site.scheduler().start()
+    assert site.scheduler().orders.count() == 1
+    site.sql(NEXT_STEP.partition(";")[0])  # which would fail if the table were there
+
+
+def test_a_newer_schema_is_refused_and_left_as_it_is(site):
+    site.client.orders.add("three")
+    site.sql("UPDATE chainsched_schema SET version = 99")
+    tables = [f"SELECT * FROM chainsched_{name}" for name in ("schema", "work", "members", "notes")]
+    before, scheduler = list(map(site.sql, tables)), site.scheduler("three")
+    for call in (scheduler.start, scheduler.orders.count, lambda: scheduler.orders.add("three")):
+        with pytest.raises(StoreError, match=r"version 99.*upgrade chainsched"):
+            call()
+    with pytest.raises(StoreError, match="version 99"):
+        scheduler.orders.add("three", connection=site.connect())
+    assert not scheduler.is_started and "version 99" in scheduler.health().problems[0]
+    assert list(map(site.sql, tables)) == before
+
+
+def test_a_running_process_stops_working_on_a_store_that_a_newer_one_has_migrated(site):
+    scheduler = site.scheduler("three")
+    scheduler.start()
+    site.sql("UPDATE chainsched_schema SET version = 99")
+    with pytest.raises(StoreError, match="version 99"):
+        scheduler.pause_all()
+
+
+def test_a_store_is_not_opened_before_it_is_used(tmp_path):
+    scheduler = Scheduler(store=SQLiteStore(tmp_path / "jobs.db"))
+    scheduler.schedule("0 3 * * *", os.getpid)
+    assert contents(tmp_path) == {}
+
+
+@pytest.mark.parametrize("data", [b"x", b"notes\n", b"a longer text\n" * 999, b"SQLite format 3\0"])
+def test_a_file_that_is_no_database_is_not_harmed(tmp_path, data):
+    (tmp_path / "file").write_bytes(data)
+    for adopt in (False, True):
+        with pytest.raises(StoreError, match=str(tmp_path / "file")):
+            Scheduler(store=SQLiteStore(tmp_path / "file", adopt=adopt)).start()
+    assert contents(tmp_path) == {"file": data}
+
+
+@pytest.mark.parametrize("journal", ["DELETE", "WAL"])
+def test_an_applications_database_is_not_touched_unless_it_is_adopted(tmp_path, journal):
+    path = tmp_path / "app.db"
+    with closing(sqlite3.connect(path)) as connection:
+        connection.executescript(f"PRAGMA journal_mode = {journal}; CREATE TABLE users (name)")
+    before = contents(tmp_path)
+    with pytest.raises(StoreError, match="adopt=True"):
+        Scheduler(store=SQLiteStore(path)).start()
+    assert contents(tmp_path) == before
+
+    with Scheduler(store=SQLiteStore(path, adopt=True)), closing(sqlite3.connect(path)) as after:
+        assert after.execute("SELECT * FROM users").fetchall() == []
+        assert after.execute("PRAGMA journal_mode").fetchall() == [("wal",)]
+
+
+def test_a_start_that_fails_says_why_and_can_be_made_again(tmp_path):
+    scheduler = Scheduler(store=SQLiteStore(tmp_path / "missing" / "jobs.db"))
+    with pytest.raises(StoreError, match="missing is no directory"):
+        scheduler.start()
+    (tmp_path / "missing").mkdir()
+    with scheduler:
+        assert scheduler.launch(os.getpid).result(WAIT) == os.getpid()
+
+
+@pytest.mark.parametrize("options", [{"path": ":memory:"}, {"lease": 0}, {"keep": -1}])
+def test_settings_that_cannot_work_are_refused(tmp_path, options):
+    with pytest.raises(ValueError, match=r"MemoryStore|lease|keep"):
+        SQLiteStore(**{"path": tmp_path / "jobs.db", **options})
+
+
+def all_that_is_shown(error):
+    return "".join(traceback.format_exception(error)) + repr(error) + repr(error.__cause__)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "postgresql://tester:{}@x@127.0.0.1/postgres",
+        "postgresql://tester:x/{}@127.0.0.1/postgres",
+        "postgresql://tester:{}%zz@127.0.0.1/postgres",
+        "postgresql+psycopg://tester:{}@127.0.0.1/postgres",
+        "host=127.0.0.1 password=x {}",
+        "host=127.0.0.1 password='{}",
+    ],
+)
+def test_a_dsn_that_cannot_be_read_is_refused_without_being_quoted(form):
+    with pytest.raises(ValueError, match="DSN") as caught:
+        PostgresStore(form.format(PASSWORD))
+    assert PASSWORD not in all_that_is_shown(caught.value)
+
+
+@pytest.fixture
+def deaf_port():
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))
+        yield ours.getsockname()[1]
+
+
+@pytest.mark.parametrize("fault", ["password", "database", "port", "schema"])
+def test_a_failure_to_connect_does_not_show_the_password(postgres, caplog, deaf_port, fault):
+    caplog.set_level(logging.DEBUG)
+    right, wrong = {
+        "password": (PASSWORD, PASSWORD + "x"),
+        "database": ("/postgres?", "/missing?"),
+        "port": (f":{postgres.port}/", f":{deaf_port}/"),
+        "schema": ("test_", "missing_"),
+    }[fault]
+    store = PostgresStore(postgres.new_dsn().replace(right, wrong))
+    scheduler = Scheduler(store=store)
+    with pytest.raises(StoreError, match=r"host=127\.0\.0\.1") as caught:
+        scheduler.start()
+    shown = [all_that_is_shown(caught.value), repr(store), repr(scheduler.health()), caplog.text]
+    assert PASSWORD not in "".join(shown)
