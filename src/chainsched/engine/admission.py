@@ -52,15 +52,15 @@ def _closed_gate(turn: Turn, work: Work, job: Job | None) -> str | None:
 def _at_a_step(turn: Turn, order: OrderWork, plan: Plan, queue_up: bool) -> bool:
     """Take an order past a place that needs no worker, or say that its place needs one."""
     place, tx = plan.place, turn.tx
-    if place is None:
-        flow.relocate(turn, order, order.state)
-        return False
     if order.after is not None:
         if tx.work(order.after) is not None:
             limits.release(tx, order, for_good=True)
             limits.block(tx, order, limits.successor_line(order.after))
             return False
         order.after = None
+    if place is None:
+        flow.relocate(turn, order, order.state)
+        return False
     if order.file is not None and order.root is not None:
         order.file = flow.root_of(turn, order).file
     need = place.chain.need
