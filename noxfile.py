@@ -30,6 +30,13 @@ def chaos(session):
 
 
 @nox.session
+def soak(session):
+    """Churn for 20 minutes, or as many as are given, and check that nothing grows."""
+    session.install("-e", ".[postgres]")
+    session.run("python", "-m", "benchmarks.soak", *session.posargs)
+
+
+@nox.session
 def bench(session):
     """Measure against the peers; name some, as in `nox -s bench -- engine.bursts chains`."""
     session.install("-e", ".[bench]")

@@ -316,3 +316,11 @@ def test_explain_answers_for_any_time(simulation, store):
     assert "has not started" in why(9, 3)
     assert "next run is due at 2027-03-06 03:00" in scheduler.explain("x")
     assert [due.day for due in scheduler.upcoming("x", limit=2)] == [6, 7]
+
+
+def test_a_process_in_another_zone_sees_an_entry_in_its_own(open_store):
+    with Scheduler(timezone="Asia/Tokyo", store=open_store()) as worker:
+        worker.schedule("0 3 29 2 *", nothing, id="x")
+    viewer = Scheduler(timezone="UTC", store=open_store())
+    viewer.reschedule("x", "0 4 29 2 *")
+    assert f"{viewer.get('x').next_run:%H %z}" == "04 +0900"

@@ -43,6 +43,7 @@ def declare(
             state.overrides = None
     state.name, state.zone = entry.name, entry.zone
     if engine.is_shared:
+        state.zone = entry.zone or engine.catalog.zone  # other processes may have another default
         state.spec, state.hints = (entry.to_spec(), None) if stored else (None, entry.to_spec())
     if state.declared is None and (engine.is_active or stored):
         state.declared = now

@@ -68,6 +68,8 @@ class Explainer:
             waits = trigger.follows_runs or type(trigger) is Described
             return when if waits else f"{when} It has no further times."
         due = self._show(state.next_due)
+        if state.spec is not None and (why := reasons.unknown_name(engine, self._tx, state.name)):
+            return f"{when} It is parked: {why}. Its next time is {due}."
         if engine.is_shared and state.wake < engine.clock.now() - OVERDUE:
             return f"{when} It is parked since {due}: no live process knows it, or can keep up."
         jitter = f", and jitter starts it at {self._show(state.wake)}"

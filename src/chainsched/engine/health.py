@@ -70,16 +70,17 @@ class LiveRun:
 def health(engine: "Engine") -> Health:
     troubles, zone = engine.events.troubles, engine.catalog.zone
     problems, members, is_paused = [], [], False
+    is_active = engine.is_active
     try:
         with engine.reading() as tx:
             is_paused = limits.PAUSED in tx.marks
-            parked = reasons.parked(engine, tx)
+            parked = reasons.parked(engine, tx, is_active)
             members = shared(tx).members() if engine.is_shared else []
             parked += tx.notes(UNREADABLE).values()
         problems += parked
         if engine.is_shared:
             problems += cast(SharedStore, engine.store).problems()
-        if engine.is_active:
+        if is_active:
             _report_once(engine, parked)
     except StoreError as error:
         problems.append(str(error))

@@ -78,16 +78,23 @@ def _of_ready(engine: "Engine", tx: Ledger, work: Work) -> str:
     return "it waits for a free worker"
 
 
-def parked(engine: "Engine", tx: Ledger) -> list[str]:
+def parked(engine: "Engine", tx: Ledger, is_active: bool) -> list[str]:
     """Describe the work that no live process knows how to run."""
     queues = [queue for queue in tx.ready_queues() if not queue.startswith(LOCAL)]
     names = shared(tx).stored_names() if engine.is_shared else ()
-    served = _served(engine, tx) if queues or names else ()
+    served = _served(engine, tx, is_active) if queues or names else ()
     problems = [f"work is parked: {_unserved(q, served)}" for q in queues if q not in served]
-    for name in names:
-        if job_queue(name) not in served and queue_at(name, None) not in served:
-            problems.append(f'stored entries are parked: no live process has registered "{name}"')
-    return sorted(problems)
+    whys = filter(None, (_unknown(name, served) for name in names))
+    return sorted([*problems, *(f"stored entries are parked: {why}" for why in whys)])
+
+
+def unknown_name(engine: "Engine", tx: Ledger, name: str) -> str | None:
+    return _unknown(name, _served(engine, tx))
+
+
+def _unknown(name: str, served: Collection[str]) -> str | None:
+    is_known = job_queue(name) in served or queue_at(name, None) in served
+    return None if is_known else f'no live process has registered "{name}"'
 
 
 def check_state(engine: "Engine", tx: Ledger, chain: str, state: str) -> None:
@@ -113,11 +120,11 @@ def label_of(engine: "Engine", tx: Ledger, name: str) -> str:
     return str(next(theirs, name))
 
 
-def _served(engine: "Engine", tx: Ledger) -> Collection[str]:
+def _served(engine: "Engine", tx: Ledger, was_active: bool = False) -> Collection[str]:
     if not engine.is_shared:
         return engine.catalog.plans
     served = {queue for queues in tx.notes(QUEUES).values() for queue in queues}
-    return served.union(engine.catalog.plans) if engine.is_active else served
+    return served.union(engine.catalog.plans) if was_active or engine.is_active else served
 
 
 def _unserved(queue: str, served: Collection[str]) -> str:

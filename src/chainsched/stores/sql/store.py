@@ -143,7 +143,12 @@ class SqlStore:
         find = f"{SELECT} WHERE chain = ? AND key = ?"
         while not self._inserted(session, _INSERT_ORDER, row):
             if found := session.query(find, (order.name, order.key)):  # unless just pruned
-                existing = rows.work_from(found[0])
+                try:
+                    existing = rows.work_from(found[0])
+                except rows.UNREADABLE as error:
+                    raise StoreError(
+                        f'{self!r}: order "{order.key}" is unreadable: {error!r}'
+                    ) from None
                 assert isinstance(existing, OrderWork)
                 return existing
         return order
