@@ -94,6 +94,14 @@ def test_plan_lists_the_starts_and_neither_runs_a_task_nor_makes_the_store(cli):
     assert not Path("ran").exists() and not Path("jobs.db").exists()
 
 
+def test_check_lists_a_configurations_problems(cli):
+    Path("jobs.toml").write_text("\n[jbos]\n")
+    Path("live").mkdir()
+    Path("live/a.job.xml").write_text('<job>\n<script language="java" java_class="A"/></job>')
+    text = cli("check", "jobs.toml", "live", code=1)
+    assert "jobs.toml:2: " in text and "a.job.xml:2: " in text
+
+
 def test_plan_reads_a_crontab(cli):
     Path("jobs").write_text("@reboot touch ran\n0 6 * * mon touch ran\n")
     text = cli("plan", "jobs", "--since", "2020-01-01", "--until", "2020-01-14")

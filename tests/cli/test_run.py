@@ -16,6 +16,19 @@ from watching import WAIT, eventually
 COMMAND = [sys.executable, "-m", "chainsched"]
 OWN_PIDS = ["unshare", "--pid", "--fork", "--kill-child"]
 
+SOS = """<spooler><config>
+<security><allowed_host host="127.0.0.1" level="no_add"/></security>
+<jobs><job name="greet" order="yes">
+  <script language="shell">echo hello $SCHEDULER_ORDER_ID</script>
+</job></jobs>
+<job_chains><job_chain name="chain">
+  <job_chain_node state="first" job="greet"/>
+</job_chain></job_chains>
+<commands><add_order job_chain="chain" id="yearly">
+  <run_time><at at="2999-01-01 00:00"/></run_time>
+</add_order></commands>
+</config></spooler>"""
+
 fetch = build_opener(ProxyHandler({})).open
 
 
@@ -35,6 +48,13 @@ class Running(subprocess.Popen):
         return rest
 
 
+def stop(process):
+    """Gently first, even after a failed test, or its programs would be left running."""
+    if process.poll() is None:
+        process.terminate()
+        process.communicate(timeout=WAIT)
+
+
 @pytest.fixture
 def run(cli):
     with ExitStack() as stack:
@@ -45,6 +65,7 @@ def run(cli):
             pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
             process = stack.enter_context(Running(command, env=os.environ | env, **pipes))
             stack.callback(process.kill)
+            stack.callback(stop, process)
             return process
 
         yield run
@@ -60,11 +81,19 @@ def test_output_shows_as_it_comes_and_a_signal_stops_the_run_cleanly(run, cli, n
     assert "bye" in cli("logs", "jobs.db", "trap")
 
 
-def test_all_of_a_long_output_shows_and_a_failure_has_no_traceback(run):
+def test_all_of_a_long_output_shows_and_then_the_exit_code(run):
     process = run("jobs", "@reboot seq 20000; exit 3\n")
     lines = [process.expect(r"\| (\d+)$")[1] for _ in range(20000)]
     assert lines == [str(number) for number in range(1, 20001)]
     process.expect("ERROR .* code 3")
+    process.end()
+
+
+@pytest.mark.parametrize("words", [(), ("--quiet",)])
+def test_a_python_tasks_traceback_shows_once(run, words):
+    code = "import chainsched\nscheduler = chainsched.Scheduler()\n"
+    process = run("app.py", code + "scheduler.schedule('@reboot', lambda: 1 / 0, id='a')", *words)
+    process.expect("Traceback")
     assert "Traceback" not in process.end()
 
 
@@ -108,6 +137,34 @@ def test_mailto_is_mailed_and_metrics_are_served(run):
         process.end()
     finally:
         server.stop()
+
+
+def test_the_dashboard_has_the_environments_token_which_no_program_inherits(run):
+    token = "a-token-of-some-length"
+    process = run(
+        "jobs", "@reboot echo is $CHAINSCHED_TOKEN.\n", "--web", "0", CHAINSCHED_TOKEN=token
+    )
+    url = process.expect(r"Dashboard: (http://127.0.0.1:\d+/)$")[1]
+    process.expect(r"\| is \.$")
+    assert fetch(Request(f"{url}api/health", headers={"Authorization": f"Bearer {token}"})).read()
+    assert token not in process.end()
+
+
+def test_a_dashboard_token_is_made_up_and_shown_once(run):
+    process = run("jobs", "", "--web", "0", "--quiet")
+    process.expect(r"Dashboard: .*#token=.{16}")
+    assert process.end() == ""
+
+
+def test_an_sos_configuration_takes_commands_from_its_allowed_hosts(run):
+    process = run("scheduler.xml", SOS, "--tcp-port", "0")
+    port = int(process.expect(r"TCP port (\d+)")[1])
+    with socket.create_connection(("127.0.0.1", port), WAIT) as client:
+        client.sendall(b'<modify_order job_chain="/chain" order="yearly" at="now"/>\n')
+        assert b"<ok" in client.recv(1000)
+    process.expect(r"first\] \| hello yearly")
+    process.expect("order succeeded")
+    process.end()
 
 
 def test_a_port_that_is_taken_is_one_line_and_nothing_runs(run):

@@ -142,6 +142,16 @@ def test_an_order_that_was_set_back_is_steered(send, sim, command, status, state
     assert [step.state for step in sim.steps] == states
 
 
+def test_a_recurring_orders_name_means_the_start_that_is_under_way(send, sim):
+    sim.scheduler.schedule("0 3 * * *", "etl", id="etl,daily")
+    params = '<params><param name="slow" value="1"/></params>'
+    send(f'<modify_order job_chain="etl" order="daily" at="now">{params}</modify_order>')
+    sim.advance(minutes=1)
+    assert send('<show_order job_chain="etl" order="daily"/>').get("state") == "load"
+    send('<modify_order job_chain="etl" order="daily" setback="no"/>')
+    assert [order.status for order in sim.scheduler.orders.list()] == ["succeeded"]
+
+
 def test_a_recurring_order_is_started_now_and_suspended(send, sim):
     sim.scheduler.schedule("0 3 * * *", "etl", id="etl,daily")
     send('<modify_order job_chain="etl" order="daily" at="now"/>')

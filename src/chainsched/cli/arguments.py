@@ -35,9 +35,7 @@ class Parser(ArgumentParser):
 
     def command(self, name: str, function: str | None, about: str, *examples: str) -> "Parser":
         if self.commands is None:
-            self.commands = self.add_subparsers(
-                title="commands", metavar="COMMAND", required=True
-            )
+            self.commands = self.add_subparsers(title="commands", metavar="COMMAND", required=True)
         description = f"{about[0].upper()}{about[1:]}."
         child: Parser = self.commands.add_parser(
             name, help=about, description=description, examples=examples
@@ -126,7 +124,7 @@ def _run(top: Parser) -> None:
     run.option("--grace", "SECONDS", "the time for runs to end at a stop", type=float, default=8)
     run.flag("--quiet", "log only warnings and failures")
     run.option("--bind", "ADDRESS", "where all that listens does so; 127.0.0.1 if left out")
-    run.option("--web", "PORT", "serve the dashboard (on 8080)", type=port, nargs="?", const=8080)
+    run.option("--web", "PORT", "serve the dashboard (on 8470)", type=port, nargs="?", const=8470)
     run.option("--metrics", "PORT", "serve Prometheus metrics", type=port)
     run.option("--smtp", "HOST[:PORT]", "send mail, as for a crontab's MAILTO, through this server")
     run.option("--mail-from", "ADDRESS", "the sender of that mail")

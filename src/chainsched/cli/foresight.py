@@ -52,7 +52,8 @@ def next_times(options: Namespace) -> None:
     with targets.plainly():
         now = Scheduler(timezone=options.timezone, dialect=options.dialect).now()
         pattern = as_timetable(options.pattern, options.dialect)
-    start = read_time(options.since, "--since", now).astimezone(now.tzinfo)
+    # By way of UTC, which turns a time that the clocks skipped into a real one.
+    start = read_time(options.since, "--since", now).astimezone(UTC).astimezone(now.tzinfo)
     times = list(islice(Predictor(pattern, start), options.limit))
     rows = [
         {"time": time.isoformat(), "note": _clock_change(pattern, before, time)}

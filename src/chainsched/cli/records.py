@@ -92,7 +92,10 @@ def steer(options: Namespace) -> None:
     def render(data: Data) -> list[str]:
         return lines_of(data.get("explanation") or f"Run {data['id']} is {data['status']}.")
 
-    show(options, operations(options).call(options.operation, {"id": options.entry}), render)
+    store = operations(options)
+    if (id := _entry_id(store, options.entry)) != options.entry:
+        raise Mistake(f'a change needs the entry\'s whole id; did you mean "{id}"?')
+    show(options, store.call(options.operation, {"id": id}), render)
 
 
 def history(options: Namespace) -> None:

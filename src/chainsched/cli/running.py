@@ -1,7 +1,6 @@
 """`chainsched run`: a scheduler in the foreground, with whatever was asked for around it."""
 
 import os
-import secrets
 import signal
 import socket
 import sys
@@ -72,7 +71,7 @@ def _take_settings(options: Namespace) -> None:
     for name in ("tcp_port", "udp_port", "bind"):
         if getattr(options, name) is None:
             setattr(options, name, getattr(settings, name))
-    options.allow = {**dict(settings.allowed_hosts), **dict(options.allow)}
+    options.allow = settings.allowed_hosts | dict(options.allow)
 
 
 def _mail(scheduler: Scheduler, options: Namespace, stack: ExitStack) -> None:
@@ -117,14 +116,13 @@ def _dashboard(scheduler: Scheduler, options: Namespace, stack: ExitStack) -> No
     from chainsched import web
 
     token, read_token = _secret("TOKEN"), _secret("READ_TOKEN")
-    made = None if token or read_token else secrets.token_urlsafe(24)
-    where = {"host": options.bind or LOOPBACK, "port": options.web}
+    host = options.bind or LOOPBACK
     with _listening("--web"):
         server = stack.enter_context(
-            web.serve(scheduler, **where, token=token or made, read_token=read_token)
+            web.serve(scheduler, host=host, port=options.web, token=token, read_token=read_token)
         )
-    # Printed, so that it shows with --quiet, and reaches no handler of the application's.
-    print(f"Dashboard: {server.url}" + (f"\nToken: {made}" if made else ""), flush=True)
+    # Printed, so that it shows with --quiet, and a made-up token reaches no logging handler.
+    print(f"Dashboard: {server.sign_in_url}", flush=True)
 
 
 def _remote(scheduler: Scheduler, options: Namespace, stack: ExitStack) -> None:

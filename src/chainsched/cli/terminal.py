@@ -12,6 +12,7 @@ from chainsched import (
     Run,
     Scheduler,
     SchedulerListener,
+    StoreError,
     TaskExecutor,
     TaskExecutorListener,
 )
@@ -26,7 +27,7 @@ logger = logging.getLogger("chainsched.run")
 
 def log_to_terminal(scheduler: Scheduler, *, quiet: bool) -> None:
     handler = logging.StreamHandler(sys.stdout)
-    handler.setFormatter(_Formatter(scheduler))
+    handler.setFormatter(_Formatter(scheduler, quiet))
     library = logging.getLogger("chainsched")
     library.addHandler(handler)
     library.setLevel(logging.WARNING if quiet else logging.INFO)
@@ -38,16 +39,16 @@ def log_to_terminal(scheduler: Scheduler, *, quiet: bool) -> None:
 
 
 class _Formatter(logging.Formatter):
-    def __init__(self, scheduler: Scheduler) -> None:
+    def __init__(self, scheduler: Scheduler, is_quiet: bool) -> None:
         super().__init__()
+        self._is_quiet = is_quiet
         self._zone = scheduler.timezone
 
     def format(self, record: logging.LogRecord) -> str:
         text = record.getMessage()
-        error = record.exc_info and record.exc_info[1]
-        # A program's exit code, or a file's bad lines, say all that there is to say.
-        is_told = isinstance(error, ProcessFailed) or hasattr(error, "problems")
-        if record.exc_info and error and not is_told:
+        # The narrator shows the scheduler's own tracebacks; a task's is part of its output.
+        is_ours_to_show = self._is_quiet or record.name != "chainsched"
+        if is_ours_to_show and record.exc_info and _needs_traceback(record.exc_info[1]):
             text += f"\n{self.formatException(record.exc_info)}"
         level = f"{record.levelname} " if record.levelno > logging.INFO else ""
         time = datetime.fromtimestamp(record.created, self._zone)
@@ -87,6 +88,10 @@ class _Narrator(SchedulerListener, TaskExecutorListener):
     def order_finished(self, order: Order) -> None:
         _say(f"{order.chain} {order.id}", f"order {order.status} at {order.state}")
 
+    def scheduler_error(self, error: BaseException) -> None:
+        if _needs_traceback(error):
+            logger.error("that came from:", exc_info=error)
+
     def _output(self, executor: TaskExecutor, text: str) -> None:
         *lines, self._unended[executor] = (self._unended.get(executor, "") + text).split("\n")
         for line in lines:
@@ -97,6 +102,12 @@ class _Narrator(SchedulerListener, TaskExecutorListener):
     def _flush(self, executor: TaskExecutor) -> None:
         if line := self._unended.pop(executor, ""):
             _say(_label(executor), f"| {line}")
+
+
+def _needs_traceback(error: BaseException | None) -> bool:
+    """A program's exit code, a store's trouble or a file's bad lines say all there is to say."""
+    is_plain = isinstance(error, ProcessFailed | StoreError) or hasattr(error, "problems")
+    return bool(error and error.__traceback__) and not is_plain
 
 
 def _say(label: str, text: str) -> None:

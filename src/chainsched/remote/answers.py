@@ -6,6 +6,8 @@ from xml.etree.ElementTree import Element
 from chainsched.operations import Data
 from chainsched.support import printable
 
+UNFINISHED = ("running", "waiting", "suspended")
+
 
 def element(tag: str, /, *children: Element | None, **attributes: Any) -> Element:
     made = Element(tag, {k: _text(v) for k, v in attributes.items() if v is not None})
@@ -108,7 +110,7 @@ def history_entry(run: Data) -> Element:
 
 
 def _unfinished(counts: dict[str, int]) -> int:
-    return sum(counts.get(status, 0) for status in ("waiting", "running", "suspended"))
+    return sum(counts.get(status, 0) for status in UNFINISHED)
 
 
 def _path(name: str) -> str:

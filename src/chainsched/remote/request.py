@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Container
+from contextlib import suppress
 from datetime import datetime
 from xml.etree.ElementTree import Element
 
 from chainsched import Scheduler
-from chainsched.operations import BadInput, Operations
+from chainsched.operations import MAX_PAGE, BadInput, Data, NotFound, Operations
+from chainsched.remote.answers import UNFINISHED
 from chainsched.support import near_miss
 
 _FROM_NOW = re.compile(r"now\s*\+\s*(?:(\d{1,9})|(\d{1,5}):([0-5]\d)(?::([0-5]\d))?)", re.ASCII)
@@ -67,6 +69,21 @@ class Request:
 
     def chain(self) -> str:
         return _spelled(self.need("job_chain"), self._scheduler.chains)
+
+    def order(self) -> str:
+        """Each start of a recurring order has an id of its own; its name means the current one."""
+        chain, id = self.chain(), self.need("order")
+        if self.entry() is None:
+            return id
+        pages = (self.operations.orders(chain, status, limit=MAX_PAGE) for status in UNFINISHED)
+        ids = (order["id"] for page in pages for order in page["orders"])
+        return next((it for it in ids if it.startswith(f"{chain},{id}@")), id)
+
+    def entry(self) -> Data | None:
+        """Return the entry that adds the order, if a configuration defines that."""
+        with suppress(NotFound):
+            return self.operations.entry(f"{self.chain()},{self.need('order')}")
+        return None
 
     def wants(self, detail: str) -> bool:
         return bool({detail, "all"} & set(re.split(r"[\s,]+", self.get("what", ""))))

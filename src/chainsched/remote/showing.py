@@ -35,13 +35,13 @@ def show_job_chain(request: Request) -> Element:
     operations, name, orders = request.operations, request.chain(), []
     chain = operations.chain(name)
     if request.wants("orders") or request.wants("job_chain_orders"):
-        for status in ("running", "waiting", "suspended"):
+        for status in answers.UNFINISHED:
             orders += operations.orders(name, status, limit=_limit(request, "max_orders"))["orders"]
     return answers.job_chain(chain, orders)
 
 
 def show_order(request: Request) -> Element:
-    operations, which = request.operations, (request.chain(), request.need("order"))
+    operations, which = request.operations, (request.chain(), request.order())
     log = answers.log(operations.order_log(*which)["log"]) if request.wants("log") else None
     return answers.order(operations.order(*which), log)
 

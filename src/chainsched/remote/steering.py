@@ -3,7 +3,7 @@
 from contextlib import suppress
 from xml.etree.ElementTree import Element
 
-from chainsched.operations import BadInput, NotFound
+from chainsched.operations import BadInput, Data, NotFound, Operations
 from chainsched.remote import answers
 from chainsched.remote.answers import element
 from chainsched.remote.request import Request
@@ -91,20 +91,47 @@ def add_order(request: Request) -> Element:
 
 def modify_order(request: Request) -> Element:
     request.takes("job_chain order state suspended at priority setback action", "params")
-    operations, chain, id = request.operations, request.chain(), request.need("order")
-    state, suspended = request.get("state"), request.truth("suspended")
-    changes = (request.number("priority"), request.time("at"), request.params())
-    has_changes, ends_wait = changes != (None, None, None), request.truth("setback") is False
-    if request.truth("setback"):
+    operations, chain, id = request.operations, request.chain(), request.order()
+    state, suspended, at = request.get("state"), request.truth("suspended"), request.time("at")
+    priority, params = request.number("priority"), request.params()
+    if setback := request.truth("setback"):
         raise BadInput('setback can only be "no"')
     if request.get("action") and request.choice("action", "reset"):
         state, suspended = state or operations.chain(chain)["nodes"][0]["state"], bool(suspended)
-    if _steer_recurring(request, f"{chain},{id}"):
-        return element("ok")
 
-    status = operations.order(chain, id)["status"]
+    entry, status = request.entry(), None
+    with suppress(NotFound):
+        status = operations.order(chain, id)["status"]
+    is_between_runs = entry and not state and status not in answers.UNFINISHED
+    if entry and is_between_runs:
+        takes_params = at and entry["name"] == chain  # an order that is added once keeps its own
+        if priority is not None or at not in (None, "now") or (params and not takes_params):
+            raise BadInput(f'order "{id}" is not under way, so it can only be started at="now"')
+    if entry and suspended is not None:
+        (operations.pause if suspended else operations.resume)(entry["id"])
+
+    if not is_between_runs:
+        changes = (priority, None if state and at == "now" else at, params)
+        _change_order(operations, chain, id, state, suspended, changes)
+        if setback is False and operations.order(chain, id)["status"] == "waiting":
+            operations.retry_order(chain, id)
+    elif entry and at:
+        operations.run_now(entry["id"], params)
+    return element("ok")
+
+
+def _change_order(
+    operations: Operations,
+    chain: str,
+    id: str,
+    state: str | None,
+    suspended: bool | None,
+    changes: tuple[int | None, str | None, Data | None],
+) -> None:
+    has_changes = changes != (None, None, None)
+    is_waiting = operations.order(chain, id)["status"] == "waiting"
     # Held while it changes, or a worker could take it half-way.
-    is_held = bool(state) and has_changes and status == "waiting" and not suspended
+    is_held = bool(state) and has_changes and is_waiting and not suspended
     if suspended or is_held:
         operations.suspend_order(chain, id)
     try:
@@ -117,29 +144,9 @@ def modify_order(request: Request) -> Element:
             operations.resume_order(chain, id)
     if suspended is False:
         operations.resume_order(chain, id)
-    if ends_wait and operations.order(chain, id)["status"] == "waiting":
-        operations.retry_order(chain, id)
-    return element("ok")
-
-
-def _steer_recurring(request: Request, entry: str) -> bool:
-    """An order with a run_time is an entry here. Return whether the command was for one."""
-    operations = request.operations
-    try:
-        operations.explain(entry)
-    except NotFound:
-        return False
-    asked = set(request.element.attrib) - {"job_chain", "order", "suspended"}
-    if (asked or request.params()) and (asked != {"at"} or request.time("at") != "now"):
-        raise BadInput(f'order "{entry}" recurs, and takes only suspended=, and at="now"')
-    if (suspended := request.truth("suspended")) is not None:
-        (operations.pause if suspended else operations.resume)(entry)
-    if asked:
-        operations.run_now(entry, request.params())
-    return True
 
 
 def remove_order(request: Request) -> Element:
     request.takes("job_chain order")
-    request.operations.cancel_order(request.chain(), request.need("order"))
+    request.operations.cancel_order(request.chain(), request.order())
     return element("ok")
