@@ -4,7 +4,7 @@ import os
 
 from chainsched import Scheduler, TaskCollector
 from chainsched.config.blueprint import Settings
-from chainsched.config.collector import Configuration
+from chainsched.config.collector import Configuration, logger
 from chainsched.config.problems import ConfigError, Problem
 
 __all__ = ["ConfigError", "Problem", "Settings", "add", "check", "load", "settings"]
@@ -23,12 +23,12 @@ def load(path: _Path, profile: str | None = None) -> Scheduler:
 def add(scheduler: Scheduler, path: _Path, profile: str | None = None) -> TaskCollector:
     """Add the file's contents to a scheduler, which keeps its own store and service.
 
-    `scheduler.remove_collector` takes the result, and removes them again.
+    `scheduler.remove_collector` takes the result, and removes its jobs, chains and entries.
     """
     configuration = Configuration(path, profile)
-    if any(getattr(it, "path", None) == configuration.path for it in scheduler.collectors):
-        raise ValueError(f"this scheduler follows {path} already")
     configuration.add_to(scheduler)
+    if configuration.arguments.get("store") is not None:
+        logger.warning("%s: its store is not used, as the scheduler has its own", path)
     return configuration
 
 

@@ -1,7 +1,6 @@
 """What both formats are read into, and the one way from there to a scheduler's table."""
 
 import re
-from collections.abc import Callable
 from datetime import tzinfo
 from functools import partial
 from typing import Any, NamedTuple
@@ -23,6 +22,7 @@ from chainsched import (
 )
 from chainsched.config import tasks
 from chainsched.config.files import Files
+from chainsched.config.mail import Mail
 from chainsched.config.part import Part
 from chainsched.config.problems import Problem
 from chainsched.config.workshop import Workshop
@@ -58,6 +58,7 @@ class Blueprint:
         self.problems: list[Problem] = []
         self.warnings: list[Problem] = []
         self.settings = Settings()
+        self.mail = Mail()
         self.scheduler: dict[str, Any] = {}
         """The arguments of a scheduler that is made for this configuration."""
         # These go into each job and entry, as a scheduler's own could not follow an edit.
@@ -91,7 +92,7 @@ class Blueprint:
             trigger = part.make(type(trigger).observing, trigger, self.holidays)
         if id in self._entries:
             part.complain(f'the id "{id}" is taken by {_place(self._entries[id].part)}')
-        options = {"timezone": self.timezone, **options}
+        options["timezone"] = options.get("timezone") or self.timezone
         given = {key: value for key, value in options.items() if value is not None}
         self._entries[id] = Entry(part, trigger, target, given)
 
@@ -131,7 +132,7 @@ class Blueprint:
         for id, (part, trigger, target, options) in self._entries.items():
             if trigger and target and (isinstance(target, Job) or target in known):
                 table.add(trigger, target, id=id, **options)
-                _attempt(part, rehearsal.schedule, trigger, target, id=id, **options)
+                part.attempt(rehearsal.schedule, trigger, target, id=id, **options)
         return table
 
     def _define(self, part: Part, kind: str, name: str, made: Job | JobChain | None) -> None:
@@ -154,7 +155,7 @@ class Blueprint:
                 part.complain(f'"{name}" is a {found[1]}, not a {kind}', key)
         for part, name, state in self._states:
             if name in self._named and isinstance(chain := self._named[name][2], JobChain):
-                _attempt(part, chain.place, state)
+                part.attempt(chain.place, state)
 
     def _rehearse_definitions(self, rehearsal: Scheduler) -> set[str]:
         """Register them, with stand-ins for the bad ones, and return the good ones' names."""
@@ -181,13 +182,6 @@ def _service(name: str, kind: str, **size: int) -> SchedulingService:
 
         return ProcessService(**size)
     return ThreadPoolService(**size)
-
-
-def _attempt(part: Part, action: Callable[..., object], /, *args: Any, **options: Any) -> None:
-    try:
-        action(*args, **options)
-    except (TypeError, ValueError, OverflowError) as error:
-        part.complain(str(error))
 
 
 def _place(part: Part) -> str:

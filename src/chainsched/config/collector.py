@@ -30,18 +30,23 @@ class Configuration(TaskCollector):
         blueprint, self.table = self._read()
         if self._problems:
             raise ConfigError(*self._problems)
-        self._workshop, self._warnings = blueprint.workshop, blueprint.warnings
         self.settings, self.arguments = blueprint.settings, blueprint.scheduler
+        self.mailer = blueprint.mail.mailer
+        self._accept(blueprint)
 
     @property
     def is_quiet(self) -> bool:  # type: ignore[override]
         return self._files.is_quiet
 
     def add_to(self, scheduler: Scheduler) -> None:
-        try:
-            scheduler.add_collector(self, self.table)
-        except (TypeError, ValueError) as error:  # it clashes with what the application has
-            raise ConfigError(Problem(str(self.path), None, str(error))) from error
+        taken = scheduler.jobs.keys() | scheduler.chains.keys()
+        clashes = [it.name for it in self.table.definitions if it.name in taken]
+        if clashes:
+            message = f'the scheduler has a job or a chain "{clashes[0]}" already; rename one'
+            raise ConfigError(Problem(str(self.path), None, message))
+        scheduler.add_collector(self, self.table)
+        if self.mailer is not None:
+            scheduler.add_listener(self.mailer)
         self.warn()
 
     def warn(self) -> None:
@@ -62,16 +67,23 @@ class Configuration(TaskCollector):
         blueprint, table = self._read()
         if self._problems:
             return
-        if (blueprint.settings, blueprint.scheduler) != (self.settings, self.arguments):
+        fixed = blueprint.settings, blueprint.scheduler, blueprint.mail.mailer
+        if fixed != (self.settings, self.arguments, self.mailer):
             message = (
-                "the scheduler's zone, store, service, ports or allowed hosts have changed, which "
-                "takes a restart; until then, or until that is undone, no edit takes effect"
+                "the scheduler's zone, dialect, store, service, ports, allowed hosts or [mail] "
+                "have changed, which takes a restart; until then no edit takes effect"
             )
             self._problems = [Problem(str(self.path), None, message)]
             return
-        self.table, self._workshop, self._warnings = table, blueprint.workshop, blueprint.warnings
+        self.table = table
+        self._accept(blueprint)
         logger.info("%s has been read again", self.path)
         self.warn()
+
+    def _accept(self, blueprint: Blueprint) -> None:
+        self._workshop, self._warnings = blueprint.workshop, blueprint.warnings
+        if self.mailer is not None:
+            self.mailer.set_rules(blueprint.mail.rules)
 
     def _read(self) -> tuple[Blueprint, TaskTable]:
         self._files = Files(self._files)

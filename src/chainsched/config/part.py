@@ -1,5 +1,6 @@
 """A table or an element, which knows its place and notices what nobody has asked it for."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
@@ -77,10 +78,15 @@ class Part:
         if any(arg is None or (type(arg) is list and None in arg) for arg in args):
             return None
         options = {key: value for key, value in options.items() if value is not None}
+        return self.attempt(self.blueprint.workshop.make, factory, args, options)
+
+    def attempt(self, action: Callable[..., T], /, *args: Any, **options: Any) -> T | None:
+        """Call the action. If it refuses, complain at the first key that it names."""
         try:
-            return self.blueprint.workshop.make(factory, args, options)
+            return action(*args, **options)
         except (TypeError, ValueError, OverflowError) as error:
-            self.complain(str(error))
+            named = (word for word in re.findall(r"\w+", str(error)) if word in self.given)
+            self.complain(str(error), next(named, None))
             return None
 
     def complain(self, message: str, key: str | None = None) -> None:

@@ -31,6 +31,7 @@ def _frozen(value: Any) -> Hashable:
         return kind, *[(key, _frozen(item)) for key, item in value.items()]
     if kind is list or kind is tuple:
         return kind, *map(_frozen, value)
-    # With its type, since 1 equals True. The object that a user's module holds may have no hash.
-    identity: Hashable = value if isinstance(value, Hashable) else id(value)
-    return id(kind), identity
+    try:
+        return id(kind), hash(value), value  # with its type, since 1 equals True
+    except TypeError:  # a user's task
+        return id(value)

@@ -84,7 +84,8 @@ def order(element: Element, chain: str | None, id: str | None, entry: str, at: S
         return
     trigger = times.calendar if times.starts else None
     if first or element.given.get("at") == "now":
-        trigger = trigger | _once(element, first) if trigger else _once(element, first)
+        once = _once(element, first)
+        trigger = trigger | once if trigger and once else once
     options = {"params": own, "payload": payload, "order": options, "paused": suspended or None}
     blueprint.entry(element, entry, trigger or OnDemand(), chain, **options)
 

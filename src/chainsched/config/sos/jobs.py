@@ -6,6 +6,7 @@ from typing import Any
 
 from chainsched import DirectoryChanged, Lock, Retry, Start, Window
 from chainsched.config import tasks, values
+from chainsched.config.mail import EVENTS, RECIPIENTS
 from chainsched.config.sos import commands, programs
 from chainsched.config.sos.element import Element, duration
 from chainsched.config.sos.index import Index
@@ -41,6 +42,8 @@ class Jobs:
         self.setbacks[name] = _setbacks(job.all("delay_order_after_setback"))
         for description in job.all("description"):
             description.skip()
+        if settings := job.one("settings"):
+            blueprint.mail.add_rule(settings, name, _mail(settings))
         blueprint.job(
             job,
             name,
@@ -56,7 +59,9 @@ class Jobs:
             service=self._service(job),
             on_exit=self._follow_ups(owners),
         )
+        self._starts(job, name, times, is_enabled)
 
+    def _starts(self, job: Element, name: str, times: Times, is_enabled: bool) -> None:
         watches = job.all("start_when_directory_changed")
         triggers: dict[str, Any] = {name: times.calendar} if times.starts else {}
         for number, watch in enumerate(watches, 1):
@@ -68,7 +73,7 @@ class Jobs:
                 job.warn('with order="yes" it runs only for orders, and its own starts are unused')
         elif is_enabled:
             for id, trigger in triggers.items():
-                blueprint.entry(job, id, trigger, name)
+                job.blueprint.entry(job, id, trigger, name)
 
     def _lock(self, use: Element) -> Lock | None:
         name = use.need("lock", _among(use, "lock", self._limits))
@@ -101,6 +106,17 @@ class Jobs:
         if rows.get("error") == []:
             excused |= _CODES
         return {code: [] for code in sorted(excused)} | rows
+
+
+def _mail(settings: Element) -> dict[str, Any]:
+    options: dict[str, Any] = {}
+    for event in EVENTS:
+        if element := settings.one(f"mail_{event}"):
+            options[event] = element.attempt(values.flag, element.text())
+    for recipient in RECIPIENTS:
+        if element := settings.one(f"log_mail_{recipient}"):
+            options[recipient] = element.text()
+    return options
 
 
 def _process_class(element: Element, name: str) -> Any:

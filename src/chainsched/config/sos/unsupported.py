@@ -28,6 +28,7 @@ REFUSED = {
     "spooler_id=": "give each scheduler a folder with its own jobs",
     "min_tasks=": 'for a job that always runs, write <run_time repeat="1"/>',
     "suspend=": 'only a step that fails can suspend its order, with on_error="suspend"',
+    "temporary=": "a job stays until its definition is removed",
     "xml_payload": "pass the data in <params>",
     "node=": "give the included file a <params> of its own",
 }
@@ -38,7 +39,7 @@ HARMLESS = {
     "job": (
         *("visible=", "priority=", "log_append=", "separate_process=", "replace="),
         *("idle_timeout=", "force_idle_timeout=", "mail_xslt_stylesheet=", "extensions"),
-        "warn_if_shorter_than=",
+        *("warn_if_shorter_than=", "warn_if_longer_than="),
     ),
     "settings": (
         *("log_level", "history", "history_on_process", "history_with_log"),

@@ -6,7 +6,7 @@ from typing import Any
 import chainsched
 from chainsched.config.blueprint import LEVELS, Blueprint, Settings
 from chainsched.config.sos.layout import read_sos
-from chainsched.config.toml import times, work
+from chainsched.config.toml import notices, times, work
 from chainsched.config.toml.table import Names, Table, duration, open_file
 from chainsched.config.values import choice, integer, name, port, zone
 
@@ -29,6 +29,8 @@ def read_toml(blueprint: Blueprint, path: Path, profile: str | None) -> None:
     blueprint.settings = _remote(root.table("remote"))
     blueprint.holidays = times.holidays(root)
     blueprint.params = root.table("params").every()
+    if root.has("mail"):
+        notices.mailer(root.table("mail"))
 
     calendars = Names("calendar", {n: times.calendar(it) for n, it in root.named("calendars")})
     services = Names("service", {n: _service(it, n, "kind") for n, it in root.named("services")})

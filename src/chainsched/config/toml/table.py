@@ -118,6 +118,8 @@ def open_file(blueprint: Blueprint, path: Path, profile: str | None) -> Table | 
     except (OSError, ValueError, RecursionError) as error:
         blueprint.problems.append(_unreadable(path, error))
         return None
+    if not text.strip():  # as a failed copy leaves it, and it would remove every job
+        blueprint.problems.append(Problem(str(path), None, "it is empty; write at least a comment"))
     profiles = data.pop("profiles", {})
     document = Document(blueprint, path, text, profile)
     section = Table(document, (), {"profiles": profiles}).table("profiles")

@@ -19,7 +19,7 @@ from chainsched import (
     Start,
 )
 from chainsched.config import tasks
-from chainsched.config.toml import times
+from chainsched.config.toml import notices, times
 from chainsched.config.toml.table import Names, Table, duration
 from chainsched.config.triggers import AfterLoading
 from chainsched.config.values import anything, flag, integer, name, several, text, zone
@@ -42,6 +42,7 @@ def job(table: Table, own_name: str, calendars: Names, services: Names) -> None:
     limits = table.table("shared_locks").every(_limit)
     locks += [table.make(Lock.shared, lock, limit=n or None) for lock, n in limits.items()]
     exits = table.table("on_exit")
+    notices.rule(table, own_name)
     table.blueprint.job(
         table,
         own_name,
@@ -159,6 +160,7 @@ def chain(table: Table, own_name: str) -> None:
         nodes = [table.make(Node, it, refer(table, "steps", None, it)) for it in steps]
     sources = [source for source in map(_source, table.tables("sources")) if source]
     options = table.pick({"title": text, "max_orders": integer, "max_steps": integer})
+    notices.rule(table, own_name)
     table.blueprint.chain(table, own_name, nodes, sources=sources, **options)
 
 
@@ -205,6 +207,7 @@ def entry(table: Table, id: str, calendars: Names, dialect: str) -> None:
     options = table.pick(
         {
             "timezone": zone,
+            "paused": flag,
             **dict.fromkeys(("overlap", "misfire"), text),
             **dict.fromkeys(("misfire_after", "jitter"), duration),
         }
@@ -212,8 +215,12 @@ def entry(table: Table, id: str, calendars: Names, dialect: str) -> None:
     options["params"] = table.table("params").every()
     if is_chain:
         options |= {"order": table.pick(_ORDER), "payload": table.get("payload", anything)}
+    notices.rule(table, id)
+    alerts = notices.alerts(table, id, dialect)
     if table.get("enabled", flag, True):
         table.blueprint.entry(table, id, trigger, target, **options)
+        for when, check in alerts:
+            table.blueprint.entry(table, check.name, when, check, timezone=options.get("timezone"))
 
 
 def order(table: Table, id: str) -> None:
