@@ -10,13 +10,12 @@ from typing import Any
 from flask import Blueprint, Response, abort, g, render_template, request
 
 from chainsched.operations import MAX_PAGE, NotFound, Operations
-from chainsched.web.timeline import plot
+from chainsched.web.timeline import FAILURES, plot
 
 PAGE = 50
 CHAINS_PAGE = 10
 GLANCE = 5
 SPANS = {"1": "An hour", "6": "6 hours", "24": "A day", "168": "A week"}
-FAILURES = ("failed", "timed_out", "interrupted")
 
 pages = Blueprint("pages", __name__)
 
@@ -110,7 +109,14 @@ def order() -> Response:
     ops, name, outline = _operations(), _required("chain"), None
     with suppress(NotFound):  # an order outlives its chain's definition
         outline = ops.chain(name)
-    return render("order.html", order=ops.order(name, _required("id")), chain=outline)
+    try:
+        found = ops.order(name, _required("id"))
+    except NotFound:
+        if "run" not in request.args:
+            raise
+        # The branch of a fork has no page of its own, but its running step has.
+        return render("run.html", **ops.run(request.args["run"]))
+    return render("order.html", order=found, chain=outline)
 
 
 def _operations() -> Operations:

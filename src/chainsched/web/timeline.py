@@ -9,9 +9,13 @@ from attrs import frozen
 from chainsched.web.formats import instant
 
 Data = dict[str, Any]
+Lane = tuple[str | None, str]
+"""The entry's id, if there is one, and the name to show."""
 
 STEPS = (1, 5, 15, 60, 300, 900, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600, 86400, 3 * 86400)
 MAX_TICKS = 8
+MAX_LANES = 30
+FAILURES = ("failed", "timed_out", "interrupted")
 
 
 @frozen
@@ -23,8 +27,8 @@ class Mark:
 
 @frozen
 class Chart:
-    lanes: dict[tuple[str | None, str], list[Mark]]
-    """By the entry's id, if there is one, and the name to show."""
+    lanes: dict[Lane, list[Mark]]
+    left_out: int
     ticks: list[tuple[float, str]]
     now: float
 
@@ -44,15 +48,20 @@ def plot(timeline: Data, running: list[Data], now: datetime) -> Chart:
         for run in running
         if run["started"] and (run["entry"] or not run["chain"])
     ]
-    lanes = defaultdict(list)
+    lanes: dict[Lane, list[Mark]] = defaultdict(list)
     for run in (*past, *live, *coming):
         x = place(instant(run.get("started") or run["due"]))
         width = round(place(instant(run["ended"])) - x, 2) if run.get("started") else 0
         lanes[run["entry"], run["entry"] or run["name"]].append(Mark(run, x, max(width, 0)))
     ticks = [(place(it), label) for it, label in _ticks(start, end, now) if 4 < place(it) < 96]
-    return Chart(
-        dict(sorted(lanes.items(), key=lambda it: it[0][1])), ticks, place(now.timestamp())
-    )
+    here = place(now.timestamp())
+
+    def interest(name: Lane) -> float:
+        marks = lanes[name]
+        return min(-1 if it.run.get("outcome") in FAILURES else abs(it.x - here) for it in marks)
+
+    shown = sorted(sorted(lanes, key=interest)[:MAX_LANES], key=lambda name: name[1])
+    return Chart({name: lanes[name] for name in shown}, len(lanes) - len(shown), ticks, here)
 
 
 def _ticks(start: float, end: float, now: datetime) -> list[tuple[int, str]]:

@@ -1,0 +1,136 @@
+import html
+import re
+from datetime import timedelta
+from itertools import combinations, pairwise
+
+import pytest
+from watching import boom, flaky, nothing, sleeper
+
+from chainsched import End, Fork, Job, JobChain, Node, Retry, Scheduler
+from chainsched.web.diagram import HEIGHT, WIDTH, lay_out
+
+
+def text_of(answer):
+    assert answer.status_code == 200, answer.text
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", answer.text)).split())
+
+
+@pytest.mark.parametrize(
+    ("page", "words"),
+    [
+        ("/", "Nothing is running"),
+        ("/entries", "Nothing is scheduled yet"),
+        ("/entries?search=x", "No entry matches"),
+        ("/timeline", "Nothing in this span"),
+        ("/runs", "Nothing has run yet"),
+        ("/chains", "No chains yet"),
+        ("/orders", "No orders yet"),
+        ("/orders?status=failed&chain=", "No order matches"),
+    ],
+)
+def test_an_empty_page_says_why(client_of, page, words):
+    text = text_of(client_of(Scheduler()).get(page))
+    assert words in text and "None" not in text
+
+
+def test_every_link_of_a_busy_scheduler_leads_to_a_page(sim, client_of):
+    scheduler, slow = sim.scheduler, sleeper(9000)
+    inner = JobChain.of("inner", slow)
+    scheduler.register(
+        JobChain("forked", [Fork("both", [slow, boom]), End("done")]),
+        JobChain("outer", [Node("nested", inner)]),
+    )
+    scheduler.schedule("0 * * * *", slow, id="slow")
+    scheduler.schedule("0 * * * *", Job(flaky(1), retry=Retry(attempts=2)), id="flaky")
+    scheduler.schedule("0 * * * *", JobChain.of("quick", boom), id="chained")
+    scheduler.schedule("0 2 * * *", "forked", id="forking")
+    scheduler.schedule(sim.now + timedelta(hours=1), "outer", id="once")
+    scheduler.launch(Job(boom, name="fragile", stop_on_error=True))
+    scheduler.launch(nothing, at=sim.now + timedelta(days=1)).stop()
+    sim.advance(hours=2, minutes=1)
+    client, links = client_of(scheduler), ["/"]
+    for link in links:
+        answer = client.get(link)
+        assert answer.status_code == 200, link
+        found = map(html.unescape, re.findall(r'<a [^>]*href="(/[^"]*)"', answer.text))
+        links += set(found) - set(links)
+    assert len(links) > 25
+
+
+def test_another_members_work_is_shown_and_steered(open_store, client_of, simulation):
+    sim = simulation(Scheduler(), store=open_store())
+    sim.scheduler.schedule("0 0 1 1 *", nothing, id="yearly")
+    sim.scheduler.orders.add(JobChain.of("etl", boom), id="march").wait()
+    client = client_of(Scheduler(store=open_store()))
+    assert "boom 1 failed" in text_of(client.get("/chains"))
+    assert "Heartbeat" in text_of(client.get("/"))
+    client.post("/api/pause", json={"id": "yearly"})
+    assert sim.scheduler.get("yearly").paused
+
+
+def test_an_entrys_page_explains_a_time(memory_sim, client_of):
+    memory_sim.scheduler.pause(memory_sim.scheduler.schedule("0 3 * * *", nothing, id="report"))
+    memory_sim.advance(days=2)
+    text = text_of(client_of(memory_sim.scheduler).get("/entry?id=report&at=2027-03-01T03:00"))
+    assert "The run due at 2027-03-01 03:00:00+01:00 was skipped" in text
+
+
+def test_long_lists_come_in_pages_and_the_timeline_narrows(memory_sim, client_of):
+    for number in range(120):
+        memory_sim.scheduler.schedule("0 * * * *", nothing, id=f"job-{number:03}")
+    memory_sim.advance(hours=3)
+    client = client_of(memory_sim.scheduler)
+    text = text_of(client.get("/entries?offset=50"))
+    assert "job-050" in text and "job-100" not in text and "100 of 120 Previous Next" in text
+    assert "400 runs nearest to now. Left out: 90 more" in text_of(client.get("/timeline"))
+
+
+@pytest.mark.parametrize(
+    ("page", "status", "words"),
+    [
+        ("/entry?id=gone", 404, "gone"),
+        ("/entry", 400, "lacks its"),
+        ("/run?id=x", 404, "No run with the id"),
+        ("/entries?offset=many", 400, "must be a whole number"),
+        ("/timeline?hours=2", 400, "must be one of"),
+        ("/api/helth", 404, "did you mean"),
+        ("/api/orders?status=fine", 400, "not one of"),
+        ("/api/entries?colour=red", 400, "colour"),
+    ],
+)
+def test_a_wrong_address_is_explained(client_of, page, status, words):
+    answer = client_of(Scheduler()).get(page)
+    assert answer.status_code == status and words in answer.text
+    assert answer.is_json == page.startswith("/api")
+
+
+@pytest.mark.parametrize("body", ["[]", "{", "[" * 100_000], ids=["list", "broken", "deep"])
+def test_a_body_must_be_a_json_object(client_of, body):
+    answer = client_of(Scheduler()).post("/api/pause", data=body, content_type="application/json")
+    assert (answer.status_code, answer.json["error"]["kind"]) == (400, "bad_input")
+
+
+def test_no_arrow_of_a_tangled_chain_crosses_a_node():
+    nodes = [
+        Node("a", nothing, next_state="c", error_state="e", on_exit={3: "b", 4: "done"}),
+        Node("b", nothing, next_state="a"),
+        Node("c", nothing, error_state="c"),
+        Node("d", nothing, next_state="done", error_state="a"),
+        Node("e", nothing, error_state="b"),
+        End("failed"),
+        End("done"),
+    ]
+    drawing = lay_out({**JobChain("tangle", nodes).outline(), "counts": {}})
+    assert all((a.x, a.y) != (b.x, b.y) for a, b in combinations(drawing.boxes, 2))
+    for arrow in drawing.arrows:
+        start, *moves = re.findall(r"[MHV][^HV]+", arrow.path)
+        points = [tuple(map(int, start[1:].split()))]
+        for move in moves:
+            (x, y), to = points[-1], int(move[1:])
+            points.append((to, y) if move[0] == "H" else (x, to))
+        assert all(0 < x < drawing.width and 0 < y < drawing.height for x, y in points)
+        for ends in pairwise(points):
+            (left, right), (top, bottom) = map(sorted, zip(*ends, strict=True))
+            for box in drawing.boxes:
+                across = left < box.x + WIDTH and right > box.x
+                assert not (across and top < box.y + HEIGHT and bottom > box.y)
