@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from benchmarks.harness import Row, best_of
@@ -43,37 +44,34 @@ def grown_store(path, entries, runs):
     return str(path)
 
 
-def python(folder, *words):
-    """Milliseconds from a process's start to its end."""
+def race(folder, *commands):
+    """Each command's milliseconds. They take turns, so that a busy spell slows them alike."""
     # With compiled modules, as after an installation.
     env = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
 
-    def run():
+    def run(words):
         done = subprocess.run([sys.executable, *words], capture_output=True, env=env)
         assert not done.stderr, done.stderr
 
-    return best_of(run, 7) * 1000
+    rounds = [[best_of(partial(run, words), 1) for words in commands] for _ in range(10)]
+    return [min(timings) * 1000 for timings in zip(*rounds, strict=True)]
 
 
 def rows():
+    ours = ["-m", "chainsched"]
     with tempfile.TemporaryDirectory() as folder:
-        ours = python(folder, "-m", "chainsched", "next", "30 2 * * mon-fri")
-        peer = python(folder, "-c", "import apscheduler.schedulers.background")
-        yield Row(
-            "`chainsched next`, start to end", ours, peer, "importing APScheduler", "ms", 0.75
-        )
-        small = grown_store(Path(folder, "small.db"), 100, 1000)
+        peer = ["-c", "import apscheduler.schedulers.background"]
+        times = race(folder, [*ours, "next", "30 2 * * mon-fri"], peer)
+        yield Row("`chainsched next`, start to end", *times, "importing APScheduler", "ms", 0.75)
         large = grown_store(Path(folder, "large.db"), 100_000, 1_000_000)
-        for line in (
-            "status {}",
-            "history {}",
-            "why {} nightly",
-            "logs {} nightly",
-            "orders list {}",
+        small = grown_store(Path(folder, "small.db"), 100, 1000)
+        for name, *rest in (
+            ["status"],
+            ["history"],
+            ["why", "nightly"],
+            ["logs", "nightly"],
+            ["orders list"],
         ):
-            work = f"`{line.replace(' {}', '')}`, 100,000 entries and a million runs"
-            times = (
-                python(folder, "-m", "chainsched", *line.format(store).split())
-                for store in (large, small)
-            )
+            times = race(folder, *([*ours, *name.split(), it, *rest] for it in (large, small)))
+            work = f"`{name}`, 100,000 entries and a million runs"
             yield Row(work, *times, "100 and 1,000", "ms", 0.67)
