@@ -75,6 +75,12 @@ def test_a_job_starts_when_it_is_asked_to(send, sim, how, start):
     assert [(run.id, f"{run.started:%T}") for run in sim.runs] == [(task.get("id"), start)]
 
 
+def test_a_job_that_shares_its_name_with_a_chain_is_found(send, sim):
+    sim.scheduler.register(Job(nothing, name="etl.job"))
+    send('<start_job job="/etl"/>')
+    assert [run.name for run in sim.runs] == ["etl.job"]
+
+
 def test_a_stopped_job_is_started_but_not_woken(send, sim):
     send('<modify_job job="talk" cmd="stop"/>')
     assert send('<show_job job="talk"/>').get("state") == "stopped"

@@ -65,7 +65,10 @@ class Request:
         return datetime.fromtimestamp(now.timestamp() + seconds, now.tzinfo).isoformat()
 
     def job(self) -> str:
-        return _spelled(self.need("job"), self._scheduler.jobs)
+        """A configuration adds ".job" to the name of a job that shares it with a chain."""
+        path, jobs = self.need("job"), self._scheduler.jobs
+        renamed = _spelled(f"{path}.job", jobs)
+        return renamed if renamed in jobs else _spelled(path, jobs)
 
     def chain(self) -> str:
         return _spelled(self.need("job_chain"), self._scheduler.chains)
