@@ -1,137 +1,67 @@
 """An embeddable scheduler with job chains, calendars and a virtual clock."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING
 
-from chainsched.chains.chain import JobChain
-from chainsched.chains.nodes import End, FileOrderSource, FileSink, Fork, Goto, Node
-from chainsched.clock import Clock
-from chainsched.collectors.base import TaskCollector, TaskTable
-from chainsched.collectors.directory import DirectoryChanged
-from chainsched.collectors.memory import MemoryTaskCollector
-from chainsched.engine.health import Health, LiveRun, Member
-from chainsched.engine.order import Order
-from chainsched.engine.views import Entry, Run
-from chainsched.listeners import SchedulerListener, TaskExecutorListener
-from chainsched.payloads import PayloadError
-from chainsched.scheduler import Scheduler
-from chainsched.services.base import SchedulingService
-from chainsched.services.manual import ManualService
-from chainsched.services.threads import ThreadPoolService
-from chainsched.stores.base import StoreError
-from chainsched.stores.memory import MemoryStore
-from chainsched.tasks.context import TaskContext
-from chainsched.tasks.errors import ProcessFailed, RunError, Setback, Skip, TaskStopped, TaskTimeout
-from chainsched.tasks.executor import TaskExecutor
-from chainsched.tasks.exits import Start
-from chainsched.tasks.job import Job
-from chainsched.tasks.locks import Lock
-from chainsched.tasks.retry import Retry
-from chainsched.tasks.task import Task
-from chainsched.triggers.base import Timetable, Trigger
-from chainsched.triggers.convert import as_timetable
-from chainsched.triggers.foreign import TriggerFacts
-from chainsched.triggers.pattern import InvalidPatternError, Predictor, SchedulingPattern
-from chainsched.triggers.simple import At, Every
-
-# Loaded on first use, so that a program pays only for what it needs.
-_LAZY = {
-    "CrontabError": "collectors.crontab",
-    "ExecutorService": "services.executor",
-    "FileTaskCollector": "collectors.file",
-    "Holidays": "triggers.holidays",
-    "Period": "triggers.period",
-    "PostgresStore": "stores.postgres",
-    "ProcessService": "services.processes",
-    "ProcessTask": "tasks.process",
-    "RRule": "triggers.rrule",
-    "RunTime": "triggers.run_time",
-    "SQLiteStore": "stores.sqlite",
-    "Window": "triggers.window",
+# Each name is loaded on first use, so that a program pays only for what it needs.
+# Type checkers read the same list from __init__.pyi.
+_MODULES = {
+    "chains.chain": "JobChain",
+    "chains.nodes": "End FileOrderSource FileSink Fork Goto Node",
+    "clock": "Clock",
+    "collectors.base": "TaskCollector TaskTable",
+    "collectors.crontab": "CrontabError",
+    "collectors.directory": "DirectoryChanged",
+    "collectors.file": "FileTaskCollector",
+    "collectors.memory": "MemoryTaskCollector",
+    "engine.health": "Health LiveRun Member",
+    "engine.order": "Order",
+    "engine.views": "Entry Run",
+    "history": "History",
+    "listeners": "SchedulerListener TaskExecutorListener",
+    "orders": "Orders",
+    "payloads": "PayloadError",
+    "scheduler": "Scheduler",
+    "services.base": "SchedulingService",
+    "services.executor": "ExecutorService",
+    "services.manual": "ManualService",
+    "services.processes": "ProcessService",
+    "services.threads": "ThreadPoolService",
+    "services.worker_handle": "WorkerDied",
+    "stores.base": "StoreError",
+    "stores.memory": "MemoryStore",
+    "stores.postgres": "PostgresStore",
+    "stores.sqlite": "SQLiteStore",
+    "tasks.context": "TaskContext",
+    "tasks.errors": "ProcessFailed RunError Setback Skip TaskStopped TaskTimeout",
+    "tasks.executor": "TaskExecutor",
+    "tasks.exits": "Start",
+    "tasks.job": "Job",
+    "tasks.locks": "Lock",
+    "tasks.process": "ProcessTask",
+    "tasks.retry": "Retry",
+    "tasks.task": "Task",
+    "triggers.base": "Timetable Trigger",
+    "triggers.convert": "as_timetable",
+    "triggers.foreign": "TriggerFacts",
+    "triggers.holidays": "Holidays",
+    "triggers.pattern": "InvalidPatternError Predictor SchedulingPattern",
+    "triggers.period": "Period",
+    "triggers.rrule": "RRule",
+    "triggers.run_time": "RunTime",
+    "triggers.simple": "At Every",
+    "triggers.window": "Window",
 }
+_HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 
-if TYPE_CHECKING:
-    from chainsched.collectors.crontab import CrontabError
-    from chainsched.collectors.file import FileTaskCollector
-    from chainsched.services.executor import ExecutorService
-    from chainsched.services.processes import ProcessService
-    from chainsched.stores.postgres import PostgresStore as PostgresStore
-    from chainsched.stores.sqlite import SQLiteStore
-    from chainsched.tasks.process import ProcessTask
-    from chainsched.triggers.holidays import Holidays
-    from chainsched.triggers.period import Period
-    from chainsched.triggers.rrule import RRule
-    from chainsched.triggers.run_time import RunTime
-    from chainsched.triggers.window import Window
-else:
-
-    def __getattr__(name: str) -> object:
-        if name not in _LAZY:
-            raise AttributeError(f"module 'chainsched' has no attribute {name!r}")
-        globals()[name] = value = getattr(import_module(f"chainsched.{_LAZY[name]}"), name)
-        return value
+__all__ = sorted(_HOMES.keys() - {"PostgresStore"})  # or `import *` would need that extra
 
 
-# Without PostgresStore, or `import *` would need its extra.
-__all__ = [
-    "At",
-    "Clock",
-    "CrontabError",
-    "DirectoryChanged",
-    "End",
-    "Entry",
-    "Every",
-    "ExecutorService",
-    "FileOrderSource",
-    "FileSink",
-    "FileTaskCollector",
-    "Fork",
-    "Goto",
-    "Health",
-    "Holidays",
-    "InvalidPatternError",
-    "Job",
-    "JobChain",
-    "LiveRun",
-    "Lock",
-    "ManualService",
-    "Member",
-    "MemoryStore",
-    "MemoryTaskCollector",
-    "Node",
-    "Order",
-    "PayloadError",
-    "Period",
-    "Predictor",
-    "ProcessFailed",
-    "ProcessService",
-    "ProcessTask",
-    "RRule",
-    "Retry",
-    "Run",
-    "RunError",
-    "RunTime",
-    "SQLiteStore",
-    "Scheduler",
-    "SchedulerListener",
-    "SchedulingPattern",
-    "SchedulingService",
-    "Setback",
-    "Skip",
-    "Start",
-    "StoreError",
-    "Task",
-    "TaskCollector",
-    "TaskContext",
-    "TaskExecutor",
-    "TaskExecutorListener",
-    "TaskStopped",
-    "TaskTable",
-    "TaskTimeout",
-    "ThreadPoolService",
-    "Timetable",
-    "Trigger",
-    "TriggerFacts",
-    "Window",
-    "as_timetable",
-]
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'chainsched' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"chainsched.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -371,7 +371,8 @@ def test_run_forever_ends_on_sigterm():
 
 def test_importing_loads_no_driver_and_no_asyncio():
     done = run_program("""
-        import sys, chainsched
+        import sys
+        from chainsched import Scheduler
         print({"asyncio", "sqlite3", "psycopg", "croniter", "subprocess"} & set(sys.modules))
     """)
     assert done.stdout == "set()\n"

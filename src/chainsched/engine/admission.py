@@ -96,7 +96,7 @@ def _in_window(turn: Turn, work: Work, job: Job) -> bool:
     try:
         opens, _ = window_span(turn, work, job)
     except Exception as error:  # it reads the user's container of holidays
-        turn.then(turn.engine.report, error, f'the window of job "{job.label}" failed')
+        turn.then(turn.engine.events.report_soon, error, f'the window of job "{job.label}" failed')
         opens = turn.now + 60
     if opens <= turn.now:
         return True

@@ -67,7 +67,9 @@ async def attempt_async(run: Execution) -> None:
     try:
         if run._stop is None and (run.ended or engine.catalog.listeners or job.condition):
             # Listeners and conditions may block, and the loop must not.
-            await asyncio.wrap_future(engine.aside(run.work.id, _prepare, run, job, context))
+            await asyncio.wrap_future(
+                engine.events.chores.submit(run.work.id, _prepare, run, job, context)
+            )
         if run._stop is not None:
             _give_up(run._stop)
             return

@@ -4,10 +4,13 @@ import threading
 from collections import deque
 from collections.abc import Callable, Hashable
 from contextvars import ContextVar
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from chainsched.clock import Clock
 from chainsched.services.base import SchedulingService
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 Chore = tuple[Callable[..., object], tuple[Any, ...]]
 
@@ -44,6 +47,24 @@ class Chores:
             self.waiting.append(key)
         if self.service is not None:
             self.service.submit(self._run_next)
+
+    def submit(
+        self, key: Hashable, function: Callable[..., object], *args: Any
+    ) -> "Future[object]":
+        """Like `post`, for a caller that wants the result."""
+        from concurrent.futures import Future
+
+        future: Future[object] = Future()
+        future.set_running_or_notify_cancel()
+
+        def call() -> None:
+            try:
+                future.set_result(function(*args))
+            except BaseException as error:
+                future.set_exception(error)
+
+        self.post(key, call)
+        return future
 
     def run_waiting(self) -> None:
         while self.waiting:

@@ -8,15 +8,14 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from math import inf
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from chainsched.clock import Clock
-from chainsched.engine import claiming, entries, firing, settling, steering
+from chainsched.engine import claiming, entries, firing, settling
 from chainsched.engine.agenda import Agenda
 from chainsched.engine.catalog import Catalog
 from chainsched.engine.claiming import Claim, Loan
 from chainsched.engine.events import Events
-from chainsched.engine.execution import Execution
 from chainsched.engine.lanes import Lane
 from chainsched.engine.lifecycle import Lifecycle
 from chainsched.engine.members import Membership
@@ -31,12 +30,9 @@ from chainsched.services.base import SchedulingService
 from chainsched.services.loop import LoopService
 from chainsched.stores.base import Ledger, Store
 from chainsched.stores.records import READY, OrderWork
-from chainsched.tasks.executor import Stop
 from chainsched.triggers.base import Facts
 
 if TYPE_CHECKING:
-    from concurrent.futures import Future
-
     from chainsched.scheduler import Scheduler
 
 BATCH = 1000
@@ -90,7 +86,8 @@ class Engine:
         self.life = Lifecycle(self)
         self.membership = Membership(self)
         self.member: str | None = None
-        self.stand_in: Callable[[SchedulingService], SchedulingService] | None = None
+        self.stand_in: Callable[[SchedulingService], SchedulingService] = lambda real: real
+        """A simulation puts its own in place of each service."""
         self._lanes_version = -1
         self._last_now = -inf
 
@@ -210,7 +207,7 @@ class Engine:
         for key, queues in catalog.queues.items():
             if key not in lanes:
                 service = catalog.services.get(key, self.loops)
-                lane = lanes[key] = Lane(key, (self.stand_in or _itself)(service), queues)
+                lane = lanes[key] = Lane(key, self.stand_in(service), queues)
                 if self.is_serving:
                     lane.start()
         self.lanes, self._lanes_version = lanes, catalog.version
@@ -263,22 +260,7 @@ class Engine:
         finally:
             ledger.close()
 
-    # What decisions ask for, once they are stored. None of it runs user code on this thread.
-
-    def notify(self, id: int) -> None:
-        for watcher in self.waits.watchers.get(id, ()):
-            watcher()
-
-    def interrupt(self, id: int, stop: Stop) -> None:
-        if run := self.runs.handles.get(id):
-            run.abandoned = True
-            run._interrupt(stop)
-
-    def end_handle(self, id: int, outcome: str, reason: str) -> None:
-        if (run := self.runs.handles.get(id)) and run not in self.runs.running:
-            del self.runs.handles[id]
-            self.runs.end(run, outcome, reason)
-        self.notify(id)
+    # For the modules below this one, which cannot import what these need.
 
     def consult(self, id: str, after: float) -> None:
         self.events.chores.post(("trigger", id), entries.consult, self, id, after)
@@ -287,41 +269,5 @@ class Engine:
         self.place(id, self.clock.now() + firing.TRIGGER_RETRY)
         self.events.chores.post(("trigger", id), entries.trigger_failed, self, id, error)
 
-    def report(self, error: BaseException, what: str) -> None:
-        self.events.chores.post("errors", self.events.report, error, what)
-
     def snapshot(self, order: OrderWork) -> Order:
         return Order(self, order)
-
-    def stop_run(self, run: Execution) -> None:
-        stop = Stop("it was stopped by request")
-        if run.is_alive:
-            run.abandoned = True
-            run._interrupt(stop)
-            with self.lock:
-                run._interrupt(stop)  # again, in case a retry has begun meanwhile
-                if run.is_alive and run not in self.runs.running:
-                    with Turn(self) as turn:
-                        if work := turn.tx.work(run.work.id):
-                            steering.stop(turn, work, stop.reason)
-                        turn.stir()
-
-    def aside(self, key: int, function: Callable[..., object], *args: Any) -> "Future[object]":
-        """Call a function as a chore, behind the others of that key."""
-        from concurrent.futures import Future
-
-        future: Future[object] = Future()
-        future.set_running_or_notify_cancel()
-
-        def call() -> None:
-            try:
-                future.set_result(function(*args))
-            except BaseException as error:
-                future.set_exception(error)
-
-        self.events.chores.post(key, call)
-        return future
-
-
-def _itself(service: SchedulingService) -> SchedulingService:
-    return service

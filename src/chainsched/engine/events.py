@@ -50,6 +50,10 @@ class Events:
         logger.error("%s: %s", what, error, exc_info=error if error.__traceback__ else None)
         self.tell("errors", "scheduler_error", error)
 
+    def report_soon(self, error: BaseException, what: str) -> None:
+        """For a caller that holds the engine's lock: log handlers are the application's code."""
+        self.chores.post("errors", self.report, error, what)
+
     def trouble(self, source: Hashable, what: str, error: BaseException) -> None:
         message = f"{what}: {error}"
         if self.troubles.get(source) != message:

@@ -119,7 +119,7 @@ class Execution(TaskExecutor):
         return super().is_alive
 
     def stop(self) -> None:
-        self.engine.stop_run(self)
+        self.engine.runs.stop(self)
 
     def join(self, timeout: Duration | None = None) -> bool:
         return self.engine.waits.for_run(self).block(timeout)

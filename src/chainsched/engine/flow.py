@@ -43,7 +43,7 @@ def announce(turn: Turn, order: OrderWork, event: str) -> None:
     if engine.catalog.listeners and order.parent is None:
         turn.tell(order.id, event, engine.snapshot(order))
     if event != "order_moved":
-        turn.effects.append((engine.notify, (order.id,)))
+        turn.effects.append((engine.waits.notify, (order.id,)))
 
 
 def enter(turn: Turn, order: OrderWork, place: Place, delay: float = 0.0) -> None:
@@ -185,7 +185,7 @@ def cancel(turn: Turn, order: OrderWork) -> None:
     if order.status == RUNNING:
         order.request = "cancel"
         turn.tx.save(order)
-        turn.then(turn.engine.interrupt, order.id, CANCEL)
+        turn.then(turn.engine.runs.interrupt, order.id, CANCEL)
     elif order.remaining:
         order.request = "cancel"
         cancel_branches(turn, order)

@@ -107,7 +107,7 @@ def _report_once(engine: "Engine", parked: list[str]) -> None:
     known, engine.events.parked = engine.events.parked, frozenset(parked)
     for problem in parked:
         if problem not in known:
-            engine.report(LookupError(problem), "work cannot go on")
+            engine.events.report_soon(LookupError(problem), "work cannot go on")
 
 
 def live_runs(engine: "Engine") -> list[LiveRun]:

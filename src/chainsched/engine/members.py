@@ -192,7 +192,9 @@ class Membership:
         for run in engine.runs.running:
             run._interrupt(LOST)
         self._detach_handles()
-        engine.report(StoreError(LOST.reason), "the scheduler was cut off from its store")
+        engine.events.report_soon(
+            StoreError(LOST.reason), "the scheduler was cut off from its store"
+        )
         revision = self._revision
         self.join(turn)
         self._revision = revision
@@ -216,7 +218,7 @@ class Membership:
         engine = self._engine
         for work in shared(turn.tx).requests(me) if engine.runs.running else ():
             if stop := _stop_asked_of(work):
-                turn.then(engine.interrupt, work.id, stop)
+                turn.then(engine.runs.interrupt, work.id, stop)
             if work.paused is not None and (run := engine.runs.handles.get(work.id)):
                 turn.then(run.pause if work.paused else run.resume)
                 work.paused = None

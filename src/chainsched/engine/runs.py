@@ -6,7 +6,7 @@ from contextvars import Context, copy_context
 from math import inf
 from typing import TYPE_CHECKING
 
-from chainsched.engine import admission, attempt
+from chainsched.engine import admission, attempt, steering
 from chainsched.engine.claiming import Claim
 from chainsched.engine.execution import FINAL, RETRY, Execution
 from chainsched.engine.turn import Turn
@@ -115,7 +115,7 @@ class Runs:
             if quiet and run.outcome == "succeeded" and not run._listeners:
                 run._phase = "succeeded"
                 if id in engine.waits.watchers:
-                    engine.notify(id)
+                    engine.waits.notify(id)
             else:
                 self.end(run, run.outcome or "stopped", run.reason)
 
@@ -132,7 +132,31 @@ class Runs:
         elif outcome in _FINAL_EVENTS:
             engine.events.tell(id, _FINAL_EVENTS[outcome], run)
         run._tell("execution_terminated", None if outcome == "succeeded" else run.failure())
-        engine.notify(id)
+        engine.waits.notify(id)
+
+    def interrupt(self, id: int, stop: Stop) -> None:
+        if run := self.handles.get(id):
+            run.abandoned = True
+            run._interrupt(stop)
+
+    def end_handle(self, id: int, outcome: str, reason: str) -> None:
+        if (run := self.handles.get(id)) and run not in self.running:
+            del self.handles[id]
+            self.end(run, outcome, reason)
+        self._engine.waits.notify(id)
+
+    def stop(self, run: Execution) -> None:
+        stop = Stop("it was stopped by request")
+        if run.is_alive:
+            run.abandoned = True
+            run._interrupt(stop)
+            with self._engine.lock:
+                run._interrupt(stop)  # again, in case a retry has begun meanwhile
+                if run.is_alive and run not in self.running:
+                    with Turn(self._engine) as turn:
+                        if work := turn.tx.work(run.work.id):
+                            steering.stop(turn, work, stop.reason)
+                        turn.stir()
 
     def _close_attempt(self, run: Execution) -> None:
         engine, work = self._engine, run.work
@@ -148,7 +172,7 @@ class Runs:
             run.detached = engine.is_shared and work.home is None
         if (type(work) is OrderWork or run.detached) and self.handles.get(work.id) is run:
             del self.handles[work.id]
-        engine.notify(work.id)
+        engine.waits.notify(work.id)
 
     def _log_failure(self, run: Execution, level: int, ending: str) -> None:
         who, error = run.entry or run.name, run.error

@@ -32,7 +32,7 @@ def stop(turn: Turn, work: Work, reason: str) -> None:
     elif work.status == RUNNING:
         work.request = STOP + reason
         turn.tx.save(work)
-        turn.then(turn.engine.interrupt, work.id, Stop(reason))
+        turn.then(turn.engine.runs.interrupt, work.id, Stop(reason))
     else:
         works.drop(turn, work, "stopped", reason)
 

@@ -36,7 +36,7 @@ class Waits:
     def needing_loop(self, run: Execution) -> Iterator[None]:
         """Tell whoever waits for the run that it now depends on the event loop."""
         before, run.needs_loop = run.needs_loop, True
-        self._engine.notify(run.work.id)
+        self.notify(run.work.id)
         try:
             yield
         finally:
@@ -58,10 +58,14 @@ class Waits:
         run._phase = outcome
         run._tell("execution_terminated", None if outcome == "succeeded" else run.failure())
 
+    def notify(self, id: int) -> None:
+        for watcher in self.watchers.get(id, ()):
+            watcher()
+
     def wake_all(self) -> None:
         with self._engine.lock:
             for id in self.watchers:
-                self._engine.notify(id)
+                self.notify(id)
 
     @contextmanager
     def watching(self, id: int, watcher: Callable[[], object]) -> Iterator[None]:
@@ -142,7 +146,7 @@ class Wait:
                 await event.wait()
                 event.clear()
         if self._id in engine.events.chores.boxes:
-            await asyncio.wrap_future(engine.aside(self._id, lambda: None))
+            await asyncio.wrap_future(engine.events.chores.submit(self._id, lambda: None))
 
     def _refuse_if_hopeless(self) -> None:
         engine = self._engine

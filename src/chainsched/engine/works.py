@@ -77,7 +77,7 @@ def drop(turn: Turn, work: Work, outcome: str, reason: str) -> None:
     started = work.started if outcome == "interrupted" else None
     record_without_attempt(turn, work, outcome, reason, started)
     conclude(turn, work)
-    turn.then(turn.engine.end_handle, work.id, outcome, reason)
+    turn.then(turn.engine.runs.end_handle, work.id, outcome, reason)
 
 
 def conclude(turn: Turn, work: Work) -> None:

@@ -5,7 +5,6 @@ from datetime import datetime, timedelta
 from chainsched.triggers.base import Timetable, TriggerLike
 from chainsched.triggers.foreign import Foreign
 from chainsched.triggers.pattern import SchedulingPattern
-from chainsched.triggers.run_time import RunTime
 from chainsched.triggers.simple import At, AtStart, Every
 
 __all__ = ["Foreign", "as_timetable"]
@@ -17,7 +16,7 @@ def as_timetable(trigger: TriggerLike, dialect: str = "cron4j") -> Timetable:
         if "@" in trigger and trigger.strip().lower() == "@reboot":
             return AtStart()
         return SchedulingPattern(trigger, dialect=dialect)
-    if isinstance(trigger, RunTime) and not trigger.has_starts:
+    if isinstance(trigger, Timetable) and not getattr(trigger, "has_starts", True):
         raise ValueError(
             f"the RunTime ({trigger.describe()}) never fires, and can only be a job's window; "
             "give it a time of day, or a Period with every= or repeat="
