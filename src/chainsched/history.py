@@ -28,6 +28,7 @@ class History:
         since: datetime | None = None,
         until: datetime | None = None,
         limit: int | None = 100,
+        offset: int = 0,
     ) -> builtins.list[Run]:
         """Return the runs of entries and launches, the newest first; an order has its own steps.
 
@@ -45,9 +46,11 @@ class History:
             since=None if since is None else timestamp(since, zone),
             until=None if until is None else timestamp(until, zone),
         )
+        whole_number(offset, "offset", 0)
+        most = None if limit is None else offset + whole_number(limit, "limit", 0)
         with engine.reading() as tx:
-            records = tx.runs(wanted, None if limit is None else whole_number(limit, "limit", 0))
-        return [Run.of(record, zone) for record in records]
+            records = tx.runs(wanted, most)
+        return [Run.of(record, zone) for record in records[offset:]]
 
     def running(self) -> builtins.list[LiveRun]:
         """Return what runs now, in every process that shares the store."""

@@ -4,7 +4,16 @@ from functools import partial
 import pytest
 from watching import Recorder, boom, eventually, nothing, sleeper, starts, timeline
 
-from chainsched import Every, InvalidPatternError, Job, Period, RunTime, Scheduler, Task
+from chainsched import (
+    Every,
+    InvalidPatternError,
+    Job,
+    MemoryStore,
+    Period,
+    RunTime,
+    Scheduler,
+    Task,
+)
 
 
 def test_an_entry_runs_at_each_of_its_times(sim):
@@ -324,3 +333,14 @@ def test_a_process_in_another_zone_sees_an_entry_in_its_own(open_store):
     viewer = Scheduler(timezone="UTC", store=open_store())
     viewer.reschedule("x", "0 4 29 2 *")
     assert f"{viewer.get('x').next_run:%H %z}" == "04 +0900"
+
+
+def test_a_busy_entry_does_not_push_a_rare_ones_history_out(simulation):
+    scheduler = Scheduler()
+    scheduler.schedule("1 0 * * *", nothing, id="rare")
+    scheduler.schedule("* * * * *", nothing, id="busy")
+    simulation(scheduler, datetime(2027, 3, 1), store=MemoryStore(keep_runs=20)).advance(hours=5)
+    kept = [len(scheduler.history.list(entry)) for entry in ("rare", "busy", None)]
+    assert kept[0] == 1 and 20 <= kept[1] == kept[2] <= 21
+    scheduler.deschedule("rare")
+    assert scheduler.history.list("rare") == []

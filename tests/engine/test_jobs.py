@@ -266,3 +266,11 @@ def test_a_stopped_job_is_known_by_its_functions_name(sim, by_name):
         resume(name)
     assert [run.outcome for run in sim.runs] == ["failed", "skipped"] * 2
     assert scheduler.stopped_jobs() == {}
+
+
+def test_work_that_waits_for_a_window_follows_a_new_version_of_its_job(sim):
+    sim.scheduler.register(Job(nothing, window="22:00-23:00"))
+    executor = sim.scheduler.launch("nothing")
+    sim.advance(60)
+    sim.scheduler.register(Job(nothing, window="01:00-02:00"))
+    assert executor.join() and sim.now.hour == 1

@@ -8,7 +8,7 @@ from chainsched.chains.nodes import End
 from chainsched.engine import branches, flow, limits, works
 from chainsched.engine.plans import Plan
 from chainsched.engine.turn import Turn
-from chainsched.stores.records import LAUNCH, RECURRING, OrderWork, RunRecord, Work
+from chainsched.stores.records import LAUNCH, RECURRING, WINDOW_CLOSED, OrderWork, RunRecord, Work
 from chainsched.tasks.job import Job
 from chainsched.tasks.locks import Need
 
@@ -101,7 +101,7 @@ def _in_window(turn: Turn, work: Work, job: Job) -> bool:
     if opens <= turn.now:
         return True
     limits.release(turn.tx, work)
-    reason = f"the job's window is closed ({job.window.describe()})"
+    reason = f"{WINDOW_CLOSED} ({job.window.describe()})"
     if work.origin == RECURRING and work.attempt == 1 and type(work) is Work:
         run = RunRecord(work.id, work.entry, work.name, work.due, None, turn.now, 0, "skipped")
         works.record_not_run(turn, run._replace(reason=reason))

@@ -1,5 +1,6 @@
 """One attempt, on its worker: from `task_launching` to the ending that the engine will store."""
 
+import os
 import threading
 import traceback
 from collections.abc import Coroutine
@@ -19,6 +20,8 @@ from chainsched.tasks.executor import Stop
 from chainsched.tasks.exits import exit_code
 from chainsched.tasks.job import Job
 from chainsched.tasks.log import current_run
+
+_OWN_CODE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 LOOP_CLOSING = Stop("its event loop is closing", again=True)
 INTERRUPTED = Stop("the program was interrupted", again=True)
@@ -198,8 +201,12 @@ def _classify(run: Execution, job: Job, error: BaseException | None) -> None:
 
 def _fail(run: Execution, outcome: str, error: BaseException) -> None:
     run.outcome, run.error, run.reason = outcome, error, flow.describe(error)
+    frames = error.__traceback__
+    # The engine's own frames tell a user nothing, and a program's failure has no others.
+    while frames is not None and frames.tb_frame.f_code.co_filename.startswith(_OWN_CODE):
+        frames = frames.tb_next
     with suppress(Exception):  # a worker must come back whatever the exception is like
-        run.run_log.write("".join(traceback.format_exception(error)))
+        run.run_log.write("".join(traceback.format_exception(type(error), error, frames)))
 
 
 def _take_result(run: Execution, context: Context | None, value: Any) -> None:

@@ -248,9 +248,9 @@ class Engine:
                 self.wake_by(self.clock.now() + delay)
 
     @contextmanager
-    def reading(self) -> Iterator[Ledger]:
+    def reading(self, *, lock: bool = True) -> Iterator[Ledger]:
         """A look at the store. A shared one gives it without holding up the engine."""
-        if not self.is_shared:
+        if lock and not self.is_shared:
             with self.lock:
                 yield self.store.begin()
             return

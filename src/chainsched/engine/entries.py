@@ -98,6 +98,7 @@ def declare_all(turn: Turn) -> None:
         boot(turn, entry, declare(turn, entry, again=True), has_company)
     if engine.is_shared:
         _replan(turn, shared(turn.tx).entries_ahead(turn.now + timing.MAX_STEP_BACK))
+        works.reopen_windows(turn)
     turn.then(engine.unsynced.clear)
 
 

@@ -107,14 +107,14 @@ def find(
     if limit is not None:
         whole_number(limit, "limit", 0)
     entries.sync(engine)
-    with engine.reading() as tx:
+    with engine.reading(lock=False) as tx:
         states = (tx.entries if is_by_id else tx.soonest)(search, limit, offset)
     return [_view(engine, state) for state in states]
 
 
 def count(engine: "Engine", search: str | None) -> int:
     entries.sync(engine)
-    with engine.reading() as tx:
+    with engine.reading(lock=False) as tx:
         return tx.entry_count(search)
 
 

@@ -5,7 +5,7 @@ from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any
 
 from chainsched.chains.chain import JobChain
-from chainsched.engine import health, limits
+from chainsched.engine import health, limits, works
 from chainsched.engine.references import Named
 from chainsched.engine.turn import Turn
 from chainsched.listeners import SchedulerListener
@@ -43,8 +43,9 @@ def apply(engine: "Engine", named: list[Named], dropping: Collection[str] = ()) 
         version, plans = engine.catalog.version, engine.catalog.plans
         engine.catalog.register(named, dropping=dropping)
         if engine.catalog.plans is not plans and (engine.is_active or not engine.is_shared):
-            with Turn(engine) as turn:  # a new version may have other limits, or other states
+            with Turn(engine) as turn:  # a new version may have other limits, windows or states
                 limits.reconsider(turn.tx)
+                works.reopen_windows(turn)
         if engine.catalog.version != version:
             _changed(engine)
 

@@ -11,6 +11,7 @@ from chainsched.engine.claiming import Claim
 from chainsched.engine.execution import FINAL, RETRY, Execution
 from chainsched.engine.turn import Turn
 from chainsched.stores.records import OrderWork
+from chainsched.tasks.errors import ProcessFailed
 from chainsched.tasks.executor import Stop
 from chainsched.tasks.log import logger
 
@@ -208,4 +209,4 @@ class Runs:
 
 
 def _log(level: int, text: str, error: BaseException | None) -> None:
-    logger.log(level, "%s", text, exc_info=error)
+    logger.log(level, "%s", text, exc_info=None if type(error) is ProcessFailed else error)

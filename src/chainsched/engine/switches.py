@@ -56,7 +56,8 @@ def set_node(engine: "Engine", chain: str, state: str, mode: str) -> None:
             if not engine.is_shared:
                 engine.catalog.lookup(chain)
             reasons.check_state(engine, turn.tx, chain, state)
-        limits.open_gate(turn.tx, gate)
+        if mode != "stop":
+            limits.open_gate(turn.tx, gate)
         turn.tx.note("", gate, None if mode == "run" else mode)
         turn.stir()
 

@@ -13,6 +13,7 @@ from chainsched.stores.records import (
     ONCE,
     READY,
     RECURRING,
+    WINDOW_CLOSED,
     OrderWork,
     RunRecord,
     Work,
@@ -30,6 +31,12 @@ def is_owed(turn: Turn, work: Work) -> bool:
 def make_ready(turn: Turn, work: Work) -> None:
     work.status, work.reason, work.ready_at = READY, None, 0.0
     turn.tx.save(work)
+
+
+def reopen_windows(turn: Turn) -> None:
+    """Have what waits for a window be examined again: its job may now have another."""
+    for work in turn.tx.all_waiting(WINDOW_CLOSED):
+        make_ready(turn, work)
 
 
 def delay_for(turn: Turn, work: Work, delay: float, reason: str) -> None:

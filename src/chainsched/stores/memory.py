@@ -1,9 +1,10 @@
 """The default store: nothing outlives the process."""
 
 from collections import Counter, OrderedDict
-from collections.abc import Collection, Iterable
-from heapq import heapify, heappop, heapreplace
+from collections.abc import Callable, Collection, Iterable
+from heapq import heapify, heappop, heapreplace, nsmallest
 from itertools import count, islice
+from math import inf
 from operator import attrgetter
 from typing import Any
 
@@ -17,6 +18,7 @@ from chainsched.stores.records import (
     FINISHED,
     READY,
     RUNNING,
+    WINDOW_CLOSED,
     EntryState,
     OrderWork,
     Work,
@@ -54,6 +56,12 @@ class MemoryStore:
 
     def __repr__(self) -> str:
         return "MemoryStore()"
+
+
+def _page(
+    states: list[EntryState], key: Callable[[EntryState], Any], limit: int | None, offset: int
+) -> list[EntryState]:
+    return nsmallest(len(states) if limit is None else offset + limit, states, key)[offset:]
 
 
 def _itself(value: Any, what: str = "") -> Any:
@@ -239,6 +247,8 @@ class MemoryLedger:
         return None if line is None else line.items[line.first()]
 
     def all_waiting(self, resource: str) -> list[Work]:
+        if resource == WINDOW_CLOSED:
+            return [work for work in self.unfinished(status=DELAYED) if work.waits_for_window]
         line = self._blocked.get(resource)
         return [] if line is None else list(line.items.values())
 
@@ -294,22 +304,24 @@ class MemoryLedger:
         self._entries[state.id] = state
 
     def delete_entry(self, id: str) -> bool:
+        self._history.forget_entry(id)
         return self._entries.pop(id, None) is not None
 
+    # These take long for many entries, so they work on a copy and need no lock.
+
     def entries(self, search: str | None, limit: int | None, offset: int) -> list[EntryState]:
-        ids = sorted(self._matching(search))
-        return [self._entries[id] for id in ids[offset:][:limit]]
+        return _page(self._matching(search), attrgetter("id"), limit, offset)
 
     def soonest(self, search: str | None, limit: int | None, offset: int) -> list[EntryState]:
-        states = map(self._entries.__getitem__, self._matching(search))
-        timed = [state for state in states if state.next_due is not None]
-        return sorted(timed, key=attrgetter("next_due"))[offset:][:limit]
+        page = _page(self._matching(search), lambda state: state.next_due or inf, limit, offset)
+        return [state for state in page if state.next_due is not None]
 
     def entry_count(self, search: str | None) -> int:
-        return len(self._matching(search))
+        return len(self._matching(search) if search else self._entries)
 
-    def _matching(self, search: str | None) -> Collection[str]:
-        return [id for id in self._entries if search in id] if search else self._entries
+    def _matching(self, search: str | None) -> list[EntryState]:
+        states = list(self._entries.values())
+        return [state for state in states if search in state.id] if search else states
 
     def notes(self, scope: str) -> dict[str, Any]:
         return dict(self._notes.get(scope, ()))

@@ -1,8 +1,12 @@
 """Run records in bounded memory."""
 
-from collections import Counter, deque
-from collections.abc import Container, Iterator
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Container, Iterable
+from heapq import nlargest
 from itertools import islice
+from math import inf
+from operator import attrgetter
 
 from chainsched.stores.records import RunFilter, RunRecord
 
@@ -13,13 +17,14 @@ LOG_BUDGET = 20_000_000
 
 
 class MemoryHistory:
-    """Keeps the newest `limit` runs, and of older ones the last few of each entry that exists."""
+    """Keeps the newest `limit` runs. An entry that exists also keeps its own last few."""
 
     def __init__(self, limit: int | None, entries: Container[str]) -> None:
         self._limit = limit
         self._entries = entries
         self._runs: list[RunRecord] = []
-        self._trim_at = 2 * limit if limit else float("inf")
+        self._by_entry: dict[str, list[RunRecord]] = {}
+        self._trim_at = limit + max(limit // 20, 1) if limit else inf
         self._steps: dict[int, list[RunRecord]] = {}
         # Logs are kept apart, by the identity of their record, so that they can expire sooner.
         self._logs: dict[int, str] = {}
@@ -29,32 +34,38 @@ class MemoryHistory:
     def record(self, run: RunRecord) -> None:
         if run.log is not None:
             run = self._set_log_aside(run)
-        if run.root is None:
+        if (root := run.root) is None:
             self._runs.append(run)
+            if (entry := run.entry) in self._by_entry:
+                self._by_entry[entry].append(run)
+            elif entry is not None:
+                self._by_entry[entry] = [run]
             if len(self._runs) > self._trim_at:
                 self._trim()
-        elif (steps := self._steps.get(run.root)) is None:
-            self._steps[run.root] = [run]
+        elif (steps := self._steps.get(root)) is None:
+            self._steps[root] = [run]
         else:
             steps.append(run)
             if len(steps) > 2 * KEPT_PER_ORDER:
                 del steps[:KEPT_PER_ORDER]
 
     def runs(self, wanted: RunFilter, limit: int | None) -> list[RunRecord]:
-        entry, name, work, outcome = wanted.entry, wanted.name, wanted.work, wanted.outcome
+        name, work, outcome = wanted.name, wanted.work, wanted.outcome
         since, until = wanted.since, wanted.until
-        found: Iterator[RunRecord] = (
+        kept = self._runs if wanted.entry is None else self._by_entry.get(wanted.entry, [])
+        if since is not None:  # nothing ends before it is due; the margin is for clock corrections
+            kept = kept[bisect_left(kept, since - 3 * 3600, key=attrgetter("ended")) :]
+        found: Iterable[RunRecord] = (
             run
-            for run in reversed(self._runs)
-            if (entry is None or run.entry == entry)
-            and (name is None or run.name == name)
+            for run in reversed(kept)
+            if (outcome is None or run.outcome == outcome)
             and (work is None or run.work == work)
-            and (outcome is None or run.outcome == outcome)
+            and (name is None or run.name == name)
             and (since is None or run.due >= since)
             and (until is None or run.due < until)
         )
         if since is not None or until is not None:
-            found = iter(sorted(found, key=lambda run: -run.due))
+            found = nlargest(len(kept) if limit is None else limit, found, key=attrgetter("due"))
         return [self._with_log(run) for run in islice(found, limit)]
 
     def steps(self, root: int | None) -> list[RunRecord]:
@@ -66,17 +77,23 @@ class MemoryHistory:
     def forget_steps(self, root: int) -> None:
         self._steps.pop(root, None)
 
+    def forget_entry(self, entry: str) -> None:
+        """Let go of the runs that were kept only because the entry existed."""
+        own = self._by_entry.get(entry)
+        if own and own[-1].ended < self._runs[0].ended:
+            del self._by_entry[entry]
+
     def _trim(self) -> None:
-        assert self._limit is not None
-        older, newest = self._runs[: -self._limit], self._runs[-self._limit :]
-        seen = Counter(run.entry for run in newest)
-        kept = []
-        for run in reversed(older):
-            if run.entry in self._entries and seen[run.entry] < KEPT_PER_ENTRY:
-                seen[run.entry] += 1
-                kept.append(run)
-        self._runs = kept[::-1] + newest
-        self._trim_at = len(self._runs) + max(self._limit, len(kept))
+        surplus = len(self._runs) - (self._limit or 0)
+        last_dropped = {run.entry: run for run in self._runs[:surplus]}
+        del self._runs[:surplus]
+        for entry, last in last_dropped.items():
+            if entry is not None and (own := self._by_entry.get(entry)):
+                old = next((at for at, run in enumerate(own, 1) if run is last), 0)
+                spare = max(len(own) - KEPT_PER_ENTRY, 0) if entry in self._entries else old
+                del own[: min(old, spare)]
+                if not own:
+                    del self._by_entry[entry]
 
     def _set_log_aside(self, run: RunRecord) -> RunRecord:
         log, run = run.log or "", run._replace(log=None)

@@ -22,6 +22,9 @@ CANCELLED = "cancelled"
 WAITING = (READY, DELAYED, BLOCKED)
 FINISHED = (SUCCEEDED, FAILED, CANCELLED)
 
+WINDOW_CLOSED = "the job's window is closed"
+"""Begins the reason of work that a window delays, and names the line in which it is found."""
+
 # Where it came from.
 RECURRING = "recurring"  # a time of a recurring entry: the next time replaces it
 ONCE = "once"  # a one-off entry, a follow-up or an order: it has to be done
@@ -77,6 +80,10 @@ class Work:
     """Status, completeness, message and log, as its owner last told the other members."""
     filed: Any = None
     """The store's own note of where it has indexed this record."""
+
+    @property
+    def waits_for_window(self) -> bool:
+        return self.status == DELAYED and (self.reason or "").startswith(WINDOW_CLOSED)
 
 
 @define(eq=False)

@@ -196,11 +196,14 @@ class SqlLedger(WorkTables):
             self.db.insert("chainsched_runs", columns, others)
 
     def runs(self, wanted: RunFilter, limit: int | None) -> list[RunRecord]:
+        # An expression keeps the database off the index of a column that narrows less.
+        by_outcome = "outcome || ''" if wanted.entry or wanted.work else "outcome"
+        by_name = "name || ''" if wanted.entry or wanted.work else "name"
         tests = {
             "work = ?": wanted.work,
             "entry = ?": wanted.entry and printable(wanted.entry),
-            "name = ?": wanted.name and printable(wanted.name),
-            "outcome = ?": wanted.outcome,
+            f"{by_name} = ?": wanted.name and printable(wanted.name),
+            f"{by_outcome} = ?": wanted.outcome,
             "due >= ?": wanted.since,
             "due < ?": wanted.until,
         }

@@ -43,6 +43,8 @@ CREATE INDEX chainsched_runs_entry ON chainsched_runs (entry, seq);
 CREATE INDEX chainsched_runs_entry_due ON chainsched_runs (entry, due);
 CREATE INDEX chainsched_runs_name ON chainsched_runs (name, seq);
 CREATE INDEX chainsched_runs_outcome ON chainsched_runs (outcome, seq);
+CREATE INDEX chainsched_runs_name_due ON chainsched_runs (name, due);
+CREATE INDEX chainsched_runs_outcome_due ON chainsched_runs (outcome, due);
 CREATE INDEX chainsched_runs_due ON chainsched_runs (due);
 
 CREATE TABLE chainsched_steps (
