@@ -293,7 +293,8 @@ def test_a_script_has_its_interpreter_its_includes_and_its_encoding(tmp_path, wr
     (tmp_path / "live/lib.sh").write_bytes(b"\xef\xbb\xbfecho one\r\nfalse\r\necho two\r\n")
     executor = run("live").scheduler.launch("sub/a")
     executor.join()
-    assert executor.log().startswith("grün green\none\nTraceback")
+    assert executor.status == "failed"
+    assert executor.log().startswith("grün green\none\n") and "two" not in executor.log()
 
 
 def test_toml_gives_a_hot_folder_its_settings(write, run):
