@@ -36,13 +36,23 @@ def alert_if_late(
     It is behind if it fell due since the last deadline and has not succeeded since. With `within`,
     it is behind if it has not succeeded for that long, due or not.
     """
+    return _schedule(scheduler, *late_alert(entry, by=by, within=within))
+
+
+def alert_if_slow(scheduler: Scheduler, entry: str, *, after: float | timedelta) -> str:
+    """Fail once for each attempt that lasts longer than `after`. Return the check's own id."""
+    return _schedule(scheduler, *slow_alert(entry, after=after))
+
+
+def late_alert(entry: str, *, by: Any, within: float | timedelta | None = None) -> tuple[Any, Job]:
+    """Return the trigger and the job of `alert_if_late`, as for a collector's table."""
     span = None if within is None else timedelta(seconds=seconds(within, "within", positive=True))
-    id = f"late:{entry}"
 
     def check(context: TaskContext) -> None:
+        scheduler = context.scheduler
         deadline, job = context.due.astimezone(UTC), scheduler.get(entry).name
         if span is None:
-            previous = _last_check(scheduler, id) or deadline - _period(scheduler, id, deadline)
+            previous = _last_check(context) or deadline - _period(context, deadline)
             due = scheduler.upcoming(entry, since=previous + TICK, until=deadline, limit=1)
             if not due:
                 raise Skip("the entry was not due")
@@ -54,16 +64,16 @@ def alert_if_late(
             details = f"it has not succeeded since {shown}.\n{scheduler.explain(entry)}"
             raise Overdue(entry, job, "is late", details)
 
-    return _watch(scheduler, id, by, check)
+    return by, _job(f"late:{entry}", check)
 
 
-def alert_if_slow(scheduler: Scheduler, entry: str, *, after: float | timedelta) -> str:
-    """Fail once for each attempt that lasts longer than `after`. Return the check's own id."""
+def slow_alert(entry: str, *, after: float | timedelta) -> tuple[Any, Job]:
+    """Return the trigger and the job of `alert_if_slow`, as for a collector's table."""
     limit = timedelta(seconds=seconds(after, "after", positive=True))
-    id = f"slow:{entry}"
 
     def check(context: TaskContext) -> None:
-        checked, now = _last_check(scheduler, id), context.due
+        scheduler = context.scheduler
+        checked, now = _last_check(context), context.due
         for run in scheduler.history.running():
             if run.entry == entry and run.started:
                 overdue = run.started.astimezone(UTC) + limit
@@ -71,21 +81,28 @@ def alert_if_slow(scheduler: Scheduler, entry: str, *, after: float | timedelta)
                     details = f"it began at {run.started:%Y-%m-%d %H:%M:%S}, over {limit} ago."
                     raise Overdue(entry, run.name, "runs too long", details)
 
-    return _watch(scheduler, id, max(limit / CHECKS_PER_LIMIT, timedelta(seconds=1)), check)
+    return max(limit / CHECKS_PER_LIMIT, timedelta(seconds=1)), _job(f"slow:{entry}", check)
 
 
-def _watch(scheduler: Scheduler, id: str, trigger: Any, check: Callable[..., None]) -> str:
+def _job(name: str, check: Callable[..., None]) -> Job:
     # A worker of its own, since the others being stuck is one thing that it should report.
-    service = None if isinstance(scheduler.service, ManualService) else ThreadPoolService(1)
-    return scheduler.schedule(trigger, Job(check, name=id, service=service), id=id)
+    return Job(check, name=name, service=ThreadPoolService(1))
 
 
-def _last_check(scheduler: Scheduler, id: str) -> datetime | None:
-    made = (run for run in scheduler.history.list(id, limit=5) if run.outcome != "missed")
+def _schedule(scheduler: Scheduler, trigger: Any, job: Job) -> str:
+    if isinstance(scheduler.service, ManualService):  # such a host lends every thread itself
+        job = Job(job.task, name=job.name)
+    return scheduler.schedule(trigger, job, id=job.name)
+
+
+def _last_check(context: TaskContext) -> datetime | None:
+    checks = context.scheduler.history.list(context.executor.entry, limit=5)
+    made = (run for run in checks if run.outcome != "missed")
     return next((run.last_due.astimezone(UTC) for run in made), None)
 
 
-def _period(scheduler: Scheduler, id: str, deadline: datetime) -> timedelta:
+def _period(context: TaskContext, deadline: datetime) -> timedelta:
     """Guess how long ago the previous deadline would have been, from the next one."""
-    following = scheduler.upcoming(id, since=deadline + TICK, limit=1)
+    id = context.executor.entry or ""
+    following = context.scheduler.upcoming(id, since=deadline + TICK, limit=1)
     return following[0] - deadline if following else timedelta(days=1)
