@@ -6,12 +6,12 @@ import django
 import flask
 import httpx
 import pytest
+from a2wsgi import ASGIMiddleware
 from django.conf import settings
 from django.core.handlers.wsgi import WSGIHandler
 from django.test import override_settings
 from django.urls import include, path
 from fastapi import FastAPI
-from fastapi.testclient import TestClient
 from watching import nothing
 
 from chainsched.web import Dashboard
@@ -25,7 +25,9 @@ def role_in(request):
 
 
 def wsgi_client(app):
-    return httpx.Client(transport=httpx.WSGITransport(app), base_url=BASE)
+    return httpx.Client(
+        transport=httpx.WSGITransport(app, raise_app_exceptions=False), base_url=BASE
+    )
 
 
 def in_flask(dashboard, access, request):
@@ -52,7 +54,7 @@ def in_fastapi(dashboard, access, request):
 
     app = FastAPI()
     app.mount(PREFIX, dashboard.for_asgi(access and later))
-    return TestClient(app, follow_redirects=False, raise_server_exceptions=False)
+    return wsgi_client(ASGIMiddleware(app))
 
 
 @pytest.fixture(params=[in_flask, in_django, in_fastapi])
