@@ -1,0 +1,125 @@
+"""Stores that earlier versions wrote, as `keepsake.py` describes, still open and run on."""
+
+import shutil
+from datetime import timedelta
+
+import pytest
+from stores.keepsake import END, KEPT, PAYLOAD, START, application
+from stores.sites import outcomes
+from watching import timeline
+
+from chainsched.stores.sql.schema import MIGRATIONS
+from chainsched.testing import simulate
+
+SHAPES = {
+    "sqlite": "SELECT name, sql FROM sqlite_master WHERE name LIKE 'chainsched%'",
+    "postgres": (
+        "SELECT table_name || '.' || column_name, data_type FROM information_schema.columns "
+        "WHERE table_schema = current_schema() UNION ALL "
+        "SELECT indexname, replace(indexdef, schemaname, '') FROM pg_indexes "
+        "WHERE schemaname = current_schema()"
+    ),
+}
+
+
+@pytest.fixture(params=range(1, len(MIGRATIONS) + 1), ids="version-{}".format)
+def kept(request, site):
+    if site.is_postgres:
+        site.sql((KEPT / f"version-{request.param}.sql").read_text())
+    else:
+        shutil.copyfile(KEPT / f"version-{request.param}.db", site.target)
+    return site
+
+
+def hours(number):
+    return START + timedelta(hours=number)
+
+
+def test_a_kept_store_ends_up_with_the_tables_of_a_new_one(kept, request, tmp_path):
+    is_postgres = kept.is_postgres
+    target = request.getfixturevalue("postgres").new_dsn() if is_postgres else tmp_path / "new.db"
+    shapes = []
+    with type(kept)(target, tmp_path) as new:
+        for site in (kept, new):
+            site.client.orders.count()
+            shapes.append(dict(site.sql(SHAPES["postgres" if is_postgres else "sqlite"])))
+    assert shapes[0] == shapes[1]
+
+
+def test_its_orders_read_as_they_were_written(kept):
+    orders = {order.id: order for order in kept.client.orders.list()}
+    assert {id: (order.state, order.status) for id, order in orders.items()} == {
+        "succeeded": ("send", "succeeded"),
+        "failed": ("pack", "failed"),
+        "cancelled": ("pack", "cancelled"),
+        "suspended": ("pack", "suspended"),
+        "delayed": ("pack", "waiting"),
+        "retrying": ("pack", "waiting"),
+        "forked": ("double", "running"),
+        "at a stopped node": ("send", "waiting"),
+        "waiting": ("pack", "waiting"),
+    }
+    first = orders["succeeded"]
+    assert (first.title, first.payload, first.added) == ("The first", PAYLOAD, START)
+    assert "packing succeeded" in first.log() and first.steps()[0].warned
+    assert (orders["failed"].error, orders["waiting"].priority) == ("ValueError: out of boxes", 3)
+    branches = orders["forked"].branches()
+    assert [(branch.status, branch.payload) for branch in branches] == [
+        ("succeeded", 2),
+        ("waiting", 3600),
+        ("succeeded", 4),
+    ]
+    assert all(order.explain() for order in orders.values())
+
+
+def test_its_entries_switches_and_history_read_as_they_were_written(kept):
+    client = kept.client
+    assert {it.id: (it.next_run, it.stored, it.paused) for it in client.entries} == {
+        "chain": (hours(9), True, False),
+        "declared": (hours(3), False, False),
+        "once": (hours(5), True, False),
+        "paused": (hours(24.5), True, True),
+        "rescheduled": (hours(6.25), False, False),
+        "rule": (hours(8), True, False),
+        "stored": (hours(4), True, False),
+    }
+    assert timeline(client.history.list("paused")) == [("00:30", "skipped")]
+    assert timeline(client.history.list("declared")) == [(f"0{n}:00", "succeeded") for n in (2, 1)]
+    assert "reporting" in client.history.list("stored")[0].log
+    assert (list(client.stopped_jobs()), client.node_modes("ship")) == (
+        ["remind"],
+        {"send": "stop"},
+    )
+    assert client.health().is_paused
+
+
+def test_it_runs_on_from_where_it_was_left(kept):
+    with simulate(application(), END, store=kept.store()) as sim:
+        scheduler, orders = sim.scheduler, sim.scheduler.orders
+        scheduler.resume_all()
+        scheduler.resume_job("remind")
+        scheduler.set_node("ship", "send", "run")
+        orders.get("ship", "suspended").resume()
+        for id in ("failed", "cancelled"):
+            orders.get("ship", id).retry()
+        sim.advance_to(hours(9.5))
+
+        assert (orders.count(), orders.count(status="succeeded")) == (10, 10)
+        assert orders.get("fan", "forked").payload == [2, 7200, 4]
+        assert outcomes(orders.get("retry", "retrying").steps()) == ["failed", "succeeded"]
+        [scheduled] = [order for order in orders.list() if order.id.startswith("chain@")]
+        assert (scheduled.payload, scheduled.priority) == (PAYLOAD, 2)
+        ran = {}
+        for run in sim.runs:
+            if run.due > END and run.outcome == "succeeded":
+                ran.setdefault(run.entry, []).append((run.due - START) / timedelta(hours=1))
+        assert ran == {
+            "declared": [3, 4, 5, 6, 7, 8, 9],
+            "stored": [4, 6, 8],
+            "once": [5],
+            "rescheduled": [6.25],
+            "rule": [8],
+            "chain": [9],
+        }
+        assert "reminding 17 by mail" in scheduler.history.list("once")[0].log
+        assert scheduler.health().problems == ()
