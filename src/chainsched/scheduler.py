@@ -138,6 +138,10 @@ class Scheduler:
         return self._engine.life.is_started
 
     @property
+    def is_simulated(self) -> bool:
+        return self._engine.clock.is_virtual
+
+    @property
     def service(self) -> SchedulingService:
         return self._engine.catalog.default_service
 

@@ -8,7 +8,6 @@ from chainsched.tasks.context import TaskContext
 
 if TYPE_CHECKING:
     from chainsched.engine.order import Order
-    from chainsched.scheduler import Scheduler
 
 UNREAD: Any = object()
 
@@ -23,10 +22,6 @@ class Context(TaskContext):
     def __init__(self, run: Execution) -> None:
         self.executor = run
         self._clock = run.engine.clock
-
-    @property
-    def scheduler(self) -> "Scheduler":
-        return self.executor.engine.scheduler
 
     @property
     def payload(self) -> Any:

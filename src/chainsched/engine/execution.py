@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from chainsched.engine.core import Engine
     from chainsched.engine.lanes import Lane
     from chainsched.engine.plans import Plan
+    from chainsched.scheduler import Scheduler
     from chainsched.tasks.exits import Start
 
 # What the store made of an attempt.
@@ -74,6 +75,10 @@ class Execution(TaskExecutor):
 
     def __call__(self) -> None:
         self.engine.runs.execute(self)
+
+    @property
+    def scheduler(self) -> "Scheduler":
+        return self.engine.scheduler
 
     @property
     def id(self) -> str:

@@ -34,7 +34,7 @@ class TaskContext:
 
     @property
     def scheduler(self) -> "Scheduler":
-        raise NotImplementedError
+        return self.executor.scheduler
 
     @property
     def params(self) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from chainsched.listeners import TaskExecutorListener
 from chainsched.tasks.log import RunLog
 
 if TYPE_CHECKING:
+    from chainsched.scheduler import Scheduler
     from chainsched.tasks.job import Job
 
 ALIVE = ("waiting", "running")
@@ -52,6 +53,10 @@ class TaskExecutor:
 
     def __init__(self, job: "Job | None") -> None:
         self.job = job
+
+    @property
+    def scheduler(self) -> "Scheduler":
+        raise NotImplementedError
 
     @property
     def id(self) -> str:
