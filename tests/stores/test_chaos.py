@@ -168,20 +168,25 @@ def test_postgres_ends_the_transaction_of_a_process_that_freezes_in_it(postgres_
     sleeper, store = site.process(lease=1), site.store()
     sleeper("scheduler.orders.count()")
     sleeper.send("[try_to(scheduler.orders.add_many, 'x', [{}] * 300) for _ in count()]")
-    writing = (
-        "SELECT 1 FROM pg_locks WHERE relation = 'chainsched_work'::regclass "
-        "AND mode = 'RowExclusiveLock'"
+    observer, freezes, caught = site.connect(), 0, Counter()
+    observer.autocommit = True
+    holder = (
+        "SELECT state, wait_event FROM pg_stat_activity JOIN pg_locks USING (pid) "
+        "WHERE locktype = 'advisory'"
     )
-    caught = 0
-    while caught < sized(2, 20):
-        time.sleep(moments.uniform(0, 0.05))
+    while freezes < sized(20, 1500) or not caught:
+        time.sleep(moments.uniform(0, 0.02))
         sleeper.freeze()
-        if site.sql(writing):
-            caught += 1
+        freezes += 1
+        while (state := observer.execute(holder).fetchone()) and "Client" not in str(state[1]):
+            time.sleep(0.002)
+        # Each wait takes a second, so spend them on the rare states, such as half a statement.
+        if state and caught[state] < sized(1, 5):
+            caught[state] += 1
             with closing(store.begin()):
                 pass
         sleeper.thaw()
-    report(site, "freezes in the middle of a write", outlived=caught)
+    report(site, f"{freezes} freezes of a writer", waited_out=caught.total())
 
 
 def test_a_long_write_lock_loses_and_repeats_nothing(site):
