@@ -63,6 +63,7 @@ class Catalog:
         self.collected: dict[TaskCollector, tuple[tuple[str, ...], tuple[str, ...]]] = {}
         """The ids of each collector's entries, and the names that it has registered."""
         self.listeners: tuple[SchedulerListener, ...] = ()
+        self._local_plans: dict[int, Plan] = {}
         self._wrappers: dict[int, Job] = {}
         self._lock_limits: references.LockLimits = {}
 
@@ -115,12 +116,21 @@ class Catalog:
             job.is_wrapper = True
         return job
 
+    def known_plan(self, job: Job) -> Plan | None:
+        """Return the job's plan if it was checked before, and nothing has been dropped since."""
+        return self._local_plans.get(id(job))
+
     def local_plan(self, job: Job, args: tuple[Any, ...], kwargs: Mapping[str, Any] | None) -> Plan:
-        if job.on_exit or job.locks:
-            self.register((), using=job)
-        kind = f"job\t{job.label}" if job.service else "async" if job.call.is_async else ""
-        queue = LOCAL + kind if kind else LOCAL
-        return Plan(queue, self._serve(queue, job), job, args, kwargs)
+        plan = self.known_plan(job)
+        if plan is None:
+            if job.on_exit or job.locks:
+                self.register((), using=job)
+            kind = f"job\t{job.label}" if job.service else "async" if job.call.is_async else ""
+            queue = LOCAL + kind
+            if len(self._local_plans) >= MAX_WRAPPERS:
+                self._local_plans.clear()
+            plan = self._local_plans[id(job)] = Plan(queue, self._serve(queue, job), job)
+        return Plan(plan.queue, plan.lane, job, args, kwargs) if args or kwargs else plan
 
     def register(
         self, items: Iterable[Named], *, using: Job | None = None, dropping: Collection[str] = ()
@@ -152,6 +162,7 @@ class Catalog:
     def _plan(self, items: Iterable[tuple[str, Named]], afresh: bool) -> None:
         plans = {} if afresh else self.plans
         if afresh:
+            self._local_plans.clear()
             for queues in self.queues.values():
                 queues.difference_update(self.plans)
         for name, item in items:

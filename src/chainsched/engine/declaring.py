@@ -82,6 +82,9 @@ def target(
         kwargs = dict(kwargs)
     if not isinstance(task, str | JobChain):
         job = catalog.job_for(task)
+        if not (args or kwargs) and (plan := catalog.known_plan(job)):
+            job.call.check(args, kwargs)
+            return job.label, plan, None
         _check_call(engine, job, args, kwargs)
         with engine.lock:
             return job.label, catalog.local_plan(job, args, kwargs), None

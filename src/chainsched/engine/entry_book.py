@@ -107,8 +107,13 @@ def find(
     if limit is not None:
         whole_number(limit, "limit", 0)
     entries.sync(engine)
-    with engine.reading(lock=False) as tx:
-        states = (tx.entries if is_by_id else tx.soonest)(search, limit, offset)
+    if not (is_by_id or search or engine.is_shared or limit is None):
+        with engine.reading() as tx:  # what a dashboard asks all the time: the agenda knows it
+            soonest = map(tx.entry, engine.calendar.earliest(offset + limit)[offset:])
+            states = sorted(filter(None, soonest), key=lambda state: state.next_due or 0)
+    else:
+        with engine.reading(lock=False) as tx:
+            states = (tx.entries if is_by_id else tx.soonest)(search, limit, offset)
     return [_view(engine, state) for state in states]
 
 

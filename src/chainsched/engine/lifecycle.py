@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 MAX_WAIT = 2.0
 """The monotonic clock stands still during a suspend, so a longer wait would overshoot."""
+RUN_UP = 0.0003
+"""A long sleep ends late and leaves the caches cold, so it is cut short by this much."""
 RETRY_WAIT = 0.25
 STOPPED = "the scheduler was stopped"
 GRACE = 10.0
@@ -187,7 +189,7 @@ class Lifecycle:
             if engine.is_failing:
                 time.sleep(wait)
             elif not engine.wanted and wait > 0:
-                engine.bell.acquire(timeout=wait)
+                engine.bell.acquire(timeout=wait - RUN_UP if 4 * RUN_UP < wait < MAX_WAIT else wait)
 
     def _is_drained(self) -> bool:
         engine, runs = self._engine, self._engine.runs

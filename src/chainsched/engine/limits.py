@@ -41,7 +41,7 @@ def successor_line(work: int) -> str:
 def acquire(tx: Ledger, work: Work, needs: Iterable[Need], *, queue_up: bool) -> bool:
     """Take every place that the work needs, or else leave it waiting and return False."""
     for need in needs:
-        if work.holds and any(held.resource == need.resource for held in work.holds):
+        if work.holds and (need in work.holds or _holds_as_before(work, need)):
             continue
         if tx.first_waiting(need.resource) is None and need.fits(*tx.holders(need.resource)):
             tx.hold(work, need)
@@ -54,6 +54,11 @@ def acquire(tx: Ledger, work: Work, needs: Iterable[Need], *, queue_up: bool) ->
             tx.save(work)
         return False
     return True
+
+
+def _holds_as_before(work: Work, need: Need) -> bool:
+    """Whether it got the place under another limit, which has been changed since."""
+    return any(held.resource == need.resource for held in work.holds)
 
 
 def block(tx: Ledger, work: Work, resource: str, need: Need | None = None) -> None:

@@ -1,11 +1,9 @@
 """The default store: nothing outlives the process."""
 
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Collection, Iterable
-from heapq import heapify, heappop, heapreplace, nsmallest
+from collections.abc import Collection, Iterable
+from heapq import heapify, heappop, heapreplace
 from itertools import count, islice
-from math import inf
-from operator import attrgetter
 from typing import Any
 
 from chainsched import payloads
@@ -58,12 +56,6 @@ class MemoryStore:
         return "MemoryStore()"
 
 
-def _page(
-    states: list[EntryState], key: Callable[[EntryState], Any], limit: int | None, offset: int
-) -> list[EntryState]:
-    return nsmallest(len(states) if limit is None else offset + limit, states, key)[offset:]
-
-
 def _itself(value: Any, what: str = "") -> Any:
     return value
 
@@ -85,6 +77,8 @@ class MemoryLedger:
         self._finished: OrderedDict[int, OrderWork] = OrderedDict()
         self._keep_orders = keep_orders
         self._entries: dict[str, EntryState] = {}
+        self._entry_changes = 0
+        self._sorted_ids: tuple[int, list[str]] = (0, [])
         self._history = history = MemoryHistory(keep_runs, self._entries)
         self.record, self.runs, self.steps = history.record, history.runs, history.steps
         self.work, self.entry = self._works.get, self._entries.get
@@ -301,20 +295,29 @@ class MemoryLedger:
         )
 
     def save_entry(self, state: EntryState) -> None:
-        self._entries[state.id] = state
+        if self._entries.get(state.id) is not state:
+            self._entries[state.id] = state
+            self._entry_changes += 1
 
     def delete_entry(self, id: str) -> bool:
         self._history.forget_entry(id)
-        return self._entries.pop(id, None) is not None
+        existed = self._entries.pop(id, None) is not None
+        self._entry_changes += 1
+        return existed
 
     # These take long for many entries, so they work on a copy and need no lock.
 
     def entries(self, search: str | None, limit: int | None, offset: int) -> list[EntryState]:
-        return _page(self._matching(search), attrgetter("id"), limit, offset)
+        changes, ids = self._sorted_ids
+        if changes != (latest := self._entry_changes):
+            self._sorted_ids = (latest, ids := sorted(self._entries))
+        ids = [id for id in ids if search in id] if search else ids
+        page = ids[offset : None if limit is None else offset + limit]
+        return list(filter(None, map(self._entries.get, page)))
 
     def soonest(self, search: str | None, limit: int | None, offset: int) -> list[EntryState]:
-        page = _page(self._matching(search), lambda state: state.next_due or inf, limit, offset)
-        return [state for state in page if state.next_due is not None]
+        timed = [state for state in self._matching(search) if state.next_due is not None]
+        return sorted(timed, key=lambda state: state.next_due or 0)[offset:][:limit]
 
     def entry_count(self, search: str | None) -> int:
         return len(self._matching(search) if search else self._entries)

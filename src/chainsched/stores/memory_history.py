@@ -1,7 +1,7 @@
 """Run records in bounded memory."""
 
 from bisect import bisect_left
-from collections import deque
+from collections import OrderedDict
 from collections.abc import Container, Iterable
 from heapq import nlargest
 from itertools import islice
@@ -27,8 +27,7 @@ class MemoryHistory:
         self._trim_at = limit + max(limit // 20, 1) if limit else inf
         self._steps: dict[int, list[RunRecord]] = {}
         # Logs are kept apart, by the identity of their record, so that they can expire sooner.
-        self._logs: dict[int, str] = {}
-        self._logged: deque[RunRecord] = deque()
+        self._logs: OrderedDict[int, tuple[RunRecord, str]] = OrderedDict()
         self._log_size = 0
 
     def record(self, run: RunRecord) -> None:
@@ -47,6 +46,7 @@ class MemoryHistory:
         else:
             steps.append(run)
             if len(steps) > 2 * KEPT_PER_ORDER:
+                self._drop_logs(steps[:KEPT_PER_ORDER])
                 del steps[:KEPT_PER_ORDER]
 
     def runs(self, wanted: RunFilter, limit: int | None) -> list[RunRecord]:
@@ -75,39 +75,39 @@ class MemoryHistory:
         return [self._with_log(run) for run in sorted(every, key=lambda run: run.ended)]
 
     def forget_steps(self, root: int) -> None:
-        self._steps.pop(root, None)
+        self._drop_logs(self._steps.pop(root, ()))
 
     def forget_entry(self, entry: str) -> None:
         """Let go of the runs that were kept only because the entry existed."""
         own = self._by_entry.get(entry)
         if own and own[-1].ended < self._runs[0].ended:
-            del self._by_entry[entry]
+            self._drop_logs(self._by_entry.pop(entry))
 
     def _trim(self) -> None:
         surplus = len(self._runs) - (self._limit or 0)
         last_dropped = {run.entry: run for run in self._runs[:surplus]}
+        self._drop_logs(run for run in self._runs[:surplus] if run.entry is None)
         del self._runs[:surplus]
         for entry, last in last_dropped.items():
             if entry is not None and (own := self._by_entry.get(entry)):
                 old = next((at for at, run in enumerate(own, 1) if run is last), 0)
                 spare = max(len(own) - KEPT_PER_ENTRY, 0) if entry in self._entries else old
+                self._drop_logs(own[: min(old, spare)])
                 del own[: min(old, spare)]
                 if not own:
                     del self._by_entry[entry]
 
     def _set_log_aside(self, run: RunRecord) -> RunRecord:
         log, run = run.log or "", run._replace(log=None)
-        self._logs[id(run)] = log
-        self._logged.append(run)
-        self._log_size += _weight(log)
+        self._logs[id(run)] = (run, log)
+        self._log_size += len(log)
         while self._log_size > LOG_BUDGET:
-            self._log_size -= _weight(self._logs.pop(id(self._logged.popleft())))
+            self._log_size -= len(self._logs.popitem(last=False)[1][1])
         return run
 
+    def _drop_logs(self, runs: Iterable[RunRecord]) -> None:
+        for run in runs if self._logs else ():
+            self._log_size -= len(self._logs.pop(id(run), (run, ""))[1])
+
     def _with_log(self, run: RunRecord) -> RunRecord:
-        log = self._logs.get(id(run))
-        return run if log is None else run._replace(log=log)
-
-
-def _weight(log: str) -> int:
-    return len(log) + 500  # a log keeps its record alive too
+        return run._replace(log=self._logs[id(run)][1]) if id(run) in self._logs else run

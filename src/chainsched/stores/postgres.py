@@ -27,6 +27,7 @@ except ImportError as error:
     ) from error
 
 CHANNEL = "chainsched"
+LARGE = 2000
 # One lock for each schema, so that stores which share a database do not wait for each other.
 _LOCK = "1667785070, hashtext(current_schema())"
 _PLACE = "SELECT current_database(), to_regclass('chainsched_work')::oid"
@@ -97,6 +98,7 @@ class PostgresStore(SqlStore):
                 # Queues swing between empty and huge, so a plan made from statistics goes stale.
                 "SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off; "
                 "SET enable_hashjoin = off; SET enable_mergejoin = off; "
+                "SET tcp_user_timeout = 10000; "
                 "SET default_transaction_isolation = 'read committed'"
             )
             if not schema.is_current(self._version(session), self):
@@ -172,6 +174,12 @@ def _parse(dsn: str) -> dict[str, Any]:
     return options
 
 
+def _is_large(argument: object) -> bool:
+    if isinstance(argument, list):
+        return sum(len(str(item)) + 8 for item in argument) > LARGE
+    return isinstance(argument, str) and len(argument) > LARGE
+
+
 def _batches(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
     """Few enough that even the largest payloads stay under PostgreSQL's limit for one value."""
     for start in range(0, len(rows), 100):
@@ -193,6 +201,7 @@ class PostgresSession:
         self._store = store
         self._connection = connection
         self._cursor = psycopg.Cursor(connection, row_factory=tuple_row)
+        self._whole_cursor = psycopg.ClientCursor(connection, row_factory=tuple_row)
         self.token = store.token if token is None else token
 
     def begin(self, write: bool) -> Opening:
@@ -204,7 +213,10 @@ class PostgresSession:
 
     def query(self, sql: str, args: Sequence[Any] = ()) -> list[Row]:
         try:
-            cursor = self._cursor.execute(_with_placeholders(sql), args or None)
+            # Bound on the server, a large statement goes as several messages, and no time-out
+            # would catch a process that froze between two of them.
+            cursor = self._whole_cursor if any(map(_is_large, args)) else self._cursor
+            cursor.execute(_with_placeholders(sql), args or None)
             return cursor.fetchall() if cursor.rownumber is not None else []
         except psycopg.Error as error:
             raise self._store.failure(error) from None
