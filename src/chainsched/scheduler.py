@@ -242,7 +242,7 @@ class Scheduler:
         entry = declaring.declaration(
             engine, trigger, task, args, kwargs, timezone, *rules, params, payload, order, paused
         )
-        return entry_book.schedule(engine, entry, id)
+        return entry_book.schedule(engine, entry, id, by_name=isinstance(task, str))
 
     def scheduled(
         self, trigger: "TriggerLike | DirectoryChanged", **options: Any

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 import pytest
 from watching import nothing, sleeper, starts
 
-from chainsched import Scheduler, SQLiteStore, ThreadPoolService
+from chainsched import JobChain, Scheduler, SQLiteStore, ThreadPoolService
 from chainsched.testing import simulate
 
 START = datetime(2027, 3, 1)
@@ -61,3 +61,13 @@ def test_in_an_async_test_a_runs_coroutines_sleep_side_by_side():
             assert sim.now.second == 30
 
     asyncio.run(main())
+
+
+def test_a_chain_object_is_declared_so_it_needs_no_id_and_no_database(tmp_path):
+    scheduler = Scheduler(store=SQLiteStore(tmp_path / "jobs.db"))
+    scheduler.schedule("30 2 * * mon-fri", JobChain.of("etl", nothing), params={"a": 1})
+    with simulate(scheduler, START) as sim:
+        sim.advance(days=7)
+    assert len(sim.steps) == 5 and list(tmp_path.iterdir()) == []
+    with scheduler:
+        assert scheduler.run_now("etl").join(20) and scheduler.orders.count("etl") == 1

@@ -1,10 +1,11 @@
 """What the tests of triggers share."""
 
 from datetime import UTC, date, datetime, time, timedelta
-from itertools import islice, takewhile
+from itertools import islice
 from zoneinfo import ZoneInfo
 
-from chainsched.triggers.pattern import Predictor
+from chainsched import Predictor, Scheduler
+from chainsched.testing import simulate
 
 BERLIN = ZoneInfo("Europe/Berlin")
 DAYS_OF_2027 = [date(2027, 1, 1) + timedelta(days=n) for n in range(365)]
@@ -21,9 +22,12 @@ def upcoming(trigger, start, count=3):
 
 
 def year_of(trigger):
-    """Return the instants of 2027, in which Berlin's clocks change on 28 March and 31 October."""
-    times = Predictor(trigger, berlin("2026-12-31 23:59:59"))
-    return [due.astimezone(UTC) for due in takewhile(lambda due: due.year == 2027, times)]
+    """Simulate 2027, in which Berlin's clocks change on 28 March and 31 October."""
+    scheduler = Scheduler(timezone=BERLIN)
+    scheduler.schedule(trigger, int)
+    with simulate(scheduler, berlin("2026-12-31 23:59:59")) as sim:
+        sim.advance_to(berlin("2027-12-31 23:59:59"))
+    return [run.started.astimezone(UTC) for run in sim.runs]
 
 
 def on(days, *times):

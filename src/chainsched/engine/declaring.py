@@ -140,14 +140,15 @@ def numbered(label: str, taken: Container[str], counts: dict[str, int]) -> str:
     return id
 
 
-def as_stored(engine: "Engine", entry: Declaration, id: str | None) -> bool:
+def as_stored(engine: "Engine", entry: Declaration, id: str | None, by_name: bool) -> bool:
     """With a shared store: say whether the entry is to be stored, and if so make it storable."""
     plan, is_once = entry.plan, type(entry.trigger) is At
+    has_arguments = entry.params or entry.payload or (plan and (plan.args or plan.kwargs))
+    if entry.events or not (by_name or is_once or (engine.is_active and has_arguments)):
+        if id is None and "<lambda>" in entry.name:
+            raise ValueError("with a durable store a lambda needs an id=, to find its state by")
+        return False
     if plan is not None and plan.job is not None:
-        if not (is_once or (engine.is_active and (plan.args or plan.kwargs))):
-            if id is None and "<lambda>" in entry.name:
-                raise ValueError("with a durable store a lambda needs an id=, to find its state by")
-            return False
         name = engine.catalog.name_of(plan.job)
         if name is None:
             why = "is a one-off" if is_once else "has arguments and comes after start()"
@@ -156,8 +157,6 @@ def as_stored(engine: "Engine", entry: Declaration, id: str | None) -> bool:
                 f"registered; call scheduler.register({plan.job.name}) when the program starts"
             )
         entry.name, entry.plan, entry.arguments = target(engine, name, plan.args, plan.kwargs)
-    elif entry.events is not None:
-        return False
     if id is None and not is_once:
         raise ValueError(
             f'a stored entry that recurs needs an id=, or each start would add "{entry.name}" again'

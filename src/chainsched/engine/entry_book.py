@@ -20,9 +20,9 @@ if TYPE_CHECKING:
 MAX_SEEDS = 10_000
 
 
-def schedule(engine: "Engine", entry: Declaration, id: str | None) -> str:
+def schedule(engine: "Engine", entry: Declaration, id: str | None, *, by_name: bool) -> str:
     catalog, is_once = engine.catalog, type(entry.trigger) is At
-    stored = engine.is_shared and declaring.as_stored(engine, entry, id)
+    stored = engine.is_shared and declaring.as_stored(engine, entry, id, by_name)
     label = declaring.default_label(entry, engine) if id is None else checked_name(id, "id")
     if id is None and is_once:
         label = f"{label}@{engine.store.new_id()}"
