@@ -42,6 +42,8 @@ class Postbox:
     async def handle_RCPT(self, server, session, envelope, address, options):
         if address.startswith("unknown@"):
             return "550 no such mailbox"
+        if address.startswith("full@"):
+            return "452 mailbox full"
         envelope.rcpt_tos.append(address)
         return "250 OK"
 

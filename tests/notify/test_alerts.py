@@ -3,7 +3,7 @@ from datetime import datetime, timedelta
 from queue import Queue
 
 from chainsched import Job, Scheduler, SchedulerListener, ThreadPoolService
-from chainsched.notify import Mailer, MailRule, alert_if_late, alert_if_slow
+from chainsched.notify import Mailer, MailRule, MailServer, alert_if_late, alert_if_slow
 
 HOUR = timedelta(hours=1)
 
@@ -52,11 +52,21 @@ def test_each_slow_run_raises_one_alert(sim):
     assert alerts(sim) == ["Mon 03:00", "Mon 09:00"]
 
 
-def test_an_alert_is_mailed_under_the_rule_of_what_it_watches(memory_sim):
-    class Tray(list):
-        send = list.append
+def test_a_slow_alert_is_on_time_and_leaves_few_rows(sim):
+    def backup(context):
+        context.sleep(timedelta(minutes=59 if context.due.hour == 7 else 61))
 
-    scheduler, mailer = memory_sim.scheduler, Mailer(tray := Tray())
+    sim.scheduler.schedule("17 1,7 * * *", backup, id="backup")
+    check = alert_if_slow(sim.scheduler, "backup", after=HOUR)
+    sim.advance(hours=12, minutes=41)
+    sim.scheduler.run_now("backup")
+    sim.advance(hours=11)
+    assert alerts(sim) == ["Mon 02:17", "Mon 13:41"]
+    assert len(sim.scheduler.history.list(check)) <= 24 + 3
+
+
+def test_an_alert_is_mailed_under_the_rule_of_what_it_watches(memory_sim):
+    scheduler, mailer = memory_sim.scheduler, Mailer(MailServer("mail.invalid"))
     mailer.set_rules({"backup": MailRule("storage@example.com")})
     scheduler.add_listener(mailer)
     scheduler.schedule(
@@ -64,8 +74,7 @@ def test_an_alert_is_mailed_under_the_rule_of_what_it_watches(memory_sim):
     )
     alert_if_late(scheduler, "b", by="0 6 * * *")
     memory_sim.advance(hours=7)
-    mailer.close()
-    assert [(m["To"], m["Subject"]) for m in tray] == [
+    assert [(m["To"], m["Subject"]) for m in mailer.simulated] == [
         ("storage@example.com", "[chainsched] b is late")
     ]
 

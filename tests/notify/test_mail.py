@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from chainsched import Job, JobChain, Retry, Scheduler
+from chainsched import Job, JobChain, ManualService, Retry, Scheduler
 from chainsched.notify import Mailer, MailRule, MailServer, outbox
 
 OPS = MailRule("ops@example.com")
@@ -24,8 +24,10 @@ def succeed(): ...
 
 
 @pytest.fixture
-def scheduler(memory_sim):
-    return memory_sim.scheduler
+def scheduler():
+    """On the real clock, for a simulated one sends nothing."""
+    with Scheduler(service=ManualService()) as scheduler:
+        yield scheduler
 
 
 @pytest.fixture
@@ -42,10 +44,10 @@ def mailing(scheduler, postbox):
 
 
 @pytest.fixture
-def run(memory_sim):
+def run(scheduler):
     def run(task, name="export", **rules):
-        memory_sim.scheduler.launch(Job(task, name=name, **rules)).join()
-        memory_sim.advance()
+        scheduler.launch(Job(task, name=name, **rules))
+        scheduler.run_pending()
 
     return run
 
@@ -97,21 +99,24 @@ def test_a_jobs_rule_stands_in_until_it_is_replaced(postbox, mailing, run):
 def test_a_step_follows_its_chains_rule(postbox, mailing, scheduler):
     postbox.open()
     mailing().set_rules({"etl": MailRule("data@example.com")})
-    scheduler.orders.add(JobChain.of("etl", fail), id="march").wait()
+    scheduler.orders.add(JobChain.of("etl", fail), id="march")
+    scheduler.run_pending()
     mail = postbox.next()
     assert mail["Subject"] == "[chainsched] etl/fail failed"
     assert mail.recipients == ["data@example.com"] and "march" in mail.get_content()
 
 
-def test_mailto_gets_the_output_of_crontab_lines(postbox, mailing, memory_sim, tmp_path):
+def test_mailto_gets_the_output_of_crontab_lines(postbox, mailing, scheduler, tmp_path):
     postbox.open()
     mailer = mailing(rule=None)
     (tmp_path / "crontab").write_text(
         "MAILTO=a@example.com,b@example.com\n0 1 * * * echo loud\n0 1 * * * true\n"
         'MAILTO=""\n0 1 * * * echo unheard\n'
     )
-    memory_sim.scheduler.schedule_file(tmp_path / "crontab")
-    memory_sim.advance(hours=2)
+    scheduler.schedule_file(tmp_path / "crontab")
+    for entry in scheduler.entries:
+        scheduler.run_now(entry.id)
+    scheduler.run_pending()
     mailer.flush()
     (mail,) = postbox.mail.queue
     assert mail.recipients == ["a@example.com", "b@example.com"]
@@ -193,6 +198,35 @@ def test_a_refused_address_is_logged_and_not_tried_again(postbox, mailing, run, 
     assert mailer.flush()
     assert "no such mailbox" in caplog.text
     assert postbox.mail.qsize() == len(others)
+
+
+def test_a_full_mailbox_costs_no_other_recipient_their_mail(postbox, mailing, run, caplog):
+    postbox.open()
+    mailer = mailing()
+    mailer.set_rules({"first": MailRule("full@example.com")})
+    run(fail)
+    assert mailer.flush() and postbox.next()
+    run(fail, "first")
+    assert not mailer.flush()
+    run(fail)
+    mailer.close()
+    assert [mail["Subject"] for mail in postbox.mail.queue] == ["[chainsched] export failed"]
+    assert "never sent: first failed" in caplog.text
+
+
+def test_a_simulation_sends_nothing_and_shows_what_it_would_have(postbox, memory_sim):
+    postbox.open()
+    with Mailer(MailServer("127.0.0.1", postbox.port, security="none"), rule=OPS) as mailer:
+        memory_sim.scheduler.add_listener(mailer)
+        memory_sim.scheduler.schedule("0-3 2 * * *", Job(fail, name="export"))
+        memory_sim.advance(days=2)
+    assert postbox.mail.empty()
+    assert [(f"{it['Date'].datetime:%a %H:%M}", it["Subject"]) for it in mailer.simulated] == [
+        ("Mon 02:00", "[chainsched] export failed"),
+        ("Mon 02:05", "[chainsched] Digest of 3: export failed 3 times"),
+        ("Tue 02:00", "[chainsched] export failed"),
+        ("Tue 02:05", "[chainsched] Digest of 3: export failed 3 times"),
+    ]
 
 
 def test_waiting_mail_is_sent_at_exit(postbox):

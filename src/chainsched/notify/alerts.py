@@ -5,13 +5,14 @@ it, and it shows wherever a failure does.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from chainsched import Job, ManualService, Scheduler, Skip, TaskContext, ThreadPoolService
+from chainsched import Every, Job, ManualService, Scheduler, Skip, TaskContext, ThreadPoolService
 from chainsched.support import seconds
 
-CHECKS_PER_LIMIT = 10
+LEAST_PAUSE = timedelta(seconds=1)
 TICK = timedelta(milliseconds=1)
 
 
@@ -70,18 +71,28 @@ def late_alert(entry: str, *, by: Any, within: float | timedelta | None = None) 
 def slow_alert(entry: str, *, after: float | timedelta) -> tuple[Any, Job]:
     """Return the trigger and the job of `alert_if_slow`, as for a collector's table."""
     limit = timedelta(seconds=seconds(after, "after", positive=True))
+    period = max(limit, LEAST_PAUSE)
 
+    # Each check is a row of the history. One in each `limit` meets every run that will outlast it
+    # while there is still time, and moves the next check to the moment when that one is overdue.
     def check(context: TaskContext) -> None:
         scheduler = context.scheduler
-        checked, now = _last_check(context), context.due
-        for run in scheduler.history.running():
-            if run.entry == entry and run.started:
-                overdue = run.started.astimezone(UTC) + limit
-                if overdue <= now and (checked is None or checked < overdue):
-                    details = f"it began at {run.started:%Y-%m-%d %H:%M:%S}, over {limit} ago."
-                    raise Overdue(entry, run.name, "runs too long", details)
+        checked, now = _last_check(context), context.due.astimezone(UTC)
+        runs = [
+            (run.started.astimezone(UTC) + limit, run)
+            for run in scheduler.history.running()
+            if run.entry == entry and run.started
+        ]
+        if coming := [overdue for overdue, _ in runs if now < overdue < now + period]:
+            start = max(min(coming), scheduler.now().astimezone(UTC) + LEAST_PAUSE)
+            with suppress(KeyError):  # the alert has just been removed
+                scheduler.reschedule(context.executor.entry or "", Every(period, start=start))
+        for overdue, run in runs:
+            if overdue <= now and (checked is None or checked < overdue):
+                details = f"it began at {run.started:%Y-%m-%d %H:%M:%S}, over {limit} ago."
+                raise Overdue(entry, run.name, "runs too long", details)
 
-    return max(limit / CHECKS_PER_LIMIT, timedelta(seconds=1)), _job(f"slow:{entry}", check)
+    return period, _job(f"slow:{entry}", check)
 
 
 def _job(name: str, check: Callable[..., None]) -> Job:

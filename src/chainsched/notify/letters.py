@@ -1,9 +1,10 @@
 """What a mail says: one notice in full, or a digest of many."""
 
 from collections import Counter
+from datetime import datetime
 from email.message import EmailMessage
 from email.policy import SMTP
-from email.utils import formatdate, make_msgid
+from email.utils import make_msgid
 from socket import gethostname
 from textwrap import indent
 
@@ -58,7 +59,7 @@ class Batch:
         )
 
 
-def compose(batch: Batch, sender: str, audience: Audience) -> EmailMessage:
+def compose(batch: Batch, sender: str, audience: Audience, date: datetime) -> EmailMessage:
     notices = [notice for kept in batch.kept.values() for notice in kept]
     if (total := batch.counts.total()) == 1:
         subject, body = notices[0].topic, f"{notices[0].facts}\n\n{notices[0].log}"
@@ -71,7 +72,7 @@ def compose(batch: Batch, sender: str, audience: Audience) -> EmailMessage:
     for header, recipients in zip(("To", "Cc", "Bcc"), audience, strict=True):
         if recipients:
             message[header] = ", ".join(recipients)
-    message["Date"] = formatdate(localtime=True)
+    message["Date"] = date
     message["Message-ID"] = make_msgid(domain=gethostname())
     message["Auto-Submitted"] = "auto-generated"
     message.set_content(body.encode(errors="backslashreplace").decode())

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
+from email.message import EmailMessage
 from socket import gethostname
 from typing import Self
 
@@ -9,6 +10,7 @@ from chainsched import ProcessTask, SchedulerListener, TaskExecutor, TaskTimeout
 from chainsched.notify.alerts import Overdue
 from chainsched.notify.letters import Notice
 from chainsched.notify.outbox import Outbox, Transport, logger
+from chainsched.notify.rehearsal import Rehearsal
 from chainsched.notify.rules import Audience, MailRule, addresses
 from chainsched.support import seconds
 
@@ -34,7 +36,9 @@ class Mailer(SchedulerListener):
         senders = addresses(sender or f"chainsched@{gethostname()}")
         if len(senders) != 1:
             raise ValueError(f"the sender must be one address, not {sender!r}")
-        self._outbox = Outbox(server, senders[0], seconds(digest, "digest"))
+        interval = seconds(digest, "digest")
+        self._outbox = Outbox(server, senders[0], interval)
+        self._rehearsal = Rehearsal(senders[0], interval)
         self._general = _checked(rule or MailRule(), "rule")
         self._rules: dict[str, MailRule] = {}
 
@@ -47,8 +51,13 @@ class Mailer(SchedulerListener):
         """Why the last mail could not be sent, if it could not."""
         return self._outbox.problem
 
+    @property
+    def simulated(self) -> list[EmailMessage]:
+        """What was not sent because its scheduler was simulated, with digests that still gather."""
+        return self._rehearsal.messages()
+
     def flush(self) -> bool:
-        """Send what waits now, and return whether the server could be reached."""
+        """Send what waits now, and return whether nothing is left to offer again."""
         return self._outbox.flush()
 
     def close(self) -> None:
@@ -69,7 +78,10 @@ class Mailer(SchedulerListener):
 
     def _post(self, run: TaskExecutor, error: BaseException | None) -> None:
         for audience in set(filter(any, self._audiences(run, error))):
-            self._outbox.post(audience, _notice(run, error))
+            if run.scheduler.is_simulated:
+                self._rehearsal.post(audience, _notice(run, error), run.scheduler.now())
+            else:
+                self._outbox.post(audience, _notice(run, error))
 
     def _audiences(self, run: TaskExecutor, error: BaseException | None) -> Iterator[Audience]:
         names = [run.entry, run.name, run.job.name if run.job else None, *(run.step or ())[:1]]

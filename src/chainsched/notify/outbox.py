@@ -5,13 +5,14 @@ import logging
 import os
 import threading
 import time
+from datetime import datetime
 from email.message import EmailMessage
 from typing import Protocol
 from weakref import WeakSet
 
 from chainsched.notify.letters import Batch, Notice, compose
 from chainsched.notify.rules import Audience
-from chainsched.notify.smtp import is_worth_retrying
+from chainsched.notify.smtp import concerns_one_mail, is_worth_retrying
 
 RETRY_DELAY = 30.0
 
@@ -53,7 +54,13 @@ class Outbox:
         with self._sending:
             with self._changed:
                 audiences = list(self._batches)
-            return all(map(self._deliver, audiences))
+            is_done = True
+            for audience in audiences:
+                if error := self._deliver(audience):
+                    if not concerns_one_mail(error):
+                        return False  # each of the others would wait for the same time-out
+                    is_done = False
+            return is_done
 
     def close(self) -> None:
         self._is_closed = True
@@ -89,36 +96,38 @@ class Outbox:
             self._has_thread = False
             return None
 
-    def _deliver(self, audience: Audience) -> bool:
-        """Return whether the audience's batch is dealt with."""
+    def _deliver(self, audience: Audience) -> Exception | None:
+        """Return the error for which the audience's batch is kept, if it is."""
         with self._changed:
             batch = self._batches.pop(audience, None)
             self._changed.notify()
         if batch is None:
-            return True
-        is_done = self._send(batch, audience)
+            return None
+        error = self._send(batch, audience)
         with self._changed:
-            pause = self._interval if is_done else RETRY_DELAY
+            pause = RETRY_DELAY if error else self._interval
             self._quiet_until[audience] = time.monotonic() + pause
-            if not is_done:
+            if error:
                 batch.absorb(self._batches.get(audience, Batch()))
                 self._batches[audience] = batch
                 self._rouse()
-        return is_done
+        return error
 
-    def _send(self, batch: Batch, audience: Audience) -> bool:
+    def _send(self, batch: Batch, audience: Audience) -> Exception | None:
         try:
-            self._transport.send(compose(batch, self._sender, audience))
+            self._transport.send(
+                compose(batch, self._sender, audience, datetime.now().astimezone())
+            )
         except Exception as error:
             known, self.problem = self.problem, f"{type(error).__name__}: {error}"
             if not is_worth_retrying(error):
                 logger.error("this mail was refused: %s: %s", batch.summary(), self.problem)
-                return True
+                return None
             if self.problem != known:
                 logger.error("mail is kept until %r takes it: %s", self._transport, self.problem)
-            return False
+            return error
         self.problem = None
-        return True
+        return None
 
 
 _outboxes: WeakSet[Outbox] = WeakSet()

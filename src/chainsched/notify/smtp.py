@@ -66,6 +66,11 @@ class PartlyRefused(smtplib.SMTPRecipientsRefused):
     """Some of the recipients were refused, and the others have the message."""
 
 
+def concerns_one_mail(error: Exception) -> bool:
+    """Whether the server is there, and may well take a mail to other recipients."""
+    return isinstance(error, smtplib.SMTPRecipientsRefused | smtplib.SMTPDataError)
+
+
 def is_worth_retrying(error: Exception) -> bool:
     """A refused message stays refused; a refused connection or login may well be mended."""
     if isinstance(error, smtplib.SMTPRecipientsRefused):
