@@ -2,6 +2,7 @@ import socket
 import subprocess
 import sys
 import threading
+from inspect import signature
 
 import httpx
 import pytest
@@ -9,7 +10,7 @@ from watching import boom, nothing
 from werkzeug.test import Client
 
 from chainsched import Job, JobChain
-from chainsched.operations import NEEDS
+from chainsched.operations import NEEDS, WEB_PORT
 from chainsched.web import Dashboard, access, serve
 
 ORDER = {"chain": "etl", "id": "march"}
@@ -62,7 +63,9 @@ def test_an_action_needs_the_operators_token_and_a_post(busy, client_of, name):
     assert client_of(busy, None).post(url, json=arguments).status_code == 401
     refusal = client_of(busy, "read_token").post(url, json=arguments)
     assert (refusal.status_code, refusal.json["error"]["kind"]) == (403, "refused")
-    assert operator.get(url, query_string=arguments).status_code == 405
+    assert 'the role "operator", and yours is "read"' in refusal.json["error"]["message"]
+    fetched = operator.get(url, query_string=arguments)
+    assert (fetched.status_code, fetched.headers["Allow"]) == (405, "POST")
     assert state() == before
     assert operator.post(url, json=arguments).status_code == 200
 
@@ -146,6 +149,12 @@ def test_serving_is_on_loopback_with_a_token_and_leaves_nothing_behind(scheduler
         assert client.get(f"{server.url}api/health", headers=bearer).json()["ok"]
     assert "chainsched-web" not in [thread.name for thread in threading.enumerate()]
     socket.create_server(("127.0.0.1", httpx.URL(server.url).port)).close()
+
+
+def test_the_command_line_has_the_same_default_port():
+    command = [sys.executable, "-m", "chainsched", "run", "--help"]
+    assert str(WEB_PORT) in subprocess.check_output(command, text=True)
+    assert signature(serve).parameters["port"].default == WEB_PORT
 
 
 def test_a_missing_extra_says_what_to_install():

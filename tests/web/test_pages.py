@@ -1,12 +1,13 @@
 import html
 import re
 from datetime import timedelta
-from itertools import combinations, pairwise
+from itertools import combinations, count, pairwise
 
 import pytest
 from watching import boom, flaky, nothing, sleeper
 
 from chainsched import End, Fork, Job, JobChain, Node, Retry, Scheduler
+from chainsched.operations import pacing
 from chainsched.web.diagram import HEIGHT, WIDTH, lay_out
 
 
@@ -85,6 +86,38 @@ def test_long_lists_come_in_pages_and_the_timeline_narrows(memory_sim, client_of
     assert "400 runs nearest to now. Left out: 90 more" in text_of(client.get("/timeline"))
 
 
+@pytest.mark.parametrize("query", ["", "?until=2027-03-02T00:00"])
+def test_paging_through_the_history_skips_no_run(sim, client_of, query):
+    ids = {sim.scheduler.schedule("0 1 * * *", nothing, id=f"job-{n}") for n in range(120)}
+    sim.advance(hours=2)
+    client, seen, links = client_of(sim.scheduler), [], [query]
+    for link in links:
+        text = client.get(f"/runs{html.unescape(link)}").text
+        seen += re.findall(r">(job-\d+)<", text)
+        links += re.findall(r'href="([^"]*)">Next<', text)
+    assert sorted(seen) == sorted(ids)
+
+
+def test_the_timeline_lists_each_entrys_next_run_once(memory_sim, client_of):
+    memory_sim.scheduler.schedule("* * * * *", nothing, id="tick")
+    memory_sim.scheduler.schedule("0 1 * * *", nothing, id="report")
+    listed = text_of(client_of(memory_sim.scheduler).get("/timeline")).partition("Up next")[2]
+    assert listed.count("tick") == listed.count("report") == 1
+
+
+def test_a_long_page_lets_other_threads_run_all_along(memory_sim, client_of, monkeypatch):
+    for number in range(50):
+        memory_sim.scheduler.schedule("0 * * * *", nothing, id=f"job-{number}")
+    pauses, client = [], client_of(memory_sim.scheduler)
+    monkeypatch.setattr(pacing, "_turn", pacing._Turn())
+    monkeypatch.setattr(pacing, "perf_counter", count().__next__)
+    monkeypatch.setattr(pacing, "sleep", pauses.append)
+    client.get("/api/entries")
+    for_the_data = len(pauses)
+    client.get("/entries")
+    assert for_the_data >= 50 and len(pauses) - 2 * for_the_data >= 50
+
+
 @pytest.mark.parametrize(
     ("page", "status", "words"),
     [
@@ -93,6 +126,8 @@ def test_long_lists_come_in_pages_and_the_timeline_narrows(memory_sim, client_of
         ("/run?id=x", 404, "No run with the id"),
         ("/entries?offset=many", 400, "must be a whole number"),
         ("/timeline?hours=2", 400, "must be one of"),
+        ("/runs?offset=10001", 400, "filter by entry"),
+        ("/api/pause?id=a", 405, "needs a POST"),
         ("/api/helth", 404, "did you mean"),
         ("/api/orders?status=fine", 400, "not one of"),
         ("/api/entries?colour=red", 400, "colour"),

@@ -12,6 +12,7 @@ from chainsched.operations.base import (
     LEVELS,
     MAX_PAGE,
     NEEDS,
+    WEB_PORT,
     BadInput,
     Data,
     NotFound,
@@ -22,6 +23,7 @@ from chainsched.operations.base import (
 )
 from chainsched.operations.chains import ChainOperations
 from chainsched.operations.entries import EntryOperations, soonest
+from chainsched.operations.pacing import give_way
 from chainsched.operations.runs import RunOperations
 from chainsched.support import near_miss
 
@@ -29,6 +31,7 @@ __all__ = [
     "LEVELS",
     "MAX_PAGE",
     "NEEDS",
+    "WEB_PORT",
     "BadInput",
     "Data",
     "NotFound",
@@ -36,6 +39,7 @@ __all__ = [
     "Operations",
     "Refused",
     "Unavailable",
+    "give_way",
     "read_time",
     "soonest",
 ]

@@ -8,6 +8,7 @@ from types import UnionType
 from typing import Any, TypeVar, cast, get_args, get_origin
 
 from chainsched import Scheduler, StoreError
+from chainsched.operations.pacing import give_way
 from chainsched.operations.plain import plain
 from chainsched.support import near_miss
 
@@ -16,7 +17,10 @@ LEVELS = ("none", "signal", "info", "no_add", "all")
 NEEDS: dict[str, str] = {}
 """Each operation's name, with the level that it needs. Those that need "info" change nothing."""
 MAX_PAGE = 200
+MAX_OFFSET = 10_000
 MAX_TEXT = 1000
+WEB_PORT = 8470
+"""The dashboard's default. It is here so that it can be named without the extra `web`."""
 
 Data = dict[str, Any]
 F = TypeVar("F", bound=Callable[..., Any])
@@ -75,6 +79,7 @@ def operation(level: str) -> Callable[[F], F]:
         def checked(self: Base, /, *args: Any, **kwargs: Any) -> Any:
             if not self.may(name):
                 raise Refused(f'{name} needs the level "{level}", and yours is "{self.level}"')
+            give_way()
             try:
                 _, *given = form.bind(self, *args, **kwargs).arguments.items()
                 values = {k: _checked(k, v, form.parameters[k].annotation) for k, v in given}
@@ -118,11 +123,14 @@ def read_time(text: str, what: str, now: datetime) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=now.tzinfo)
 
 
-def page(limit: int, offset: int = 0) -> None:
+def page(limit: int, offset: int = 0, *, or_else: str | None = None) -> None:
+    """Where far pages are dear, `or_else` says how to get at their rows."""
     if not 1 <= limit <= MAX_PAGE:
         raise BadInput(f"limit must be 1 to {MAX_PAGE}, not {limit}")
     if offset < 0:
         raise BadInput(f"offset must be 0 or more, not {offset}")
+    if or_else and offset > MAX_OFFSET:
+        raise BadInput(f"offset must be at most {MAX_OFFSET:,}; {or_else}")
 
 
 def known(name: str, what: str, names: Data) -> Any:

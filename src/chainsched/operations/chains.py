@@ -5,10 +5,10 @@ from contextlib import suppress
 from typing import Any
 
 from chainsched import Order
-from chainsched.operations.base import MAX_PAGE, BadInput, Base, Data, known, operation, page
+from chainsched.operations.base import MAX_PAGE, Base, Data, known, operation, page
+from chainsched.operations.pacing import give_way
 from chainsched.operations.plain import run_data
 
-MAX_OFFSET = 10_000
 MAX_LOG = 500_000
 
 
@@ -47,15 +47,16 @@ class ChainOperations(Base):
         offset: int = 0,
     ) -> Data:
         """total, and a page of the `orders`, the newest first."""
-        page(limit, offset)
-        if offset > MAX_OFFSET:
-            raise BadInput(f"offset must be at most {MAX_OFFSET:,}; filter by status or state")
+        page(limit, offset, or_else="filter by status or state")
         orders = self._scheduler.orders
         if chain is not None:
             self._check_chain(chain)
-        found = orders.list(chain, status=status, state=state, limit=limit, offset=offset)
         counts = orders.counts(chain, status=status)
         total = sum(number for (at, _), number in counts.items() if state in (None, at))
+        if not total:  # the usual answer about failed orders, and the longest search
+            return {"total": 0, "orders": []}
+        give_way()
+        found = orders.list(chain, status=status, state=state, limit=limit, offset=offset)
         return {"total": total, "orders": [_summary(order) for order in found]}
 
     @operation("info")
@@ -184,5 +185,6 @@ class ChainOperations(Base):
 
 
 def _summary(order: Order) -> Data:
+    give_way()
     facts = ("chain", "id", "title", "state", "status", "error", "priority", "added", "ended")
     return {fact: getattr(order, fact) for fact in facts}

@@ -9,6 +9,7 @@ from attrs import asdict
 
 from chainsched import Entry, Predictor, Scheduler, Timetable, as_timetable
 from chainsched.operations.base import Base, Data, operation, page, read_time
+from chainsched.operations.pacing import give_way
 from chainsched.operations.plain import run_data
 
 RECENT = 5
@@ -79,6 +80,7 @@ class EntryOperations(Base):
         start = self._time(since, "since") or now - timedelta(days=1)
         end = self._time(until, "until") or max(start, now) + timedelta(days=1)
         past = scheduler.history.list(since=start, until=end, limit=limit + 1)
+        give_way()
         # The first n times from now all belong to the n entries that are due soonest.
         entries = scheduler.find_entries(limit=limit + 1, by="next_run")
         due = [it for it in entries if it.next_run and it.next_run.timestamp() < end.timestamp()]
@@ -127,6 +129,7 @@ class EntryOperations(Base):
         return self.entry(id)
 
     def _entry(self, entry: Entry) -> Data:
+        give_way()
         recent = self._scheduler.history.list(entry.id, limit=RECENT)
         return {
             "id": entry.id,
@@ -156,6 +159,7 @@ def soonest(
     """Return the first `limit` due times of these entries, from `start` and before `end`."""
     found: list[Data] = []
     for entry in entries:
+        give_way()
         try:
             times = scheduler.upcoming(entry.id, since=start, until=end, limit=limit)
         except KeyError:  # a one-off that has just run

@@ -8,6 +8,7 @@ from typing import Any
 from attrs import asdict
 
 from chainsched import LiveRun, Run
+from chainsched.operations.pacing import give_way
 
 
 def plain(value: Any, inside: tuple[int, ...] = ()) -> Any:
@@ -20,6 +21,7 @@ def plain(value: Any, inside: tuple[int, ...] = ()) -> Any:
         return value.isoformat()
     if id(value) in inside:  # a store that passes objects by reference may hold a cycle
         return "..."
+    give_way()
     inside = (*inside, id(value))
     if isinstance(value, Mapping):
         return {str(key): plain(item, inside) for key, item in value.items()}
@@ -30,6 +32,7 @@ def plain(value: Any, inside: tuple[int, ...] = ()) -> Any:
 
 def run_data(run: Run | LiveRun, *, log: bool = False) -> dict[str, Any]:
     """A log may be large, so lists leave it out."""
+    give_way()
     data = asdict(run, recurse=False)
     if isinstance(run, Run):
         data["seconds"] = run.started and round(run.ended.timestamp() - run.started.timestamp(), 6)

@@ -24,15 +24,16 @@ class RunOperations(Base):
         since: str | None = None,
         until: str | None = None,
         limit: int = 50,
+        offset: int = 0,
     ) -> Data:
         """`runs` without their logs, the newest first, and whether there are `more`.
 
         `since` and `until` bound the due time.
         """
-        page(limit)
+        page(limit, offset, or_else="filter by entry or by due time")
         start, end = self._time(since, "since"), self._time(until, "until")
         runs = self._scheduler.history.list(
-            entry, job=job, outcome=outcome, since=start, until=end, limit=limit + 1
+            entry, job=job, outcome=outcome, since=start, until=end, limit=limit + 1, offset=offset
         )
         return {"runs": [run_data(run) for run in runs[:limit]], "more": len(runs) > limit}
 

@@ -17,12 +17,14 @@ def index() -> Response:
 @api.get("/<name>")
 def read(name: str) -> Response:
     if NEEDS.get(name, "info") != "info":
-        abort(405, f"{name} changes something, so it needs a POST.")
+        abort(405, ["POST"], f"{name} changes something, so it needs a POST.")
     return jsonify(g.operations.call(name, request.args.to_dict()))
 
 
 @api.post("/<name>")
 def act(name: str) -> Response:
+    if name in NEEDS and not g.operations.may(name):
+        abort(403, f'{name} needs the role "operator", and yours is "{g.role}".')
     try:
         arguments = request.get_json(silent=True) if request.get_data() else {}
     except RecursionError:

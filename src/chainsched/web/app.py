@@ -6,7 +6,7 @@ from werkzeug import Response
 from werkzeug.exceptions import HTTPException
 
 from chainsched import Scheduler
-from chainsched.operations import OperationError, Operations
+from chainsched.operations import OperationError, Operations, give_way
 from chainsched.web import formats
 from chainsched.web.access import HOST_ROLE, LEVELS, Tokens, is_same_origin
 from chainsched.web.api import api
@@ -31,6 +31,7 @@ def build_app(scheduler: Scheduler, tokens: Tokens, title: str) -> Flask:
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY
     app.json.sort_keys = False  # type: ignore[attr-defined]
     app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True, "undefined": StrictUndefined}
+    app.jinja_env.finalize = _paced
     app.jinja_env.filters.update(formats.FILTERS)
     app.jinja_env.globals.update(site=title, lay_out=lay_out, has_tokens=bool(tokens))
     app.register_blueprint(pages)
@@ -83,6 +84,12 @@ def build_app(scheduler: Scheduler, tokens: Tokens, title: str) -> Flask:
     return app
 
 
+def _paced(value: object) -> object:
+    """Each value that a template writes passes through here, inside macros too."""
+    give_way()
+    return value
+
+
 def _own_page(app: Flask, target: str) -> str:
     """After a sign-in, go on to the page that was asked for, but never to another site."""
     own = {rule.rule for rule in app.url_map.iter_rules() if rule.endpoint.startswith("pages.")}
@@ -96,7 +103,9 @@ def _wants_json() -> bool:
 
 def _http_failure(error: HTTPException) -> Response:
     status = error.code or 500
-    return _failure(status, KINDS.get(status, "bad_input"), error.description or error.name)
+    response = _failure(status, KINDS.get(status, "bad_input"), error.description or error.name)
+    response.allow.update(getattr(error, "valid_methods", None) or ())
+    return response
 
 
 def _failure(status: int, kind: str, message: str) -> Response:

@@ -77,8 +77,8 @@ def timeline() -> Response:
 @pages.get("/runs")
 def runs() -> Response:
     ops = _operations()
-    history = ops.history(**_query("entry", "outcome", "until"), limit=PAGE)
-    return render("runs.html", running=ops.running(limit=PAGE), history=history)
+    history = ops.history(**_query("entry", "outcome", "until", "offset"), limit=PAGE)
+    return render("runs.html", running=ops.running(limit=PAGE), history=history, size=PAGE)
 
 
 @pages.get("/run")

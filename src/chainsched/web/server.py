@@ -12,6 +12,7 @@ from waitress import wasyncore
 from waitress.server import create_server
 
 from chainsched import Scheduler
+from chainsched.operations import WEB_PORT
 from chainsched.web.app import MAX_BODY
 from chainsched.web.dashboard import Dashboard
 
@@ -29,7 +30,7 @@ def serve(
     scheduler: Scheduler,
     *,
     host: str = "127.0.0.1",
-    port: int = 8470,
+    port: int = WEB_PORT,
     token: str | None = None,
     read_token: str | None = None,
     title: str = "chainsched",
