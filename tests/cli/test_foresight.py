@@ -138,3 +138,7 @@ def test_every_command_has_help_with_examples_that_it_accepts(cli):
         assert examples and all(parser().parse_args(shlex.split(line)) for line in examples)
         if command.commands:
             pending += [((*path, name), it) for name, it in command.commands.choices.items()]
+
+
+def test_a_pattern_without_quotes_is_told_so(cli):
+    assert "in quotes" in cli("next", "30", "2", code=2)

@@ -179,3 +179,44 @@ def test_a_reader_that_leaves_early_causes_no_traceback():
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert process.stderr.read() == b""
+
+
+def test_a_configuration_is_read_once_and_its_address_is_for_xml_commands_alone(run):
+    Path("spoiler.py").write_text("open('a.toml', 'w').write('[')\ndef work(): ...")
+    text = 'jobs.a.python = "spoiler:work"\nremote = { tcp_port = 0, bind = "localhost" }'
+    process = run("a.toml", text, "--metrics", "0")
+    process.expect("metrics on 127.0.0.1")
+    process.expect("XML commands on localhost")
+    process.end()
+
+
+def test_allowing_a_host_needs_a_port(run):
+    process = run("jobs", "@daily true\n", "--allow", "127.0.0.1=all")
+    process.expect("give them a --tcp-port")
+    assert process.wait(WAIT) == 1
+
+
+def test_a_configurations_mail_goes_out_even_if_a_task_is_given_up(run):
+    Path("deaf.py").write_text(
+        "import threading\nfrom chainsched.notify import MailServer\n"
+        "MailServer.send = lambda *_: print('mailed', flush=True)\n"
+        "def work(): threading.Event().wait()"
+    )
+    text = """
+    mail = { host = "mail.invalid", to = "ops@example.com" }
+    jobs = { deaf.python = "deaf:work", bad.command = "false" }
+    entries.deaf = { cron = "@reboot", job = "deaf" }
+    entries.bad = { every = 0.1, job = "bad" }
+    """
+    process = run("a.toml", text, "--grace", "0")
+    process.expect("mailed")
+    for _ in range(2):  # these wait for the digest
+        process.expect(r"\[bad\] failed")
+    assert "mailed" in process.end(code=1)
+
+
+def test_mailto_without_a_server_gets_a_warning(run):
+    process = run("jobs", "MAILTO=ops@example.com\n@reboot echo fine\n")
+    process.expect("WARNING MAILTO has no effect")
+    process.expect(r"\| fine")
+    process.end()

@@ -111,3 +111,18 @@ def test_a_large_folder_is_looked_at_in_turns_but_a_new_file_is_seen_at_once(wri
     assert looks_until_changed() == 6
     write("live/new.job.xml", JOB)
     assert looks_until_changed() == 2
+
+
+def test_waiting_work_outlasts_a_new_service_and_the_loss_of_its_job(write, run):
+    write("our_tasks.py", TASKS)
+    slow = TEXT.replace("seconds = 0", "seconds = 60").replace("max_workers = 2", "max_workers = 1")
+    sim = run(write("a.toml", slow))
+    runs = [sim.scheduler.launch("a") for _ in range(3)]
+    order = sim.scheduler.orders.add("c")
+    write("a.toml", "# nothing")
+    sim.advance(minutes=10)
+    assert [run.status for run in runs] == ["succeeded", "waiting", "waiting"]
+    assert "parked" in sim.scheduler.health().problems[0]
+    write("a.toml", TEXT)
+    sim.advance(minutes=10)
+    assert [it.status for it in (*runs, order.refresh())] == ["succeeded"] * 4

@@ -303,3 +303,33 @@ def test_toml_gives_a_hot_folder_its_settings(write, run):
     sim = run(write("a.toml", text))
     sim.advance_to(datetime(2027, 3, 2))
     assert [run.log for run in sim.runs] == ["all\n"]
+
+
+@pytest.mark.parametrize(
+    ("how", "started"), [("", "00:00"), ('force="no"', "10:00"), ('at="period"', "10:00")]
+)
+def test_a_start_at_start_up_ignores_the_window_or_waits_for_it(write, run, how, started):
+    job = python('name="a"', '<run_time begin="10:00" end="11:00"/>')
+    commands = f'<commands><start_job job="a" {how}/></commands>'
+    sim = run(write("a.xml", f"<spooler><config><jobs>{job}</jobs>{commands}</config></spooler>"))
+    sim.advance(days=2)
+    assert [f"{run.started:%R}" for run in sim.runs if run.name == "a"] == [started]
+
+
+def test_a_follow_up_waits_for_a_disabled_job(write, run):
+    then = '<commands on_exit_code="success"><start_job job="off"/></commands>'
+    write("live/a.job.xml", shell("true", more=f'<run_time once="yes"/>{then}'))
+    write("live/off.job.xml", python('enabled="no"'))
+    sim = run("live")
+    sim.advance(hours=1)
+    assert [run.name for run in sim.runs] == ["a"]
+    write("live/off.job.xml", python())
+    sim.advance(seconds=5)
+    assert [run.name for run in sim.runs] == ["a", "off"]
+
+
+def test_an_escaped_dollar_reaches_the_shell_whatever_follows_it(write, run):
+    write("live/a.job.xml", """<job><process file="sh" param="-c 'echo \\${NO:-plain}'"/></job>""")
+    executor = run("live").scheduler.launch("a")
+    executor.join()
+    assert executor.log() == "plain\n"

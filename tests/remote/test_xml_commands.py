@@ -1,3 +1,4 @@
+import os
 import random
 from contextlib import suppress
 from datetime import datetime
@@ -233,7 +234,7 @@ def test_mangled_commands_are_answered_or_refused(sim):
         b"9" * 30,
     ]
     bits += [b"<!DOCTYPE a>", b"<a>", b"]]>", b"now", b"utf-16", "٣".encode(), b' what="all"']
-    for _ in range(4000):
+    for _ in range(max(4000, int(os.environ.get("FUZZ_ROUNDS", "0")))):
         data = bytearray(dice.choice(SAMPLES).encode())
         for _ in range(dice.randint(0, 2)):
             at = dice.randrange(len(data))
@@ -246,3 +247,11 @@ def test_mangled_commands_are_answered_or_refused(sim):
     assert answered > 1000
     sim.advance_to(datetime(2027, 3, 3))
     assert sim.scheduler.health().ok
+
+
+def test_a_command_with_a_bad_time_changes_nothing(sim, send):
+    orders = sim.scheduler.orders
+    order = orders.add("etl", id="o", at=datetime(2027, 6, 1))
+    for command in ('add_order id="new"', 'modify_order order="o"'):
+        assert send(f'<{command} job_chain="etl" suspended="yes" at="soon"/>').tag == "ERROR"
+    assert [(it.id, it.status) for it in orders.list()] == [(order.id, "waiting")]

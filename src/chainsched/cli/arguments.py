@@ -30,6 +30,8 @@ class Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
         if self.commands and "invalid choice: '" in message:
             message += near_miss(message.split("'")[1], self.commands.choices)
+        elif message.startswith("unrecognized arguments") and ": -" not in message:
+            message += "; put a pattern or a time that has spaces in quotes"
         message = printable(without_password(message))
         self.exit(2, f'{self.prog}: {message}\nSee "{self.prog} --help".\n')
 

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from queue import Empty, SimpleQueue
 from urllib.parse import urlsplit
 
-from chainsched import ManualService, Scheduler
+from chainsched import FileTaskCollector, ManualService, ProcessTask, Scheduler
 from chainsched.cli import targets
 from chainsched.cli.first_process import leave_init_behind
 from chainsched.cli.output import Mistake, counted, without_password
@@ -31,14 +31,15 @@ def run(options: Namespace) -> None:
     scheduler = targets.load(options.target, options)
     if isinstance(scheduler.service, ManualService):
         raise Mistake(f"{options.target} has a ManualService, so its own program must run it")
-    if kind == "configuration":
-        _take_settings(options)
+    options.remote_bind = options.bind
     log_to_terminal(scheduler, quiet=options.quiet)
     # The only thing that is safe to do in a signal handler, whatever it has interrupted.
     signals: SimpleQueue[int] = SimpleQueue()
     for name in ("SIGINT", "SIGTERM"):
         signal.signal(signal.Signals[name], lambda number, _: signals.put(number))
     with ExitStack() as stack:
+        if kind == "configuration":
+            _take_settings(scheduler, options, stack)
         with targets.plainly():
             for add in (_mail, _metrics, _dashboard, _remote):
                 add(scheduler, options, stack)
@@ -62,22 +63,28 @@ def _wait(scheduler: Scheduler, signals: SimpleQueue[int]) -> None:
             return
 
 
-def _take_settings(options: Namespace) -> None:
-    """The command line goes before the file."""
-    from chainsched import config
+def _take_settings(scheduler: Scheduler, options: Namespace, stack: ExitStack) -> None:
+    """The command line goes before the file, whose address is for XML commands alone."""
+    from chainsched.config.collector import Configuration
 
-    with targets.plainly():
-        settings = config.settings(options.target, profile=options.profile)
-    for name in ("tcp_port", "udp_port", "bind"):
+    [configuration] = (it for it in scheduler.collectors if isinstance(it, Configuration))
+    settings = configuration.settings
+    for name in ("tcp_port", "udp_port"):
         if getattr(options, name) is None:
             setattr(options, name, getattr(settings, name))
-    options.allow = settings.allowed_hosts | dict(options.allow)
+    options.remote_bind = options.bind or settings.bind
+    if options.tcp_port is not None or options.udp_port is not None:
+        options.allow = settings.allowed_hosts | dict(options.allow)
+    if configuration.mailer is not None:  # giving up on a task skips what is left to `atexit`
+        stack.enter_context(configuration.mailer)
 
 
 def _mail(scheduler: Scheduler, options: Namespace, stack: ExitStack) -> None:
     if options.smtp is None:
         if options.mail_to or options.mail_from:
             raise Mistake("mail needs a server; name it with --smtp")
+        if _has_mailto(scheduler):
+            logger.warning("MAILTO has no effect without a mail server; name one with --smtp")
         return
     from chainsched.notify import Mailer, MailRule, MailServer
 
@@ -94,6 +101,12 @@ def _mail(scheduler: Scheduler, options: Namespace, stack: ExitStack) -> None:
     sender = options.mail_from or f"chainsched@{socket.gethostname()}"
     rule = MailRule(options.mail_to) if options.mail_to else None
     scheduler.add_listener(stack.enter_context(Mailer(server, sender=sender, rule=rule)))
+
+
+def _has_mailto(scheduler: Scheduler) -> bool:
+    crontabs = (it for it in scheduler.collectors if isinstance(it, FileTaskCollector))
+    tasks = (getattr(row.task, "task", row.task) for it in crontabs for row in it.get_tasks())
+    return any(isinstance(task, ProcessTask) and task.env.get("MAILTO") for task in tasks)
 
 
 def _metrics(scheduler: Scheduler, options: Namespace, stack: ExitStack) -> None:
@@ -127,11 +140,13 @@ def _dashboard(scheduler: Scheduler, options: Namespace, stack: ExitStack) -> No
 
 def _remote(scheduler: Scheduler, options: Namespace, stack: ExitStack) -> None:
     if options.tcp_port is None and options.udp_port is None:
+        if options.allow:
+            raise Mistake("--allow is for XML commands; give them a --tcp-port or a --udp-port")
         return
     from chainsched import remote
 
     ports = {"tcp_port": options.tcp_port, "udp_port": options.udp_port}
-    host = options.bind or LOOPBACK
+    host = options.remote_bind or LOOPBACK
     with _listening("XML commands"):
         server = stack.enter_context(
             remote.serve(scheduler, allowed_hosts=options.allow, host=host, **ports)

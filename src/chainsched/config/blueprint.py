@@ -1,6 +1,7 @@
 """What both formats are read into, and the one way from there to a scheduler's table."""
 
 import re
+from collections.abc import Callable
 from datetime import tzinfo
 from functools import partial
 from typing import Any, NamedTuple
@@ -27,8 +28,6 @@ from chainsched.config.part import Part
 from chainsched.config.problems import Problem
 from chainsched.config.workshop import Workshop
 from chainsched.support import near_miss
-
-LEVELS = ("none", "signal", "info", "no_add", "all")
 
 
 @define
@@ -65,6 +64,8 @@ class Blueprint:
         self.timezone: tzinfo | None = None
         self.holidays: Holidays | None = None
         self.params: dict[str, Any] = {}
+        self.unreadable: set[str] = set()
+        """Names whose files could not be read, which is no fault of what refers to them."""
         self._named: dict[str, tuple[Part, str, Job | JobChain | None]] = {}
         self._entries: dict[str, Entry] = {}
         self._references: list[tuple[Part, str, str | None, str]] = []
@@ -102,9 +103,15 @@ class Blueprint:
         """Have one order added when the trigger fires. `options` are those of `add_order`."""
         given = {key: value for key, value in options.items() if value is not None}
         self.check_states(part, chain, given)
-        task = part.make(partial, tasks.add_order, chain=chain, **given)
+        self.errand(part, entry, trigger, tasks.add_order, chain=chain, **given)
+
+    def errand(
+        self, part: Part, entry: str, trigger: Any, action: Callable[..., None], /, **options: Any
+    ) -> None:
+        """Have the scheduler itself asked for something, in a way that a plain entry cannot."""
+        task = part.make(partial, action, **options)
         # The default service may run its tasks in other processes, away from the scheduler.
-        service = self.service(part, "\0orders", "threads", 1)
+        service = self.service(part, "\0errands", "threads", 1)
         self.entry(part, entry, trigger, part.make(Job, task, name=entry, service=service))
 
     def refer(self, part: Part, key: str, kind: str | None, name: str | None) -> str | None:
@@ -133,6 +140,9 @@ class Blueprint:
             if trigger and target and (isinstance(target, Job) or target in known):
                 table.add(trigger, target, id=id, **options)
                 part.attempt(rehearsal.schedule, trigger, target, id=id, **options)
+            else:  # its other options are still checked
+                rules = {k: v for k, v in options.items() if k not in ("order", "payload")}
+                part.attempt(rehearsal.schedule, "@daily", _nothing, id=id, **rules)
         return table
 
     def _define(self, part: Part, kind: str, name: str, made: Job | JobChain | None) -> None:
@@ -145,6 +155,8 @@ class Blueprint:
         missing = 0
         for part, key, kind, name in self._references:
             found = self._named.get(name)
+            if name in self.unreadable:
+                continue
             if found is None:
                 missing += 1
                 # Each search for a near miss reads every name.

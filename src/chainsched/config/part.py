@@ -12,6 +12,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_REFUSALS = (TypeError, ValueError, OverflowError, RuntimeError)  # the last for "~nobody/path"
+_SECRET = re.compile(r"password\s*=|://[^/]*:.*@", re.IGNORECASE)
+
 
 class Part:
     """A bad value is noted and read as absent, so that one reading finds every problem."""
@@ -43,7 +46,9 @@ class Part:
                 return convert(self._value(key))
             except (TypeError, ValueError) as error:
                 # As it is written, so without the secrets that the environment adds.
-                self.complain(f"{key} is {_shown(self.given[key])}: {error}", key)
+                is_secret = _SECRET.search(f"{key}={self.given[key]}")
+                shown = "" if is_secret else f" is {_shown(self.given[key])}"
+                self.complain(f"{key}{shown}: {error}", key)
         return default
 
     def need(self, key: str, convert: Callable[[Any], T]) -> T | None:
@@ -78,16 +83,28 @@ class Part:
         if any(arg is None or (type(arg) is list and None in arg) for arg in args):
             return None
         options = {key: value for key, value in options.items() if value is not None}
-        return self.attempt(self.blueprint.workshop.make, factory, args, options)
+        return self.attempt(self.blueprint.workshop.make, factory, *args, **options)
 
     def attempt(self, action: Callable[..., T], /, *args: Any, **options: Any) -> T | None:
-        """Call the action. If it refuses, complain at the first key that it names."""
-        try:
-            return action(*args, **options)
-        except (TypeError, ValueError, OverflowError) as error:
-            named = (word for word in re.findall(r"\w+", str(error)) if word in self.given)
-            self.complain(str(error), next(named, None))
-            return None
+        """Call the action. If it refuses, complain at the first key that it names.
+
+        An action stops at its first bad option, so it is tried without that to find the next.
+        """
+        refused = False
+        while True:
+            try:
+                made = action(*args, **options)
+            except _REFUSALS as error:
+                named = (word for word in re.findall(r"\w+", str(error)) if word in self.given)
+                key = next(named, None)
+                if not refused or key in options:
+                    self.complain(str(error), key)
+                if key is None or key not in options:
+                    return None
+                del options[key]
+                refused = True
+            else:
+                return None if refused else made
 
     def complain(self, message: str, key: str | None = None) -> None:
         self.blueprint.problems.append(self._problem(message, key))

@@ -79,3 +79,8 @@ def add_order(context: TaskContext, chain: str, suspended: bool = False, **optio
     order = orders.add(chain, at=now.replace(year=now.year + 4, day=1), **options)
     if order.added >= now and order.status == "waiting":
         order.suspend().update(at=now)
+
+
+def start_job(context: TaskContext, job: str, **options: Any) -> None:
+    """Start a job whatever its window, or in it. An entry's run would be skipped outside it."""
+    context.scheduler.launch(job, **options)

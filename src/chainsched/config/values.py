@@ -13,7 +13,7 @@ from chainsched.support import near_miss
 T = TypeVar("T")
 
 _FLAGS = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False}
-_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][\w.]*)\}")
+_VARIABLE = re.compile(r"\$\$\{|\$\{([A-Za-z_][\w.]*)\}")
 
 
 def anything(value: Any) -> Any:
@@ -60,6 +60,14 @@ def _zone(name: str) -> tzinfo | None:
     return RunTime(timezone=name).timezone
 
 
+def host(value: object) -> str:
+    """An allowed host. A name is looked up only when the server starts."""
+    from chainsched.remote.hosts import written_networks
+
+    written_networks(name(value))
+    return name(value)
+
+
 def choice(choices: Collection[str]) -> Callable[[object], str]:
     def convert(value: object) -> str:
         if text(value) not in choices:
@@ -75,8 +83,8 @@ def several(convert: Callable[[Any], T]) -> Callable[[object], list[T]]:
 
 
 def substitute(template: str, lookup: Callable[[str], str]) -> str:
-    """Replace each `${NAME}`, and read `$${NAME}` as those very characters."""
-    return _VARIABLE.sub(lambda match: match[0][1:] if match[1] else lookup(match[2]), template)
+    """Replace each `${NAME}`, and read `$${` as `${`."""
+    return _VARIABLE.sub(lambda match: lookup(match[1]) if match[1] else "${", template)
 
 
 def variable(name: str) -> str:

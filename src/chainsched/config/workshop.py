@@ -16,7 +16,7 @@ class Workshop:
         self._before: dict[Hashable, Any] = before._made if before else {}
         self._made: dict[Hashable, Any] = {}
 
-    def make(self, factory: Callable[..., T], args: tuple[Any, ...], options: dict[str, Any]) -> T:
+    def make(self, factory: Callable[..., T], /, *args: Any, **options: Any) -> T:
         key = factory, _frozen(args), _frozen(options)
         made: T | None = self._made.get(key)
         if made is None:

@@ -20,7 +20,7 @@ class Hosts:
             if level not in LEVELS:
                 hint = near_miss(level, LEVELS) or f"; the levels are {', '.join(LEVELS)}"
                 raise ValueError(f'host "{host}" has the level "{level}", which is none{hint}')
-            levels |= dict.fromkeys(_networks(host), level)
+            levels |= dict.fromkeys(written_networks(host) or _resolved(host), level)
         self._rules = sorted(levels.items(), key=lambda rule: -rule[0].prefixlen)
 
     def level_of(self, host: str) -> str:
@@ -29,13 +29,18 @@ class Hosts:
         return next((level for network, level in self._rules if address in network), "none")
 
 
-def _networks(host: str) -> list[Network]:
+def written_networks(host: str) -> list[Network]:
+    """Return what an address or a network covers, and for a name nothing."""
     if host == "0.0.0.0":
         return [ip_network("0.0.0.0/0"), ip_network("::/0")]
     # The resolver would take "10.1" for 10.0.0.1, so nothing that looks like an address gets there.
     if not host or ":" in host or "/" in host or host.replace(".", "").isdecimal():
         is_bare_network = host.endswith(".0") and "/" not in host and ":" not in host
         return [_sos_network(IPv4Address(host)) if is_bare_network else ip_network(host)]
+    return []
+
+
+def _resolved(host: str) -> list[Network]:
     try:
         # Once: a look-up for each command would let whoever answers it choose the level.
         return [ip_network(found[4][0]) for found in socket.getaddrinfo(host, None)]

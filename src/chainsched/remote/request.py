@@ -7,7 +7,7 @@ from datetime import datetime
 from xml.etree.ElementTree import Element
 
 from chainsched import Scheduler
-from chainsched.operations import MAX_PAGE, BadInput, Data, NotFound, Operations
+from chainsched.operations import MAX_PAGE, BadInput, Data, NotFound, Operations, read_time
 from chainsched.remote.answers import UNFINISHED
 from chainsched.support import near_miss
 
@@ -52,9 +52,12 @@ class Request:
             raise BadInput(f'{name} must be a whole number, not "{text:.80}"')
         return int(text)
 
-    def time(self, name: str) -> str | None:
+    def time(self, name: str, *words: str) -> str | None:
+        """Checked here, before a command of several steps has taken its first."""
         text = self.get(name, "").strip()
         if not (later := _FROM_NOW.fullmatch(text)):
+            if text and text not in words:
+                read_time(text, name, self._scheduler.now())
             return text or None
         seconds, hours, minutes, rest = (int(part or 0) for part in later.groups())
         return self.after(seconds + hours * 3600 + minutes * 60 + rest)

@@ -14,12 +14,12 @@ _FOR_EACH_RUN = {"end": "stop_run", "suspend": "pause_run", "continue": "resume_
 
 def start_job(request: Request) -> Element:
     request.takes("job at after force name", "params")
-    job, at, force = request.job(), request.time("at"), bool(request.truth("force", True))
+    job, at, force = request.job(), request.time("at", "period"), request.truth("force", True)
     if at == "period":
         at, force = None, False
     if (after := request.number("after")) is not None:
         at = request.after(after)
-    run = request.operations.start_job(job, request.params(), at, force)
+    run = request.operations.start_job(job, request.params(), at, bool(force))
     return element("ok", answers.task({**run, "name": job}))
 
 

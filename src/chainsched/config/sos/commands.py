@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from chainsched import At, Start, as_timetable
-from chainsched.config import values
+from chainsched.config import tasks, values
 from chainsched.config.sos.element import Element, duration
 from chainsched.config.sos.index import Index
 from chainsched.config.sos.run_time import Schedules, moment
@@ -52,7 +52,8 @@ def follow_up(element: Element, index: Index) -> Start | None:
     own, copies = _params(element, may_copy=True)
     options: dict[str, Any] = {"params": own, "copy_params": copies, "delay": at}
     if element.tag == "start_job":
-        return element.make(Start, index.job(element), force=_force(element), **options)
+        job = index.job(element)
+        return element.make(Start, job, force=_force(element, index, job), **options)
     if element.get("suspended", values.flag):
         element.complain("after a job, an order cannot be added suspended; remove the attribute")
     chain = index.chain(element)
@@ -65,9 +66,9 @@ def follow_up(element: Element, index: Index) -> Start | None:
 def start_job(element: Element, index: Index, number: int) -> None:
     """Read a `<start_job>` among the commands at start-up."""
     job, at = index.job(element), _at(element)
-    _force(element)
+    options = {"job": job, "force": _force(element, index, job), "params": params(element)}
     trigger = _once(element, at) if at else as_timetable("@reboot")
-    element.blueprint.entry(element, f"{job}:start#{number}", trigger, job, params=params(element))
+    element.blueprint.errand(element, f"{job}:start#{number}", trigger, tasks.start_job, **options)
 
 
 def order(element: Element, chain: str | None, id: str | None, entry: str, at: Schedules) -> None:
@@ -94,8 +95,10 @@ def _once(element: Element, at: float | datetime) -> Any:
     return element.make(At if isinstance(at, datetime) else AfterLoading, at)
 
 
-def _force(element: Element) -> bool:
-    return element.get("force", values.flag, True) and element.given.get("at") != "period"
+def _force(element: Element, index: Index, job: str | None) -> bool:
+    """A disabled job is held by a window that never opens, which force would ignore."""
+    is_asked = element.get("force", values.flag, True) and element.given.get("at") != "period"
+    return is_asked and job is not None and index.is_enabled(job)
 
 
 def _at(element: Element) -> float | datetime:

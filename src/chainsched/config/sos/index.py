@@ -1,5 +1,6 @@
 """Everything that a configuration defines, by kind and by name."""
 
+from chainsched.config import values
 from chainsched.config.sos.element import Element
 
 KINDS = ("job", "job_chain", "order", "schedule", "lock", "process_class")
@@ -23,6 +24,11 @@ class Index:
         """Return the registered name of the job that the element refers to."""
         name = element.need("job", element.resolve)
         return element.blueprint.refer(element, "job", "job", name and self.job_name(name))
+
+    def is_enabled(self, registered: str) -> bool:
+        jobs = self.elements["job"]
+        job = jobs.get(registered) or jobs.get(registered.removesuffix(".job"))
+        return job is None or job.get("enabled", values.flag, True)
 
     def chain(self, element: Element) -> str | None:
         name = element.need("job_chain", element.resolve)

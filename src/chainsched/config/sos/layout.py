@@ -4,13 +4,14 @@ import posixpath
 from pathlib import Path
 
 from chainsched.config import values
-from chainsched.config.blueprint import LEVELS, Blueprint
+from chainsched.config.blueprint import Blueprint
 from chainsched.config.problems import Problem
 from chainsched.config.sos import chains, commands, run_time
 from chainsched.config.sos.element import Element, Origin, open_file
 from chainsched.config.sos.index import KINDS, Index
 from chainsched.config.sos.jobs import Jobs
 from chainsched.config.sos.unsupported import REFUSED
+from chainsched.operations import LEVELS
 from chainsched.support import near_miss
 
 _WRAPPERS = {
@@ -25,7 +26,7 @@ _WRAPPERS = {
 def read_sos(blueprint: Blueprint, path: Path) -> None:
     reader = _Reader(blueprint)
     if path.is_dir():
-        reader.folder(Origin(path, path))
+        reader.hot_folder(path)
     else:
         reader.single_file(path)
     reader.define()
@@ -37,6 +38,12 @@ class _Reader:
         self._index = Index()
         self._commands: list[Element] = []
         self._other_files: list[Path] = []
+
+    def hot_folder(self, path: Path) -> None:
+        self.folder(Origin(path, path))
+        if not (self._blueprint.problems or any(self._index.elements.values())):
+            message = "it defines nothing, as it holds no file such as NAME.job.xml"
+            self._blueprint.warnings.append(Problem(str(path), None, message))
 
     def single_file(self, path: Path) -> None:
         spooler = open_file(self._blueprint, Origin(path, path.parent), "spooler", *KINDS)
@@ -89,7 +96,7 @@ class _Reader:
         address = config.get("ip_address", values.name)
         settings.bind = settings.bind or address
         for rule in config.within("security", "allowed_host"):
-            host, level = rule.need("host", values.name), rule.need("level", values.choice(LEVELS))
+            host, level = rule.need("host", values.host), rule.need("level", values.choice(LEVELS))
             if host and level:
                 settings.allowed_hosts.setdefault(host, level)
 
@@ -116,10 +123,13 @@ class _Reader:
         own_name, _, kind = origin.path.stem.rpartition(".")
         kind = kind.lower() if own_name else ""
         if kind in KINDS:
+            name = posixpath.join(origin.folder, own_name)
             if element := open_file(self._blueprint, origin, kind):
                 if element.get("name", values.text, own_name) != own_name:
                     element.warn(f'name= has no effect: the file names it "{own_name}"')
-                self._index.add(element, posixpath.join(origin.folder, own_name))
+                self._index.add(element, name)
+            elif kind in ("job", "job_chain"):
+                self._blueprint.unreadable.add(name)
         elif kind == "monitor":
             self._blueprint.problems.append(Problem(str(origin.path), 1, REFUSED["monitor"]))
         else:

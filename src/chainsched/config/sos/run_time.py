@@ -45,8 +45,8 @@ class Schedules:
         substitutes: dict[str, list[tuple[datetime, datetime, str]]] = {}
         for name, element in elements.items():
             element.get("title", values.text)
-            start = element.get("valid_from", moment, datetime.min)
-            end = element.get("valid_to", moment, datetime.max)
+            start = element.get("valid_from", _local, datetime.min)
+            end = element.get("valid_to", _local, datetime.max)
             other = self._name(element, "substitute")
             if other and elements[other].has("substitute"):
                 element.complain(f'"{other}" is a substitute itself, so it can have none')
@@ -100,6 +100,12 @@ def moment(value: str) -> datetime:
         raise ValueError("write yyyy-mm-dd HH:MM or yyyy-mm-dd HH:MM:SS") from None
 
 
+def _local(value: str) -> datetime:
+    if (found := moment(value)).tzinfo is not None:
+        raise ValueError("write it with no offset, and name the zone in time_zone")
+    return found
+
+
 def holidays(owner: Element) -> Holidays | None:
     dates, weekdays = [], []
     listed = [
@@ -146,7 +152,7 @@ def _periods(element: Element) -> Iterator[Period | None]:
         for part, period, days in list(_chosen(month, {}, own)) or _daily(own):
             yield _period(part, period, {**days, "months": numbers})
 
-    moments = [(at, at.need("at", moment)) for at in element.all("at")]
+    moments = [(at, at.need("at", _local)) for at in element.all("at")]
     for at, when in moments:
         if when is not None:
             yield at.make(Period, at=when.time(), dates=when.date(), when_holiday="ignore")

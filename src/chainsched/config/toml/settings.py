@@ -4,11 +4,12 @@ from pathlib import Path
 from typing import Any
 
 import chainsched
-from chainsched.config.blueprint import LEVELS, Blueprint, Settings
+from chainsched.config.blueprint import Blueprint, Settings
 from chainsched.config.sos.layout import read_sos
 from chainsched.config.toml import notices, times, work
 from chainsched.config.toml.table import Names, Table, duration, open_file
-from chainsched.config.values import choice, integer, name, port, zone
+from chainsched.config.values import choice, host, integer, name, port, zone
+from chainsched.operations import LEVELS
 
 _KIND = choice(("threads", "processes"))
 
@@ -58,6 +59,9 @@ def _store(table: Table) -> Any:
         for key in options:
             table.warn(f"{key} has no effect on a store in memory", key)
         return None
+    if "://" in place and not place.startswith(("postgresql://", "postgres://")):
+        table.complain("store is the path of a SQLite file, or a postgresql:// URL", "store")
+        return None
     if "://" in place or "=" in place:
         return table.make(_postgres, place, **options)
     return table.make(chainsched.SQLiteStore, table.path(place), **options)
@@ -71,5 +75,8 @@ def _postgres(dsn: str, **options: Any) -> Any:
 
 
 def _remote(table: Table) -> Settings:
-    hosts = table.table("allowed_hosts").every(choice(LEVELS))
+    rules = table.table("allowed_hosts")
+    for written in rules.given:
+        rules.attempt(host, written)
+    hosts = rules.every(choice(LEVELS))
     return Settings(hosts, **table.pick({"tcp_port": port, "udp_port": port, "bind": name}))

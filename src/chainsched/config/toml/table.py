@@ -19,6 +19,7 @@ from chainsched.support import near_miss, seconds
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _AMOUNT = re.compile(r"([0-9]+(?:\.[0-9]+)?) *(ms|[smhdw]) *")
+_WITH_DEFAULT = re.compile(r"(?<!\$)\$\{\w+:?[-=?+]")
 
 
 class Document:
@@ -158,4 +159,8 @@ def _expanded(value: Any) -> Any:
         return [_expanded(item) for item in value]
     if isinstance(value, dict):
         return {key: _expanded(item) for key, item in value.items()}
-    return values.substitute(value, values.variable) if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    if _WITH_DEFAULT.search(value):
+        raise ValueError("a variable takes no default; use a profile, or write $${ for ${")
+    return values.substitute(value, values.variable)
