@@ -4,6 +4,7 @@ from collections import Counter, OrderedDict
 from collections.abc import Collection, Iterable
 from heapq import heapify, heappop, heapreplace
 from itertools import count, islice
+from operator import attrgetter
 from typing import Any
 
 from chainsched import payloads
@@ -271,25 +272,27 @@ class MemoryLedger:
         limit: int | None,
         offset: int,
     ) -> list[OrderWork]:
-        found = (
-            order
-            for order in self._outer_orders(chain)
-            if (statuses is None or order.status in statuses)
-            and (state is None or order.state == state)
+        return list(
+            islice(self._outer_orders(chain, statuses, state), offset, limit and offset + limit)
         )
-        return list(islice(found, offset, None if limit is None else offset + limit))
 
     def order_counts(
         self, chain: str | None, statuses: Collection[str] | None
     ) -> dict[tuple[str | None, str], int]:
-        return Counter((o.state, o.status) for o in self.orders(chain, statuses, None, None, 0))
+        return Counter(
+            map(attrgetter("state", "status"), self._outer_orders(chain, statuses, None))
+        )
 
-    def _outer_orders(self, chain: str | None) -> Iterable[OrderWork]:
+    def _outer_orders(
+        self, chain: str | None, statuses: Collection[str] | None, state: str | None
+    ) -> Iterable[OrderWork]:
         return (
             work
             for work in reversed(self._works.values())
-            if isinstance(work, OrderWork)
+            if (statuses is None or work.status in statuses)
+            and type(work) is OrderWork
             and (chain is None or work.name == chain)
+            and (state is None or work.state == state)
             and work.parent is None
             and not work.replaced
         )

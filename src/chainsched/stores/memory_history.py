@@ -2,9 +2,8 @@
 
 from bisect import bisect_left
 from collections import OrderedDict
-from collections.abc import Container, Iterable
-from heapq import nlargest
-from itertools import islice
+from collections.abc import Container, Iterable, Iterator
+from itertools import islice, takewhile
 from math import inf
 from operator import attrgetter
 
@@ -23,6 +22,8 @@ class MemoryHistory:
         self._limit = limit
         self._entries = entries
         self._runs: list[RunRecord] = []
+        self._unusual: list[RunRecord] = []
+        """Those of `_runs` that did not succeed, which is what operators keep asking for."""
         self._by_entry: dict[str, list[RunRecord]] = {}
         self._trim_at = limit + max(limit // 20, 1) if limit else inf
         self._steps: dict[int, list[RunRecord]] = {}
@@ -35,6 +36,8 @@ class MemoryHistory:
             run = self._set_log_aside(run)
         if (root := run.root) is None:
             self._runs.append(run)
+            if run.outcome != "succeeded":
+                self._unusual.append(run)
             if (entry := run.entry) in self._by_entry:
                 self._by_entry[entry].append(run)
             elif entry is not None:
@@ -52,12 +55,14 @@ class MemoryHistory:
     def runs(self, wanted: RunFilter, limit: int | None) -> list[RunRecord]:
         name, work, outcome = wanted.name, wanted.work, wanted.outcome
         since, until = wanted.since, wanted.until
-        kept = self._runs if wanted.entry is None else self._by_entry.get(wanted.entry, [])
-        if since is not None:  # nothing ends before it is due; the margin is for clock corrections
-            kept = kept[bisect_left(kept, since - 3 * 3600, key=attrgetter("ended")) :]
-        found: Iterable[RunRecord] = (
+        kept = self._runs if outcome in (None, "succeeded") else self._unusual
+        if wanted.entry is not None:
+            kept = self._by_entry.get(wanted.entry, [])
+        # Nothing ends before it is due; the margin is for clock corrections.
+        first = 0 if since is None else bisect_left(kept, since - 3 * 3600, key=attrgetter("ended"))
+        found: Iterator[RunRecord] = (
             run
-            for run in reversed(kept)
+            for run in islice(reversed(kept), len(kept) - first)
             if (outcome is None or run.outcome == outcome)
             and (work is None or run.work == work)
             and (name is None or run.name == name)
@@ -65,7 +70,7 @@ class MemoryHistory:
             and (until is None or run.due < until)
         )
         if since is not None or until is not None:
-            found = nlargest(len(kept) if limit is None else limit, found, key=attrgetter("due"))
+            found = iter(_last_due(found, limit))
         return [self._with_log(run) for run in islice(found, limit)]
 
     def steps(self, root: int | None) -> list[RunRecord]:
@@ -87,6 +92,7 @@ class MemoryHistory:
         surplus = len(self._runs) - (self._limit or 0)
         last_dropped = {run.entry: run for run in self._runs[:surplus]}
         self._drop_logs(run for run in self._runs[:surplus] if run.entry is None)
+        del self._unusual[: sum(run.outcome != "succeeded" for run in self._runs[:surplus])]
         del self._runs[:surplus]
         for entry, last in last_dropped.items():
             if entry is not None and (own := self._by_entry.get(entry)):
@@ -111,3 +117,11 @@ class MemoryHistory:
 
     def _with_log(self, run: RunRecord) -> RunRecord:
         return run._replace(log=self._logs[id(run)][1]) if id(run) in self._logs else run
+
+
+def _last_due(newest_first: Iterator[RunRecord], limit: int | None) -> list[RunRecord]:
+    runs = list(islice(newest_first, limit))
+    least = min((run.due for run in runs), default=0)
+    # One that ended before all of these were due cannot be due later than they are.
+    runs += takewhile(lambda run: run.ended >= least, newest_first)
+    return sorted(runs, key=attrgetter("due"), reverse=True)
