@@ -1,9 +1,16 @@
 from datetime import timedelta
 from functools import partial
 
-from watching import Recorder, nothing, timeline
+from watching import Recorder, eventually, nothing, timeline
 
-from chainsched import DirectoryChanged, Job, MemoryTaskCollector, TaskCollector, TaskTable
+from chainsched import (
+    DirectoryChanged,
+    Job,
+    MemoryTaskCollector,
+    Scheduler,
+    TaskCollector,
+    TaskTable,
+)
 
 
 class Database(TaskCollector):
@@ -104,3 +111,11 @@ def test_a_row_cannot_take_the_id_of_another_entry(sim):
     collector.add("* * * * *", nothing, id="x")
     sim.advance(hours=1)
     assert len(sim.runs) == 1 and "has that id" in sim.scheduler.health().problems[0]
+
+
+def test_a_members_trouble_shows_in_the_health_that_other_processes_see(open_store):
+    viewer = Scheduler(store=open_store())
+    with Scheduler(store=open_store(lease=2)) as member:
+        member.add_collector(Database([("61 * * * *", "a")]))
+        [problem] = eventually(lambda: viewer.health().problems)
+    assert "reading Database failed" in problem and viewer.health().problems == ()

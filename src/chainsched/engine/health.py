@@ -7,7 +7,7 @@ from attrs import field, frozen
 
 from chainsched._values import one_of
 from chainsched.engine import limits, reasons, steering
-from chainsched.engine.members import shared
+from chainsched.engine.members import TROUBLES, shared
 from chainsched.engine.turn import Turn
 from chainsched.engine.views import moment
 from chainsched.stores.base import UNREADABLE, Ledger, SharedStore, StoreError
@@ -75,6 +75,8 @@ def health(engine: "Engine") -> Health:
         with engine.reading() as tx:
             is_paused = limits.PAUSED in tx.marks
             parked = reasons.parked(engine, tx, is_active)
+            for member, theirs in tx.notes(TROUBLES).items():
+                problems += [f"in {member}, {it}" for it in theirs if member != engine.member]
             members = shared(tx).members() if engine.is_shared else []
             parked += tx.notes(UNREADABLE).values()
         problems += parked

@@ -19,6 +19,7 @@ QUEUES = "queues"
 """The scope of the notes in which each member lists the queues that it serves."""
 OUTLINES = "outlines"
 LABELS = "labels"
+TROUBLES = "troubles"
 MAX_BEAT = 2.0
 PRUNE_EVERY = 60.0
 CHECK_EVERY = 30.0
@@ -148,6 +149,8 @@ class Membership:
         # After an outage every lease looks lapsed. The others need time to renew theirs.
         self._reap(turn, record.id, trust_leases=now - self._steady_since >= lease / 2)
         self._share_progress(turn)
+        troubles = [it for source, it in engine.events.troubles.copy().items() if source != "step"]
+        tx.note(TROUBLES, record.id, troubles or None)
         interval = self._beat_interval
         if elapsed >= self._next_prune:
             if tx.prune(turn.now):
@@ -174,7 +177,7 @@ class Membership:
     def _remove(self, turn: Turn, member: str, reason: str) -> None:
         tx = shared(turn.tx)
         tx.delete_member(member)
-        for scope in (QUEUES, OUTLINES, LABELS):
+        for scope in (QUEUES, OUTLINES, LABELS, TROUBLES):
             tx.note(scope, member, None)
         for work in tx.tied_up():
             if work.status == RUNNING and work.owner == member:
