@@ -1,31 +1,16 @@
-import pytest
-
-from chainsched.notify import MailServer
-
 MAIL = '[mail]\nhost = "mail.invalid"\nsender = "cron@example.com"\ndigest = 0\n'
 
 
-@pytest.fixture
-def sent(monkeypatch):
-    """Returns the recipients and the subject of each mail so far."""
-    messages, mailers = [], []
-    monkeypatch.setattr(MailServer, "send", lambda _, message: messages.append(message))
-
-    def sent(sim):
-        [collector] = sim.scheduler.collectors
-        mailers.append(collector.mailer)
-        collector.mailer.flush()
-        return sorted(
-            (it["To"], it["Cc"], it["Subject"].partition("] ")[2] or it["Subject"])
-            for it in messages
-        )
-
-    yield sent
-    for mailer in mailers:
-        mailer.close()
+def sent(sim):
+    """Return the recipients and the subject of each mail so far."""
+    [collector] = sim.scheduler.collectors
+    return sorted(
+        (it["To"], it["Cc"], it["Subject"].partition("] ")[2] or it["Subject"])
+        for it in collector.mailer.simulated
+    )
 
 
-def test_a_jobs_mail_follows_its_own_rule_or_else_the_general_one(write, run, sent):
+def test_a_jobs_mail_follows_its_own_rule_or_else_the_general_one(write, run):
     settings = """<settings>
       <mail_on_success>yes</mail_on_success>
       <log_mail_to>sos@example.com</log_mail_to><log_mail_cc>boss@example.com</log_mail_cc>
@@ -49,7 +34,7 @@ mail.on_error = false
     ]
 
 
-def test_alerts_watch_an_entry_until_they_leave_the_file(write, run, sent):
+def test_alerts_watch_an_entry_until_they_leave_the_file(write, run):
     write("our_tasks.py", "def slow(context): context.sleep(5 * 3600)")
     text = f"""{MAIL}
 [jobs.backup]

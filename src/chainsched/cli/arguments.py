@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from chainsched.cli.output import without_password
+from chainsched.operations import WEB_PORT
 from chainsched.support import near_miss, printable
 
 ABOUT = """\
@@ -126,7 +127,14 @@ def _run(top: Parser) -> None:
     run.option("--grace", "SECONDS", "the time for runs to end at a stop", type=float, default=8)
     run.flag("--quiet", "log only warnings and failures")
     run.option("--bind", "ADDRESS", "where all that listens does so; 127.0.0.1 if left out")
-    run.option("--web", "PORT", "serve the dashboard (on 8470)", type=port, nargs="?", const=8470)
+    run.option(
+        "--web",
+        "PORT",
+        f"serve the dashboard (on {WEB_PORT})",
+        type=port,
+        nargs="?",
+        const=WEB_PORT,
+    )
     run.option("--metrics", "PORT", "serve Prometheus metrics", type=port)
     run.option("--smtp", "HOST[:PORT]", "send mail, as for a crontab's MAILTO, through this server")
     run.option("--mail-from", "ADDRESS", "the sender of that mail")

@@ -99,6 +99,10 @@ def modify_order(request: Request) -> Element:
     if request.get("action") and request.choice("action", "reset"):
         state, suspended = state or operations.chain(chain)["nodes"][0]["state"], bool(suspended)
 
+    with suppress(NotFound):  # before anything changes, so that a mistake changes nothing
+        if state and state not in [node["state"] for node in operations.chain(chain)["nodes"]]:
+            raise BadInput(f'chain "{chain}" has no state "{state}"')
+
     entry, status = request.entry(), None
     with suppress(NotFound):
         status = operations.order(chain, id)["status"]
