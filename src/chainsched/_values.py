@@ -1,5 +1,6 @@
 """Checks and conversions for the plain values that users hand to every part of the library."""
 
+import os
 from collections.abc import Collection, Iterable
 from datetime import datetime, timedelta, tzinfo
 from functools import cache
@@ -86,9 +87,16 @@ def zone_of(zone: str | tzinfo | None) -> tzinfo:
 
 @cache
 def _system_zone() -> tzinfo:
-    from dateutil import tz
+    """By its name where it has one, which is the only form that a store can keep."""
+    name = os.environ.get("TZ", "").lstrip(":") or "/etc/localtime"
+    if os.path.isabs(name):
+        name = os.path.realpath(name).partition("zoneinfo/")[2]
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        from dateutil.tz import tzlocal
 
-    return tz.gettz() or tz.tzlocal()
+        return tzlocal()
 
 
 def timestamp(moment: datetime, zone: tzinfo) -> float:

@@ -2,6 +2,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import pytest
+from dateutil.tz import gettz
 from watching import Recorder, boom, eventually, nothing, sleeper, starts, timeline
 
 from chainsched import (
@@ -344,3 +345,10 @@ def test_a_busy_entry_does_not_push_a_rare_ones_history_out(simulation):
     assert kept[0] == 1 and 20 <= kept[1] == kept[2] <= 21
     scheduler.deschedule("rare")
     assert scheduler.history.list("rare") == []
+
+
+def test_a_stored_entry_needs_a_zone_that_has_a_name(open_store):
+    with pytest.raises(TypeError, match="no name to store"):
+        Scheduler(store=open_store()).schedule(
+            "0 9 * * *", "job", id="x", timezone=gettz("America/New_York")
+        )

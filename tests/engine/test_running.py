@@ -456,3 +456,16 @@ def test_a_later_stop_may_be_in_more_of_a_hurry(scheduler):
     began.wait()
     scheduler.stop(wait=False, grace=1000)
     assert scheduler.stop(grace=0, timeout=WAIT)
+
+
+@pytest.mark.parametrize(
+    ("setting", "shown"), [("Asia/Tokyo", "Asia/Tokyo +0900"), ("UTC+3", "None -0300")]
+)
+def test_the_systems_zone_has_its_name_where_there_is_one(monkeypatch, setting, shown):
+    monkeypatch.setenv("TZ", setting)
+    done = run_program("""
+        from chainsched import Scheduler
+        now = Scheduler().now()
+        print(getattr(now.tzinfo, "key", None), f"{now:%z}")
+    """)
+    assert done.stdout.strip() == shown

@@ -311,3 +311,23 @@ def test_names_and_logs_stay_text(postbox, mailing, run):
 def test_a_mistake_is_refused_at_once(mistake, words):
     with pytest.raises((TypeError, ValueError), match=words):
         mistake()
+
+
+def test_only_a_recipient_who_was_put_off_is_tried_again(postbox, mailing, run, caplog):
+    postbox.open()
+    mailer = mailing(MailRule(["full@example.com", "ops@example.com"]))
+    run(fail)
+    assert postbox.next().recipients == ["ops@example.com"]
+    mailer.close()
+    assert postbox.mail.empty() and "never sent: export failed" in caplog.text
+
+
+def test_a_rude_goodbye_does_not_double_the_mail(postbox, mailing, run):
+    async def refuse(*_):
+        return "421 closing"
+
+    postbox.handle_QUIT = refuse
+    postbox.open()
+    mailer = mailing()
+    run(fail)
+    assert mailer.flush() and postbox.mail.qsize() == 1

@@ -97,3 +97,16 @@ def test_threads_can_share_a_rule():
 def test_bad_rule_is_refused_with_the_way_out(text, message):
     with pytest.raises(ValueError, match=message):
         RRule(text, start=START)
+
+
+@pytest.mark.parametrize("frequency", ["MONTHLY", "YEARLY"])
+def test_plain_and_numbered_weekdays_add_up(frequency):
+    rule = RRule(f"FREQ={frequency};BYDAY=MO,1FR", start=datetime(2020, 1, 1, 9))
+
+    def is_chosen(day):
+        is_first = day.day <= 7 and (frequency == "MONTHLY" or day.month == 1)
+        return day.weekday() == 0 or (day.weekday() == 4 and is_first)
+
+    assert year_of(rule) == on(days_where(is_chosen), "09:00")
+    with pytest.raises(ValueError, match="numbered BYDAY"):
+        RRule("FREQ=WEEKLY;BYDAY=2TU", start=datetime(2020, 1, 1))

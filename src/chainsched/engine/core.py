@@ -6,7 +6,7 @@ take this same step.
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from math import inf
 from typing import TYPE_CHECKING
 
@@ -209,7 +209,9 @@ class Engine:
                 service = catalog.services.get(key, self.loops)
                 lane = lanes[key] = Lane(key, self.stand_in(service), queues)
                 if self.is_serving:
-                    lane.start()
+                    # If no thread can be had, that fails the lane's runs, and no others.
+                    with suppress(RuntimeError):
+                        lane.start()
         self.lanes, self._lanes_version = lanes, catalog.version
 
     def idle_time(self) -> float:

@@ -16,6 +16,7 @@ from chainsched.tasks.naming import call_label
 from chainsched.tasks.rules import rules_of
 from chainsched.triggers.base import Facts, Timetable
 from chainsched.triggers.convert import as_timetable
+from chainsched.triggers.moments import zone_to_data
 from chainsched.triggers.simple import At
 
 if TYPE_CHECKING:
@@ -161,6 +162,7 @@ def as_stored(engine: "Engine", entry: Declaration, id: str | None, by_name: boo
         raise ValueError(
             f'a stored entry that recurs needs an id=, or each start would add "{entry.name}" again'
         )
+    zone_to_data(entry.zone)
     try:
         entry.trigger.to_data()
     except TypeError as error:

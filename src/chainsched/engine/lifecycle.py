@@ -49,6 +49,8 @@ class Lifecycle:
                 return
             stops = self._stops
             engine.loops.host = None if engine.clock.is_virtual else running_loop()
+            if not daemon:  # some Pythons can start no thread once the main one has ended
+                engine.loops.start()
             self.activate(serving=True)
             self.is_started = True
             if self._launcher is None and not engine.clock.is_virtual:

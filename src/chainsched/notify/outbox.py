@@ -7,12 +7,13 @@ import threading
 import time
 from datetime import datetime
 from email.message import EmailMessage
+from email.utils import parseaddr
 from typing import Protocol
 from weakref import WeakSet
 
 from chainsched.notify.letters import Batch, Notice, compose
 from chainsched.notify.rules import Audience
-from chainsched.notify.smtp import concerns_one_mail, is_worth_retrying
+from chainsched.notify.smtp import concerns_one_mail, is_worth_retrying, put_off
 
 RETRY_DELAY = 30.0
 
@@ -108,6 +109,10 @@ class Outbox:
             pause = RETRY_DELAY if error else self._interval
             self._quiet_until[audience] = time.monotonic() + pause
             if error:
+                if later := put_off(error):
+                    self._quiet_until[audience] = time.monotonic() + self._interval
+                    audience = _only(audience, later)
+                    self._quiet_until[audience] = time.monotonic() + pause
                 batch.absorb(self._batches.get(audience, Batch()))
                 self._batches[audience] = batch
                 self._rouse()
@@ -120,7 +125,7 @@ class Outbox:
             )
         except Exception as error:
             known, self.problem = self.problem, f"{type(error).__name__}: {error}"
-            if not is_worth_retrying(error):
+            if not (is_worth_retrying(error) or put_off(error)):
                 logger.error("this mail was refused: %s: %s", batch.summary(), self.problem)
                 return None
             if self.problem != known:
@@ -128,6 +133,11 @@ class Outbox:
             return error
         self.problem = None
         return None
+
+
+def _only(audience: Audience, addresses: tuple[str, ...]) -> Audience:
+    to, cc, bcc = (tuple(it for it in part if parseaddr(it)[1] in addresses) for part in audience)
+    return Audience(to, cc, bcc)
 
 
 _outboxes: WeakSet[Outbox] = WeakSet()

@@ -3,6 +3,7 @@
 import os
 import smtplib
 import ssl
+from contextlib import closing, suppress
 from datetime import timedelta
 from email.message import EmailMessage
 
@@ -45,12 +46,15 @@ class MailServer:
 
     def send(self, message: EmailMessage) -> None:
         """Deliver a message, or raise OSError. Those who were not refused have got it even so."""
-        with self._connect() as smtp:
+        with closing(self._connect()) as smtp:
             if self.security == "starttls":
                 smtp.starttls(context=self._tls)
             if self._login:
                 smtp.login(*self._login)
-            if refused := smtp.send_message(message):
+            refused = smtp.send_message(message)
+            with suppress(OSError):  # the mail is delivered, however the server says goodbye
+                smtp.quit()
+            if refused:
                 raise PartlyRefused(refused)
 
     def _connect(self) -> smtplib.SMTP:
@@ -64,6 +68,12 @@ class MailServer:
 
 class PartlyRefused(smtplib.SMTPRecipientsRefused):
     """Some of the recipients were refused, and the others have the message."""
+
+
+def put_off(error: Exception) -> tuple[str, ...]:
+    """Return the recipients who should be tried again, after the others have got the mail."""
+    refused = error.recipients.items() if isinstance(error, PartlyRefused) else ()
+    return tuple(sorted(address for address, (code, _) in refused if code < 500))
 
 
 def concerns_one_mail(error: Exception) -> bool:

@@ -84,7 +84,9 @@ class PostgresStore(SqlStore):
 
     def _open(self) -> "psycopg.Connection[Row]":
         try:
-            return psycopg.connect(autocommit=True, **{**_DEFAULTS, **self._options})
+            return psycopg.connect(
+                autocommit=True, **{**_DEFAULTS, **self._options, "client_encoding": "utf8"}
+            )
         except psycopg.Error as error:
             raise self.failure(error) from None
 

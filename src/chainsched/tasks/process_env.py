@@ -90,7 +90,7 @@ class Account(NamedTuple):
 
     def credentials(self) -> dict[str, Any]:
         """Return Popen's arguments for this account: none for our own, which needs no privilege."""
-        if self.uid == os.geteuid():
+        if sys.platform == "win32" or self.uid == os.geteuid():
             return {}
         groups = os.getgrouplist(self.name, self.gid)
         return {"user": self.uid, "group": self.gid, "extra_groups": groups}

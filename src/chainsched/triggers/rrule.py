@@ -79,7 +79,7 @@ class RRule(Timetable):
 
     @cached_property
     def _recurrence(self) -> "_Recurrence":
-        return _Recurrence(rrule_text.parts(self.rule), self.start)
+        return _Recurrence(rrule_text.all_numbered(rrule_text.parts(self.rule)), self.start)
 
 
 class _Recurrence:

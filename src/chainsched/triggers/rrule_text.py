@@ -70,7 +70,21 @@ def parts(rule: str) -> dict[str, str]:
     one_of(found.get("FREQ", ""), f'FREQ in the rule "{rule}"', UNITS)
     if "COUNT" in found and "UNTIL" in found:
         raise ValueError(f'the rule "{rule}" has COUNT and UNTIL; keep one of them')
+    if found["FREQ"] not in ("MONTHLY", "YEARLY") and re.search(r"\d", found.get("BYDAY", "")):
+        raise ValueError(f'in the rule "{rule}", a numbered BYDAY needs FREQ=MONTHLY or YEARLY')
     return found
+
+
+def all_numbered(parts: dict[str, str]) -> dict[str, str]:
+    """Spell out the plain days of a mixed BYDAY: dateutil would intersect the two kinds."""
+    days = parts.get("BYDAY", "").split(",")
+    if len({day.isalpha() for day in days}) == 1:
+        return parts
+    # From both ends, so that no number is one that some month or year lacks.
+    half = 3 if parts["FREQ"] == "MONTHLY" or "BYMONTH" in parts else 27
+    numbers = [number for number in range(-half, half + 1) if number]
+    spelled = (",".join(f"{n}{day}" for n in numbers) if day.isalpha() else day for day in days)
+    return {**parts, "BYDAY": ",".join(spelled)}
 
 
 def moment(text: str, what: str, time_if_none: str = "T000000") -> datetime:
