@@ -1,6 +1,7 @@
 import json
 import os
 import signal
+import subprocess
 import sys
 import tracemalloc
 from datetime import date
@@ -247,3 +248,20 @@ def test_a_program_runs_as_another_user(scheduler):
 def test_bad_arguments_are_refused_at_once(command, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         ProcessTask(command, **options)
+
+
+def test_a_program_does_not_outlive_a_scheduler_that_is_killed(tmp_path):
+    code = """if True:
+        from chainsched import ProcessTask, Scheduler
+        with Scheduler() as scheduler:
+            run = scheduler.launch(ProcessTask("sleep 600 & echo $!; wait", shell=True))
+            while not run.log():
+                run.join(0.01)
+            print(run.log(), flush=True)
+            run.join()
+    """
+    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as host:
+        child = int(host.stdout.readline())
+        assert state_of(child)
+        host.kill()
+    until(lambda: not state_of(child))

@@ -30,6 +30,17 @@ def signal_group(leader: int, name: str) -> bool:
     return True
 
 
+def _guard(leader: int) -> "subprocess.Popen[bytes] | None":
+    """Start a shell that kills the group if we die, or it would run beside its own repeat."""
+    if not os.path.exists("/bin/sh"):
+        return None
+    command = ["/bin/sh", "-c", 'read word || kill -s KILL -- "-$0"', str(leader)]
+    quiet = subprocess.DEVNULL
+    return subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
+    )
+
+
 class ProcessGroup:
     """Starts a program, given Popen's arguments, out of reach of the terminal's Ctrl-C."""
 
@@ -40,8 +51,9 @@ class ProcessGroup:
 
     def supervise(self, context: TaskContext, streams: Streams) -> int:
         """Carry output and obey the run's controls until the program ends; return its code."""
-        executor, paused = context.executor, False
+        executor, paused, guard = context.executor, False, None
         try:
+            guard = _guard(self._leader.pid)
             streams.hand_over()
             while self._leader.poll() is None:
                 if context.is_stopped and (stop := executor._stop):
@@ -58,6 +70,8 @@ class ProcessGroup:
             self._leader.wait()
             raise
         finally:
+            if guard is not None:
+                guard.communicate(b"over\n")
             # One more read, and no waiting for the end: a background child may keep the pipes.
             streams.copy(0, last=True)
         return self._leader.wait()
