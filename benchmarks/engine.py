@@ -3,7 +3,10 @@
 import gc
 import itertools
 import logging
+import os
 import statistics
+import subprocess
+import sys
 import threading
 import time
 import tracemalloc
@@ -164,6 +167,18 @@ def idling(count=100_000, seconds=10):
     yield Row(f"idle with {count:,} entries", used, 0.1, "the limit", "% of a core", 1)
 
 
+def importing():
+    def milliseconds(code):
+        # With bytecode cached, as it is in an installed package.
+        env = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
+        return best_of(lambda: subprocess.run([sys.executable, "-c", code], env=env), 15) * 1000
+
+    bare = milliseconds("pass")
+    peer = milliseconds("import apscheduler.schedulers.background") - bare
+    for code, target in (("import chainsched", 2), ("from chainsched import Scheduler", 1)):
+        yield Row(f"`{code}`", max(milliseconds(code) - bare, 0.1), peer, PEER, "ms", target)
+
+
 def rows():
-    for benchmark in (scheduling, bursts, lateness, simulation, idling):
+    for benchmark in (scheduling, bursts, lateness, simulation, idling, importing):
         yield from benchmark()
