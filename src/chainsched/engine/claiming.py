@@ -65,9 +65,7 @@ def claim_all(turn: Turn, claims: list[Claim]) -> None:
     engine = turn.engine
     for lane in engine.lanes.values():
         free = lane.service.free_capacity(len(lane.busy))
-        if free <= 0 or not turn.tx.ready_queues():
-            continue
-        if claim(turn, lane, free, claims, is_timed if lane.is_manual else None):
+        if free > 0 and claim(turn, lane, free, claims, is_timed if lane.is_manual else None):
             engine.wanted = True
 
 

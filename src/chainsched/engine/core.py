@@ -35,6 +35,7 @@ from chainsched.triggers.base import Facts
 if TYPE_CHECKING:
     from chainsched.scheduler import Scheduler
 
+NO_TIMERS = (inf, inf, inf)
 BATCH = 1000
 """Entries fired, or delays ended, in one transaction."""
 
@@ -88,6 +89,7 @@ class Engine:
         self.member: str | None = None
         self.stand_in: Callable[[SchedulingService], SchedulingService] = lambda real: real
         """A simulation puts its own in place of each service."""
+        self._turn = Turn(self)
         self._lanes_version = -1
         self._last_now = -inf
 
@@ -118,37 +120,22 @@ class Engine:
     def step(self, loan: Loan | None = None) -> None:
         """The caller holds `stepping`."""
         self.wanted = False
-        runs, lent = self.runs, None
-        claims: list[Claim] = []
-        due: list[str] = []
+        runs, turn = self.runs, self._turn
         with self.lock:
             if runs.deadline < inf or self.timers.first < inf:
                 self._look_at_the_timers()
             if self._lanes_version != self.catalog.version:
                 self.open_lanes()
+            due: list[str] = []
+            claims: list[Claim] = []
             try:
-                with Turn(self) as turn:
-                    if self.is_shared:
-                        self.membership.attend(turn, self.clock.monotonic())
-                    if runs.finished:
-                        self._settle(turn)
-                    if self.is_active:
-                        now = turn.now
-                        if now < self._last_now:
-                            self._follow_clock_back(turn)
-                        else:
-                            self._last_now = now
-                        if now >= self.calendar.first:
-                            due = self.calendar.pop_due(now, BATCH)
-                            firing.fire_all(turn, due)
-                            if now >= self.calendar.first:
-                                self.wanted = True
-                        if now >= self.look_at:
-                            self._look_at_the_store(turn)
-                        if loan is not None:
-                            lent = claiming.claim_for(turn, loan)
-                        if self.is_serving:
-                            claiming.claim_all(turn, claims)
+                turn.begin()
+                try:
+                    lent = self._decide(turn, loan, due, claims)
+                except BaseException:
+                    turn.abort()
+                    raise
+                turn.commit()
             except BaseException:
                 self.membership.in_doubt = True
                 for id in due:
@@ -163,6 +150,33 @@ class Engine:
                 return
             opened = runs.open(turn, claims)
         runs.submit(opened)
+
+    def _decide(
+        self, turn: Turn, loan: Loan | None, due: list[str], claims: list[Claim]
+    ) -> Claim | None:
+        """Note the entries taken off the agenda in `due`, and return what the loan has claimed."""
+        if self.is_shared:
+            self.membership.attend(turn, self.clock.monotonic())
+        if self.runs.finished:
+            self._settle(turn)
+        if not self.is_active:
+            return None
+        now, calendar = turn.now, self.calendar
+        if now < self._last_now:
+            self._follow_clock_back(turn)
+        else:
+            self._last_now = now
+        if now >= calendar.first:
+            due += calendar.pop_due(now, BATCH)
+            firing.fire_all(turn, due)
+            if now >= calendar.first:
+                self.wanted = True
+        if now >= self.look_at:
+            self._look_at_the_store(turn)
+        lent = None if loan is None else claiming.claim_for(turn, loan)
+        if self.is_serving and turn.tx.ready_queues():
+            claiming.claim_all(turn, claims)
+        return lent
 
     def _look_at_the_timers(self) -> None:
         elapsed = self.clock.monotonic()
@@ -216,9 +230,10 @@ class Engine:
 
     def idle_time(self) -> float:
         """Return how long nothing will fall due. The caller holds the lock."""
-        left = min(self.calendar.first, self.look_at) - self.clock.now() if self.is_active else inf
-        timer = min(self.timers.first, self.runs.deadline, self.membership.next_beat)
-        return left if timer == inf else min(left, timer - self.clock.monotonic())
+        first = self.calendar.first if self.calendar.first < self.look_at else self.look_at
+        left = first - self.clock.now() if self.is_active else inf
+        timers = (self.timers.first, self.runs.deadline, self.membership.next_beat)
+        return left if timers == NO_TIMERS else min(left, min(timers) - self.clock.monotonic())
 
     def wake(self) -> None:
         self.wanted = True

@@ -72,6 +72,8 @@ class Execution(TaskExecutor):
         self.work = work
         self.plan = plan
         self.job = plan.job if plan else None
+        # Every run reads these, which is slower from the class.
+        self._stop = self._log = self.error = self.reason = self.state = self.file = None
 
     def __call__(self) -> None:
         self.engine.runs.execute(self)

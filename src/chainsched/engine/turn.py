@@ -1,7 +1,6 @@
 """One transaction of the engine, and what follows from it once it is safely stored."""
 
 from collections.abc import Callable, Hashable
-from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
 from chainsched.stores.base import Ledger
@@ -21,39 +20,46 @@ class Turn:
 
     tx: Ledger
     now: float
+    effects: list[tuple[Callable[..., object], tuple[Any, ...]]]
 
     def __init__(self, engine: "Engine") -> None:
         self.engine = engine
-        self.effects: list[tuple[Callable[..., object], tuple[Any, ...]]] = []
+
+    def begin(self) -> None:
+        """The caller holds the engine's lock, as `with` does."""
+        engine = self.engine
+        self.effects = []
+        self.tx = engine.store.begin()
+        self.now = engine.clock.now()
+
+    def commit(self) -> None:
+        if self.engine.is_shared:
+            try:
+                self.tx.commit()
+            finally:
+                self.tx.close()
+        effects, self.effects = self.effects, []
+        for effect, args in effects:
+            effect(*args)
+
+    def abort(self) -> None:
+        if self.engine.is_shared:
+            self.tx.close()
+        else:  # nothing rolls back, so what was changed must have its effects
+            self.commit()
 
     def __enter__(self) -> "Turn":
-        engine = self.engine
-        engine.lock.acquire()
+        self.engine.lock.acquire()
         try:
-            self.tx = engine.store.begin()
-            self.now = engine.clock.now()
+            self.begin()
         except BaseException:
-            engine.lock.release()
+            self.engine.lock.release()
             raise
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         try:
-            if self.engine.is_shared:
-                try:
-                    if kind is None:
-                        self.tx.commit()
-                finally:
-                    self.tx.close()
-                if kind is not None:
-                    return
-            for effect, args in self.effects:
-                effect(*args)
+            self.commit() if kind is None else self.abort()
         finally:
             self.engine.lock.release()
 

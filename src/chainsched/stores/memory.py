@@ -71,6 +71,7 @@ class MemoryLedger:
         self._ready: dict[Any, Line[Work]] = {}
         self._blocked: dict[Any, Line[Work]] = {}
         self._delayed: dict[Any, Line[Work]] = {}
+        self._spare_lines: list[Line[Work]] = []  # a queue that is idle empties at every run
         self._holders: dict[str, tuple[int, bool]] = {}
         self._active: dict[str, dict[int, Work]] = {}
         self._orders: dict[tuple[str, str], OrderWork] = {}
@@ -121,7 +122,7 @@ class MemoryLedger:
             return
         line = lines.get(key)
         if line is None:
-            line = lines[key] = Line()
+            line = lines[key] = self._spare_lines.pop() if self._spare_lines else Line()
         line.add(rank, work)
         work.filed = (lines, key, rank)
 
@@ -189,7 +190,8 @@ class MemoryLedger:
             if queue in queues:
                 taken = line.pop(limit)
                 if not line.items:
-                    del ready[queue]
+                    line.heap.clear()
+                    self._spare_lines = [ready.pop(queue)]
             for work in taken:
                 work.filed = None
             return taken

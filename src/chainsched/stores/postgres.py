@@ -147,7 +147,7 @@ class PostgresStore(SqlStore):
     def _inserted(self, session: Session, sql: str, row: Row) -> bool:
         assert isinstance(session, PostgresSession)
         notify = f"SELECT pg_notify('{CHANNEL}', '{session.token}') FROM added"
-        return bool(session.query(f"WITH added AS ({sql}) {notify}", row))
+        return bool(session.query(f"WITH added AS ({sql} RETURNING 1) {notify}", row))
 
     def _watch(self, changed: Callable[[], None], ended: threading.Event) -> None:
         while not ended.is_set():

@@ -16,7 +16,7 @@ from chainsched._values import Duration
 from chainsched.stores.base import StoreError
 from chainsched.stores.records import OrderWork
 from chainsched.stores.sql import schema
-from chainsched.stores.sql.session import OPENING, Opening, Row
+from chainsched.stores.sql.session import OPENING, Opening, Row, Session
 from chainsched.stores.sql.store import BUSY_TIMEOUT, KEEP, SqlStore
 
 POLL = 0.03
@@ -81,6 +81,8 @@ class SQLiteStore(SqlStore):
         session = self._open()
         try:
             is_current = schema.is_current(self._version(session), self)  # before any write
+            # For a new file. A commit writes each page that it has touched, and rows are small.
+            session.query("PRAGMA page_size = 2048")
             _use_wal(session)
             session.query("PRAGMA synchronous = FULL")
             session.query("PRAGMA fullfsync = ON")  # on macOS nothing less reaches the disk
@@ -130,6 +132,11 @@ class SQLiteStore(SqlStore):
                 schema.migrate(theirs, self._version(theirs), _TYPES)
         return self._insert(theirs, order)
 
+    def _inserted(self, session: Session, sql: str, row: Row) -> bool:
+        assert isinstance(session, SQLiteSession)
+        session.query(sql, row)
+        return session.cursor.rowcount > 0
+
     def _watch(self, changed: Callable[[], None], ended: threading.Event) -> None:
         seen: object = None
         while not ended.wait(POLL):
@@ -171,8 +178,8 @@ class SQLiteSession:
     def __init__(self, store: SQLiteStore, connection: sqlite3.Connection) -> None:
         self.connection = connection
         self._name = repr(store)
-        self._cursor = connection.cursor()
-        self._cursor.row_factory = None
+        self.cursor = connection.cursor()
+        self.cursor.row_factory = None
 
     def begin(self, write: bool) -> Opening:
         self.query("BEGIN IMMEDIATE" if write else "BEGIN")
@@ -180,7 +187,7 @@ class SQLiteSession:
 
     def query(self, sql: str, args: Sequence[Any] = ()) -> list[Row]:
         try:
-            return self._cursor.execute(sql, args).fetchall()
+            return self.cursor.execute(sql, args).fetchall()
         except sqlite3.Error as error:
             raise StoreError(f"{self._name}: {error}") from error
 
@@ -196,7 +203,7 @@ class SQLiteSession:
 
     def _many(self, sql: str, rows: Sequence[Row]) -> None:
         try:
-            self._cursor.executemany(sql, rows)
+            self.cursor.executemany(sql, rows)
         except sqlite3.Error as error:
             raise StoreError(f"{self._name}: {error}") from error
 

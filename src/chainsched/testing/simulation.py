@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import datetime, timedelta
-from math import inf, nextafter
 
 from chainsched._values import timestamp
 from chainsched.engine.core import Engine
@@ -20,6 +19,7 @@ from chainsched.testing.fibers import Fiber, VirtualClock, VirtualSignal
 
 MAX_WAIT = 366 * 86400.0
 """How far a `join` or a `wait` with no time-out moves the clock before it gives up."""
+TICK = 1e-6
 MAX_AT_ONE_TIME = 1_000_000
 
 
@@ -132,8 +132,7 @@ class Simulation:
                 if engine.dormant:
                     self._rouse_pollers()
             elif engine.wanted:
-                with engine.stepping:
-                    engine.step()
+                engine.step()  # with no need for `stepping`: one thread runs at a time
             elif not self._move_on():
                 return None
 
@@ -149,7 +148,8 @@ class Simulation:
             return False
         if left > 0:
             # By one tick at least, or a wait that is below a timestamp's precision never ends.
-            clock.wall = min(max(clock.wall + left, nextafter(clock.wall, inf)), self._until)
+            goal = clock.wall + (left if left > TICK else TICK)
+            clock.wall = goal if goal < self._until else self._until
             self._at_this_time = 0
             if clock.sleepers:
                 clock.sleep_left()

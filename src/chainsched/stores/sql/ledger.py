@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from chainsched.stores.sql.store import SqlStore
 
 PRUNE_BATCH = 2000
+MAX_DECODED = 1000
 
 _ENTRIES = "SELECT id, name, data FROM chainsched_entries"
 _ENTRY_COLUMNS = "id, name, next_due, wake, last_due, revision, data"
@@ -35,7 +36,7 @@ class SqlLedger(WorkTables):
         for kind, key, value in opening.rows:
             found[kind][key] = value
         schema.is_current(int(found["schema"][""]), store)  # a newer member may have migrated it
-        super().__init__(session, write, found["queue"])
+        super().__init__(session, write, found["queue"], store.decoded if write else {})
         self.marks = _readable(found["mark"].items())
         self._store, self._give_back, self._time = store, give_back, opening.time
         self._members = found["member"]
@@ -54,6 +55,9 @@ class SqlLedger(WorkTables):
         self._flush_runs()
         self._flush_notes()
         self.db.commit(self.has_news)
+        if len(self._store.decoded) > MAX_DECODED:
+            self._store.decoded.clear()
+        self._store.decoded.update(self.claimed)
 
     def close(self) -> None:
         self._give_back(self.db)

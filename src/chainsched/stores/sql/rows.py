@@ -5,7 +5,8 @@ import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
-from operator import attrgetter, itemgetter
+from itertools import compress
+from operator import attrgetter, itemgetter, ne
 from types import UnionType
 from typing import Any, get_args, get_origin
 
@@ -49,11 +50,12 @@ def _differing(cls: type, *left_out: str) -> Callable[[object], dict[str, Any]]:
     names = [field.name for field in kept]
     defaults = [object() if field.default is NOTHING else field.default for field in kept]
     values = attrgetter(*names)
-    return lambda record: {
-        name: value
-        for name, value, default in zip(names, values(record), defaults, strict=True)
-        if value != default
-    }
+
+    def differing(record: object) -> dict[str, Any]:
+        present = values(record)
+        return dict(compress(zip(names, present, strict=True), map(ne, present, defaults)))
+
+    return differing
 
 
 def _types(cls: type) -> dict[str, tuple[type, ...]]:

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from math import inf
 from typing import Any
 from weakref import WeakSet
 
@@ -17,18 +16,16 @@ from chainsched.stores.records import OrderWork
 from chainsched.stores.sql import rows
 from chainsched.stores.sql.ledger import SqlLedger
 from chainsched.stores.sql.session import Session
-from chainsched.stores.sql.work import SELECT
+from chainsched.stores.sql.work import SELECT, Decoded
 
 BUSY_TIMEOUT = 5.0
 """Seconds that a call waits for another process's transaction before it raises."""
 KEEP = timedelta(days=30)
 MAX_IDLE = 4
-STREAM = 0.0015
-MAX_WAITS = 3
 _INSERT_ORDER = (
     f"INSERT INTO chainsched_work ({rows.WORK_COLUMNS}) "
     f"VALUES ({', '.join('?' for _ in rows.WORK_COLUMNS.split())}) "
-    "ON CONFLICT (chain, key) WHERE chain IS NOT NULL DO NOTHING RETURNING 1"
+    "ON CONFLICT (chain, key) WHERE chain IS NOT NULL DO NOTHING"
 )
 _EPOCH = 1_700_000_000 * 10**6
 
@@ -43,11 +40,12 @@ class SqlStore:
         self.keep = optional_seconds(keep, "keep", positive=True)
         self.pruned_to = 0
         self._last_tick = 0
-        self._last_add = self._add_before_last = -inf
         self._reset()
         _stores.add(self)
 
     def _reset(self) -> None:
+        self.decoded: Decoded = {}
+        """For the writer alone: records that it need not decode again."""
         self._tag = int.from_bytes(os.urandom(2)) >> 4
         self._lock = threading.RLock()  # guards the fields below, and `_last_tick`
         self._idle: list[Session] = []
@@ -76,8 +74,6 @@ class SqlStore:
         return tick << 12 | self._tag
 
     def begin(self, write: bool = True) -> SqlLedger:
-        if write:
-            self._let_adds_pass()
         while True:
             session, is_new = self._borrow(write)
             try:
@@ -86,13 +82,6 @@ class SqlStore:
                 # A connection that broke while it was idle says nothing about the database.
                 if self._give_back(session) or is_new or not isinstance(error, StoreError):
                     raise
-
-    def _let_adds_pass(self) -> None:
-        """While orders come in a stream, a short wait lets one commit serve many of their steps."""
-        for _ in range(MAX_WAITS):
-            if time.monotonic() - self._add_before_last > STREAM:
-                return
-            time.sleep(STREAM)
 
     @contextmanager
     def _session(self, write: bool) -> Iterator[Session]:
@@ -139,7 +128,6 @@ class SqlStore:
 
     def _insert(self, session: Session, order: OrderWork) -> OrderWork:
         row = rows.work_row(order)
-        self._add_before_last, self._last_add = self._last_add, time.monotonic()
         find = f"{SELECT} WHERE chain = ? AND key = ?"
         while not self._inserted(session, _INSERT_ORDER, row):
             if found := session.query(find, (order.name, order.key)):  # unless just pruned
@@ -154,7 +142,8 @@ class SqlStore:
         return order
 
     def _inserted(self, session: Session, sql: str, row: tuple[Any, ...]) -> bool:
-        return bool(session.query(sql, row))
+        """Run the insert, and say whether it added its row."""
+        raise NotImplementedError
 
     def watch(self, changed: Callable[[], None]) -> Callable[[], None]:
         ended = threading.Event()

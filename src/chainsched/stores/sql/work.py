@@ -11,19 +11,26 @@ from chainsched.tasks.locks import Need
 
 SELECT = f"SELECT {rows.WORK} FROM chainsched_work"
 _UNFINISHED = "status IN ('ready', 'delayed', 'blocked', 'running', 'joining', 'suspended')"
+Decoded = dict[int, tuple[Row, Work]]
+
 QUEUES_AT_ONCE = 50
 ASIDE = "unreadable "
 """Begins the status of a row that is set aside."""
 
 
 class WorkTables:
-    def __init__(self, session: Session, write: bool, ready_queues: Iterable[str]) -> None:
+    def __init__(
+        self, session: Session, write: bool, ready_queues: Iterable[str], recent: Decoded
+    ) -> None:
         self.db = session
         self.is_writing = write
         self.has_news = False
         """Whether other members should hear of this transaction."""
         self.set_aside: dict[str, str] = {}
         """What is wrong with the rows that could not be read, by "work ID" or "entry ID"."""
+        self.claimed: Decoded = {}
+        """Running work as it was written. Its row will be read again soon, mostly unchanged."""
+        self._recent = recent
         self._known: dict[int, Work | None] = {}
         self._dirty: dict[int, Work] = {}
         self._deleted: list[Work] = []
@@ -39,11 +46,16 @@ class WorkTables:
             self.erase([work.id for work in deleted if work.filed])
         if self._dirty:
             dirty, self._dirty = self._dirty.values(), {}
+            written = [(work, rows.work_row(work)) for work in dirty]
             for write, is_filed in ((self.db.update, True), (self.db.insert, False)):
-                batch = [rows.work_row(work) for work in dirty if bool(work.filed) == is_filed]
+                batch = [row for work, row in written if bool(work.filed) == is_filed]
                 write("chainsched_work", rows.WORK_COLUMNS, batch)
-            for work in dirty:
+            for work, row in written:
                 work.filed = work.status
+                if work.status == RUNNING:
+                    self.claimed[work.id] = ((work.id, work.queue, RUNNING, *row[-3:-1]), work)
+                else:
+                    self.claimed.pop(work.id, None)
                 # Nobody else cares about work that this member has begun, or that has ended.
                 if work.status in (READY, DELAYED) or work.request or work.paused is not None:
                     self.has_news = True
@@ -59,8 +71,9 @@ class WorkTables:
             if row[2].startswith(ASIDE):
                 known.setdefault(row[0], None)
             elif row[0] not in known:
+                as_written, decoded = self._recent.pop(row[0], (None, None))
                 try:
-                    known[row[0]] = rows.work_from(row)
+                    known[row[0]] = decoded if row == as_written else rows.work_from(row)
                 except rows.UNREADABLE as error:
                     known[row[0]] = None
                     self._put_aside(row[0], error)
