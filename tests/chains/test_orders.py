@@ -21,6 +21,7 @@ from chainsched import (
     ProcessTask,
     Retry,
     Scheduler,
+    SchedulerListener,
     Setback,
 )
 
@@ -387,3 +388,26 @@ def test_a_nested_chain_that_ended_badly_is_retried_from_its_input(sim):
     inner = JobChain("inner", [Node("add", add_one), End("no", ok=False)])
     order = sim.scheduler.orders.add(JobChain.of("c", inner), payload=0).wait().retry().wait()
     assert [branch.payload for branch in order.branches()] == [1]
+
+
+def test_a_coroutine_step_can_be_paused_and_stopping_it_suspends_its_order(sim):
+    told, rounds = [], []
+
+    class Listener(SchedulerListener):
+        def task_stopped(self, executor):
+            told.append(executor.step)
+
+        def order_suspended(self, order):
+            told.append(order.explain())
+
+    async def step(context):
+        context.executor.pause()
+        await context.acheckpoint()
+        rounds.append(1)
+
+    sim.scheduler.add_listener(Listener())
+    order = sim.scheduler.orders.add(JobChain.of("c", step), id="x")
+    sim.advance(60)
+    sim.scheduler.executors[0].stop()
+    assert (order.wait().status, rounds) == ("suspended", [])
+    assert told == [("c", "x", "step"), "it is suspended: its step was stopped"]

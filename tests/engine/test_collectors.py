@@ -1,6 +1,7 @@
 from datetime import timedelta
 from functools import partial
 
+import pytest
 from watching import Recorder, eventually, nothing, timeline
 
 from chainsched import (
@@ -119,3 +120,16 @@ def test_a_members_trouble_shows_in_the_health_that_other_processes_see(open_sto
         member.add_collector(Database([("61 * * * *", "a")]))
         [problem] = eventually(lambda: viewer.health().problems)
     assert "reading Database failed" in problem and viewer.health().problems == ()
+
+
+def test_a_file_scheduled_twice_keeps_its_state_and_can_be_descheduled(sim, tmp_path):
+    scheduler, path = sim.scheduler, tmp_path / "jobs.crontab"
+    path.write_text("0 3 * * * true\n")
+    scheduler.schedule_file(path)
+    scheduler.pause(scheduler.entries[0].id)
+    scheduler.schedule_file(path)
+    assert [entry.paused for entry in scheduler.entries] == [True]
+    scheduler.deschedule_file(path)
+    assert scheduler.entries == scheduler.collectors == []
+    with pytest.raises(KeyError, match="is not scheduled"):
+        scheduler.deschedule_file(path)
