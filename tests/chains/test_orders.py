@@ -411,3 +411,12 @@ def test_a_coroutine_step_can_be_paused_and_stopping_it_suspends_its_order(sim):
     sim.scheduler.executors[0].stop()
     assert (order.wait().status, rounds) == ("suspended", [])
     assert told == [("c", "x", "step"), "it is suspended: its step was stopped"]
+
+
+@pytest.mark.parametrize("act", [lambda it: it.suspend().resume(), lambda it: it.move("sleep")])
+def test_steering_a_queued_order_does_not_let_it_overlap(sim, act):
+    sim.scheduler.schedule("1-2 0 * * *", JobChain.of("c", sleeper(300)), overlap="queue")
+    sim.advance(150)
+    act(sim.scheduler.orders.list("c")[0])
+    sim.advance(hours=1)
+    assert starts(sim, sim.steps) == [60, 360]

@@ -352,3 +352,21 @@ def test_a_stored_entry_needs_a_zone_that_has_a_name(open_store):
         Scheduler(store=open_store()).schedule(
             "0 9 * * *", "job", id="x", timezone=gettz("America/New_York")
         )
+
+
+def test_a_repeat_that_takes_over_during_a_run_counts_from_its_end(sim):
+    id = sim.scheduler.schedule("1 0 * * *", sleeper(60))
+    sim.advance(90)
+    sim.scheduler.reschedule(id, RunTime(Period(repeat=600)))
+    sim.advance(minutes=15)
+    assert starts(sim) == [60, 720]
+
+
+def test_a_paused_one_off_that_is_declared_again_still_waits_for_the_resume(sim):
+    sim.scheduler.register(nothing)
+    declare = partial(sim.scheduler.schedule, sim.now + timedelta(minutes=1), nothing, id="x")
+    sim.scheduler.pause(declare(misfire="skip"))
+    sim.advance(hours=1)
+    sim.scheduler.resume(declare(misfire="skip"))
+    sim.advance(0)
+    assert timeline(sim.runs) == [("00:01", "succeeded")]

@@ -52,12 +52,12 @@ def _closed_gate(turn: Turn, work: Work, job: Job | None) -> str | None:
 def _at_a_step(turn: Turn, order: OrderWork, plan: Plan, queue_up: bool) -> bool:
     """Take an order past a place that needs no worker, or say that its place needs one."""
     place, tx = plan.place, turn.tx
-    if order.after is not None:
-        if tx.work(order.after) is not None:
+    if order.after is not None or order.is_queued:
+        if line := _line_behind_others(turn, order):
             limits.release(tx, order, for_good=True)
-            limits.block(tx, order, limits.successor_line(order.after))
+            limits.block(tx, order, line)
             return False
-        order.after = None
+        order.after, order.is_queued = None, False
     if place is None:
         flow.relocate(turn, order, order.state)
         return False
@@ -77,6 +77,15 @@ def _at_a_step(turn: Turn, order: OrderWork, plan: Plan, queue_up: bool) -> bool
     else:
         branches.advance(turn, order, place)
     return False
+
+
+def _line_behind_others(turn: Turn, order: OrderWork) -> str | None:
+    """Asked each time, because steering an order takes it out of whatever line it is in."""
+    if order.after is not None and turn.tx.work(order.after) is not None:
+        return limits.successor_line(order.after)
+    if order.entry is not None and turn.tx.unfinished(entry=order.entry, limit=1) != [order]:
+        return limits.entry_line(order.entry)
+    return None
 
 
 def window_span(turn: Turn, work: Work, job: Job) -> tuple[float, float]:

@@ -144,8 +144,9 @@ def reschedule(turn: Turn, state: EntryState, trigger: Timetable) -> None:
 
 
 def set_paused(turn: Turn, state: EntryState, paused: bool) -> None:
+    resumes_one_off = state.paused and not paused and type(state.trigger) is At
     state.paused = paused
-    if not paused and state.wake is None and state.next_due is not None:
+    if resumes_one_off and state.next_due is not None and (state.wake or 0) <= turn.now:
         timing.set_wake(turn, state, turn.now)  # a one-off that has waited for this
     else:
         turn.tx.save_entry(state)

@@ -160,6 +160,7 @@ def make_room(turn: Turn, entry: Declaration, busy: int, origin: str) -> str | N
 
 def enqueue(turn: Turn, entry: Declaration, work: Work) -> None:
     if entry.rules.overlap != "allow" and turn.tx.active(entry.id):
+        work.is_queued = True
         limits.block(turn.tx, work, limits.entry_line(entry.id))
     else:
         turn.tx.save(work)

@@ -74,6 +74,10 @@ def plan_from(turn: Turn, entry: Declaration, state: EntryState, after: float) -
         state.last_due = state.last_end = None
     if state.declared is not None and state.declared > after + MAX_STEP_BACK:
         state.declared = after
+    for work in turn.tx.unfinished(entry=state.id) if trigger.follows_runs else ():
+        if not work.follows:  # it began under another trigger, which did not wait for its end
+            work.follows = True
+            turn.tx.save(work)
     if needs_consulting(state, trigger):
         set_next(turn, entry, state, None)
         turn.then(engine.consult, entry.id, after)

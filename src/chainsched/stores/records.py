@@ -52,6 +52,8 @@ class Work:
     """Whether its entry's next time depends on when it ends."""
     zone: tzinfo | None = None
     """Its entry's zone, if that is not the scheduler's."""
+    is_queued: bool = False
+    """Whether it may begin only once the earlier runs of its entry have ended."""
     arguments: Any = None
     status: str = READY
     attempt: int = 1
