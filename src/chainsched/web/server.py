@@ -65,6 +65,13 @@ def _serving(dashboard: Dashboard, listener: socket.socket) -> Iterator[None]:
         yield
     finally:
         server.task_dispatcher.shutdown()
+        pulled = threading.Event()
+
+        def close() -> None:
+            pulled.wait()  # an earlier pull may get here first, and ours still needs its pipe
+            wasyncore.close_all(channels)
+
         # On the server's own thread, whose loop ends with its last channel.
-        server.trigger.pull_trigger(lambda: wasyncore.close_all(channels))
+        server.trigger.pull_trigger(close)
+        pulled.set()
         thread.join()
