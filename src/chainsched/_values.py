@@ -1,6 +1,7 @@
 """Checks and conversions for the plain values that users hand to every part of the library."""
 
 import os
+import re
 from collections.abc import Collection, Iterable
 from datetime import datetime, timedelta, tzinfo
 from functools import cache
@@ -34,6 +35,25 @@ def whole_number(value: int, what: str, least: int = 1) -> int:
     if not isinstance(value, int) or isinstance(value, bool) or value < least:
         raise ValueError(f"{what} must be a whole number, {least} or more, not {value!r}")
     return value
+
+
+def check_page(limit: int | None, offset: int) -> None:
+    whole_number(offset, "offset", 0)
+    if limit is not None:
+        whole_number(limit, "limit", 0)
+
+
+def checked_regex(regex: str | re.Pattern[str] | None) -> re.Pattern[str] | None:
+    if regex is None:
+        return None
+    if not isinstance(getattr(regex, "pattern", regex), str):
+        raise TypeError(f"regex must be a str or a pattern compiled from one, not {regex!r}")
+    try:
+        return re.compile(regex)
+    except re.error as error:
+        raise ValueError(
+            f'regex "{regex}" is no regular expression: {error}; for "*.csv" write "\\.csv$"'
+        ) from None
 
 
 def checked_name(value: str, what: str) -> str:

@@ -4,10 +4,10 @@ import builtins
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from chainsched._values import one_of, timestamp, whole_number
+from chainsched._values import check_page, one_of, timestamp
 from chainsched.engine import health
 from chainsched.engine.health import LiveRun
-from chainsched.engine.views import OUTCOMES, Run
+from chainsched.engine.views import OUTCOMES, Run, work_id
 from chainsched.stores.records import RunFilter
 
 if TYPE_CHECKING:
@@ -36,18 +36,19 @@ class History:
         """
         engine = self._scheduler._engine
         zone = engine.catalog.zone
-        if id is not None and not (id.isascii() and id.isdigit() and int(id[:20]) < 2**63):
+        work = None if id is None else work_id(id)
+        if id is not None and work is None:
             return []
         wanted = RunFilter(
             entry=entry,
             name=job and engine.catalog.label_of(job),
-            work=None if id is None else int(id),
+            work=work,
             outcome=outcome and one_of(outcome, "outcome", OUTCOMES),
             since=None if since is None else timestamp(since, zone),
             until=None if until is None else timestamp(until, zone),
         )
-        whole_number(offset, "offset", 0)
-        most = None if limit is None else offset + whole_number(limit, "limit", 0)
+        check_page(limit, offset)
+        most = None if limit is None else offset + limit
         with engine.reading() as tx:
             records = tx.runs(wanted, most)
         return [Run.of(record, zone) for record in records[offset:]]

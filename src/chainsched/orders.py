@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from attrs import evolve
 
-from chainsched._values import checked_name, one_of, timestamp, whole_number
+from chainsched._values import check_page, checked_name, one_of, timestamp
 from chainsched.chains.chain import JobChain
 from chainsched.engine import adding
 from chainsched.engine.claiming import Loan
@@ -117,10 +117,9 @@ class Orders:
         engine = self._scheduler._engine
         name = None if chain is None else self._name(engine, chain)
         statuses = _statuses(status)
-        if limit is not None:
-            whole_number(limit, "limit", 0)
+        check_page(limit, offset)
         with engine.reading() as tx:
-            found = tx.orders(name, statuses, state, limit, whole_number(offset, "offset", 0))
+            found = tx.orders(name, statuses, state, limit, offset)
             return [Order(engine, order) for order in found]
 
     def count(self, chain: str | JobChain | None = None, *, status: str | None = None) -> int:

@@ -1,4 +1,3 @@
-import socket
 import ssl
 from contextlib import ExitStack
 from email import message_from_bytes, policy
@@ -8,6 +7,7 @@ import pytest
 import trustme
 from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
+from postgres_server import free_port
 
 
 class Postbox:
@@ -17,9 +17,7 @@ class Postbox:
         self._stack = stack
         self.mail = Queue()
         self.cafile = folder / "ca.pem"
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
 
     def open(self, security="none", name="127.0.0.1"):
         options = {}

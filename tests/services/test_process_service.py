@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 from services import remote_tasks as tasks
-from tasks.process_probes import state_of, until
+from tasks.process_probes import state_of
+from watching import eventually
 
 from chainsched import Job, Scheduler
 from chainsched.services.processes import ProcessService
@@ -24,7 +25,7 @@ def scheduler():
 
 
 def reported_pids(run):
-    return [int(word) for word in until(lambda: run.message).split()]
+    return [int(word) for word in eventually(lambda: run.message).split()]
 
 
 def test_workers_are_reused_and_end_with_the_scheduler(scheduler):
@@ -32,7 +33,7 @@ def test_workers_are_reused_and_end_with_the_scheduler(scheduler):
         [worker] = {scheduler.launch(tasks.pid).result() for _ in range(3)}
         assert worker != os.getpid()
         scheduler.stop()
-        until(lambda: not state_of(worker))  # noqa: B023
+        eventually(lambda: not state_of(worker))  # noqa: B023
         scheduler.start()
 
 
@@ -73,16 +74,16 @@ def test_a_task_that_heeds_a_stop_keeps_its_worker(scheduler, task):
 def test_a_task_that_ignores_a_stop_is_killed_with_its_children(scheduler):
     pids = reported_pids(scheduler.launch(tasks.hog))
     scheduler.stop(grace=0.1)
-    until(lambda: not any(map(state_of, pids)))
+    eventually(lambda: not any(map(state_of, pids)))
 
 
 def test_pause_and_resume_reach_the_task(scheduler):
     run = scheduler.launch(tasks.tick)
-    until(lambda: run.message == "running")
+    eventually(lambda: run.message == "running")
     run.pause()
-    until(lambda: run.message == "paused")
+    eventually(lambda: run.message == "paused")
     run.resume()
-    until(lambda: run.message == "running")
+    eventually(lambda: run.message == "running")
     run.stop()
 
 
@@ -137,7 +138,7 @@ def test_workers_die_with_a_parent_that_is_killed(tmp_path, task):
         pids = [int(word) for word in app.stdout.readline().split()]
         app.kill()
     assert pids
-    until(lambda: not any(map(state_of, pids)))
+    eventually(lambda: not any(map(state_of, pids)))
 
 
 def test_a_decorated_function_of_a_script_runs_and_the_script_exits(tmp_path):

@@ -1,14 +1,6 @@
-"""Ways to wait for what another process does, which can set no event of ours."""
+"""A look at another process, which can set no event of ours."""
 
 import subprocess
-import time
-
-
-def until(condition):
-    """Return the first true value of `condition`; the suite's time-out ends a vain wait."""
-    while not (value := condition()):
-        time.sleep(0.005)
-    return value
 
 
 def state_of(pid):

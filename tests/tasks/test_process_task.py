@@ -8,7 +8,8 @@ from datetime import date
 from pathlib import Path
 
 import pytest
-from tasks.process_probes import state_of, until
+from tasks.process_probes import state_of
+from watching import eventually
 
 from chainsched import Job, JobChain, Scheduler
 from chainsched.tasks.errors import ProcessFailed, TaskTimeout
@@ -38,7 +39,7 @@ def log_of(scheduler, task):
 
 
 def printed_pid(run):
-    until(lambda: "\n" in run.log())
+    eventually(lambda: "\n" in run.log())
     return int(run.log().split()[0])
 
 
@@ -124,7 +125,7 @@ def test_only_this_runs_part_of_a_log_file_is_copied(scheduler, tmp_path, before
 
 def test_a_log_file_is_copied_while_the_program_runs(scheduler, tmp_path):
     run = scheduler.launch(sh("echo begun > log; exec sleep 600", cwd=tmp_path, log_file="log"))
-    until(lambda: run.log() == "begun\n")
+    eventually(lambda: run.log() == "begun\n")
 
 
 def test_a_background_child_does_not_hold_up_the_run(scheduler):
@@ -139,7 +140,7 @@ def test_stop_ends_the_whole_group(scheduler):
     run.stop()
     run.join()
     assert run.status == "stopped"
-    until(lambda: not state_of(child))
+    eventually(lambda: not state_of(child))
 
 
 def test_a_stopped_program_can_clean_up(scheduler):
@@ -154,7 +155,7 @@ def test_a_program_that_ignores_term_is_killed_after_the_grace(scheduler):
     run = scheduler.launch(sh("trap '' TERM; sleep 600 & echo $!; wait"))
     child = printed_pid(run)
     scheduler.stop(grace=0.1)
-    until(lambda: not state_of(child))
+    eventually(lambda: not state_of(child))
 
 
 def test_a_time_out_ends_the_program(scheduler):
@@ -167,11 +168,11 @@ def test_pause_holds_the_program_and_a_stop_still_ends_it(scheduler):
     run = scheduler.launch(sh("echo $$; exec sleep 600"))
     pid = printed_pid(run)
     run.pause()
-    until(lambda: state_of(pid) == "T")
+    eventually(lambda: state_of(pid) == "T")
     run.resume()
-    until(lambda: state_of(pid) != "T")
+    eventually(lambda: state_of(pid) != "T")
     run.pause()
-    until(lambda: state_of(pid) == "T")
+    eventually(lambda: state_of(pid) == "T")
     run.stop()
     run.join()
     assert not state_of(pid)
@@ -264,4 +265,4 @@ def test_a_program_does_not_outlive_a_scheduler_that_is_killed(tmp_path):
         child = int(host.stdout.readline())
         assert state_of(child)
         host.kill()
-    until(lambda: not state_of(child))
+    eventually(lambda: not state_of(child))

@@ -6,7 +6,7 @@ from typing import Any
 
 from attrs import field, frozen
 
-from chainsched._values import Duration, checked_name, one_of, seconds, whole_number
+from chainsched._values import Duration, checked_name, checked_regex, one_of, seconds, whole_number
 from chainsched.tasks.retry import Retry
 
 
@@ -137,16 +137,11 @@ class FileOrderSource:
     """How many orders one look at the directory may add."""
 
     def __attrs_post_init__(self) -> None:
-        import re
-
         seconds(self.settle, "settle")
         seconds(self.interval, "interval", positive=True)
         if self.max_orders is not None:
             whole_number(self.max_orders, "max_orders")
-        try:
-            re.compile(self.regex or "")
-        except re.error as error:
-            raise ValueError(f"{self.regex!r} is no regular expression: {error}") from None
+        checked_regex(self.regex)
 
 
 @frozen(eq=False)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from attrs import field, frozen
 
-from chainsched._values import Duration, printable, seconds
+from chainsched._values import Duration, checked_regex, printable, seconds
 
 _TEMPORARY = re.compile(
     r"[.~].*|#.*#|.*~|thumbs\.db|desktop\.ini"
@@ -24,19 +24,6 @@ def _directory(directory: str | os.PathLike[str]) -> Path:
     return Path(directory).absolute()
 
 
-def _regex(regex: str | re.Pattern[str] | None) -> re.Pattern[str] | None:
-    if regex is None:
-        return None
-    if not isinstance(getattr(regex, "pattern", regex), str):
-        raise TypeError(f"regex must be a str or a pattern compiled from one, not {regex!r}")
-    try:
-        return re.compile(regex)
-    except re.error as error:
-        raise ValueError(
-            f'regex "{regex}" is no regular expression: {error}; for "*.csv" write "\\.csv$"'
-        ) from None
-
-
 def _interval(interval: Duration) -> float:
     return seconds(interval, "interval", positive=True)
 
@@ -49,7 +36,7 @@ class DirectoryChanged:
     """
 
     directory: Path = field(converter=_directory)
-    regex: re.Pattern[str] | None = field(default=None, converter=_regex)
+    regex: re.Pattern[str] | None = field(default=None, converter=checked_regex)
     interval: float = field(default=2, converter=_interval, kw_only=True)
 
     def describe(self) -> str:
@@ -72,7 +59,7 @@ class DirectoryWatcher:
         ignore_temporary: bool = True,
     ) -> None:
         self.directory = _directory(directory)
-        self.regex = _regex(regex)
+        self.regex = checked_regex(regex)
         self.settle = seconds(settle, "settle")
         self.ignore_temporary = ignore_temporary
         self.is_quiet = True

@@ -10,7 +10,7 @@ from typing import Any
 
 from chainsched._values import seconds
 from chainsched.chains.nodes import FileSink, Goto
-from chainsched.engine import flow
+from chainsched.engine import flow, works
 from chainsched.engine.context import UNREAD, Context, params_of
 from chainsched.engine.execution import Execution
 from chainsched.engine.file_steps import FileWatch
@@ -215,7 +215,7 @@ def _take_result(run: Execution, context: Context | None, value: Any) -> None:
         assert run.plan is not None and run.plan.place is not None
         run.plan.place.chain.place(value.state)
         if value.params:
-            run.params = store.dump({**(store.load(run.params) or {}), **value.params}, "params")
+            run.params = works.overlaid(store, run.params, value.params)
         run.goto, run.goto_delay, value = value, seconds(value.delay, "delay"), value.payload
     if value is not None:
         run.payload = store.dump(value)

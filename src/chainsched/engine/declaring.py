@@ -10,6 +10,7 @@ from chainsched.chains.chain import JobChain
 from chainsched.collectors.directory import DirectoryChanged
 from chainsched.engine import registry
 from chainsched.engine.plans import Declaration, Plan
+from chainsched.payloads import PayloadError
 from chainsched.stores.records import Described
 from chainsched.tasks.job import Job, checked_params, checked_priority
 from chainsched.tasks.naming import call_label
@@ -101,9 +102,13 @@ def target(
         raise TypeError(f'chain "{name}" takes no arguments; use params= or payload=')
     if not args and not kwargs:
         return name, None, None
-    engine.store.dump(args, "args")  # apart first, so that an error names the argument
+    try:
+        return name, None, engine.store.dump([args, kwargs], "args")
+    except PayloadError as error:
+        together = error
+    engine.store.dump(args, "args")  # apart, so that the error names the argument
     engine.store.dump(kwargs, "kwargs")
-    return name, None, engine.store.dump([args, kwargs], "args")
+    raise together
 
 
 def _check_call(

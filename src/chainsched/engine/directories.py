@@ -8,7 +8,7 @@ from chainsched._values import MAX_NAME, printable, seconds
 from chainsched.chains.nodes import FileOrderSource
 from chainsched.chains.sink import FILE_PARAM
 from chainsched.collectors.directory import DirectoryWatcher
-from chainsched.engine import adding, firing
+from chainsched.engine import adding, firing, works
 from chainsched.engine.members import shared
 from chainsched.engine.plans import Declaration
 from chainsched.engine.polling import Poller
@@ -100,13 +100,12 @@ class ChangePoller(DirectoryPoller):
                     turn.tx.note(self.scope, key, present.get(key))
 
     def _fire(self, turn: Turn, paths: list[str]) -> bool:
-        store = self.engine.store
         entry, state = self.engine.catalog.entries.get(self._id), turn.tx.entry(self._id)
         if entry is None or state is None or firing.hindrance_of(turn, state):
             return False
         if entry.rules.overlap in ("skip", "queue") and turn.tx.active(entry.id):
             return False
-        params = store.dump({**(store.load(entry.params) or {}), "changed_files": paths}, "params")
+        params = works.overlaid(self.engine.store, entry.params, {"changed_files": paths})
         firing.fire_now(turn, evolve(entry, params=params), state, ONCE)
         turn.stir()
         return True

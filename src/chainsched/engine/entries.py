@@ -9,6 +9,7 @@ from chainsched.engine.members import shared
 from chainsched.engine.misfire import reckon
 from chainsched.engine.plans import Declaration
 from chainsched.engine.turn import Turn
+from chainsched.stores.base import Ledger
 from chainsched.stores.records import (
     DELAYED,
     RECURRING,
@@ -123,13 +124,15 @@ def sync(engine: "Engine") -> None:
             turn.then(engine.unsynced.clear)
 
 
-def state_of(engine: "Engine", found: EntryState | None, id: str) -> EntryState:
-    if found is None:
-        known = engine.catalog.entries
-        raise KeyError(
-            f'there is no entry "{id}"{near_miss(id, known if len(known) < 999 else ())}'
-        )
-    return found
+def state_of(engine: "Engine", tx: Ledger, id: str) -> EntryState:
+    if (state := tx.entry(id)) is None:
+        raise unknown(engine, id)
+    return state
+
+
+def unknown(engine: "Engine", id: str) -> KeyError:
+    known = engine.catalog.entries
+    return KeyError(f'there is no entry "{id}"{near_miss(id, known if len(known) < 999 else ())}')
 
 
 def reschedule(turn: Turn, state: EntryState, trigger: Timetable) -> None:

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from chainsched._values import checked_name, one_of, timestamp, whole_number
+from chainsched._values import check_page, checked_name, one_of, timestamp
 from chainsched.engine import declaring, entries, limits, reasons, timing
 from chainsched.engine.explain import Explainer
 from chainsched.engine.plans import Declaration
@@ -66,7 +66,7 @@ def reschedule(engine: "Engine", id: str, trigger: Any) -> None:
         times.next_time(engine.clock.now(), Facts(engine.catalog.zone))
     entries.sync(engine)
     with Turn(engine) as turn:
-        state = entries.state_of(engine, turn.tx.entry(id), id)
+        state = entries.state_of(engine, turn.tx, id)
         if getattr(engine.catalog.entries.get(id), "events", None):
             raise ValueError(f'entry "{id}" watches a directory; schedule it again to change that')
         entries.reschedule(turn, state, times)
@@ -77,7 +77,7 @@ def deschedule(engine: "Engine", id: str) -> None:
     with engine.lock:
         with Turn(engine) as turn:
             if id not in engine.catalog.entries and not turn.tx.delete_entry(id):
-                entries.state_of(engine, None, id)
+                raise entries.unknown(engine, id)
             entries.remove(turn, id)
         engine.catalog.seeds.pop(id, None)
         engine.sources.follow_entry(id)
@@ -86,7 +86,7 @@ def deschedule(engine: "Engine", id: str) -> None:
 def set_paused(engine: "Engine", id: str, paused: bool) -> None:
     entries.sync(engine)
     with Turn(engine) as turn:
-        state = entries.state_of(engine, turn.tx.entry(id), id)
+        state = entries.state_of(engine, turn.tx, id)
         entries.set_paused(turn, state, paused)
         if not paused:
             limits.resume_job(turn.tx, reasons.label_of(engine, turn.tx, state.name))
@@ -96,16 +96,14 @@ def set_paused(engine: "Engine", id: str, paused: bool) -> None:
 def get(engine: "Engine", id: str) -> Entry:
     entries.sync(engine)
     with engine.reading() as tx:
-        return _view(engine, entries.state_of(engine, tx.entry(id), id))
+        return _view(engine, entries.state_of(engine, tx, id))
 
 
 def find(
     engine: "Engine", search: str | None, limit: int | None, offset: int, by: str
 ) -> list[Entry]:
     is_by_id = one_of(by, "by", ("id", "next_run")) == "id"
-    whole_number(offset, "offset", 0)
-    if limit is not None:
-        whole_number(limit, "limit", 0)
+    check_page(limit, offset)
     entries.sync(engine)
     if not (is_by_id or search or engine.is_shared or limit is None):
         with engine.reading() as tx:  # what a dashboard asks all the time: the agenda knows it
@@ -128,14 +126,14 @@ def explain(engine: "Engine", id: str, at: datetime | None) -> str:
     with engine.reading() as tx:
         explainer = Explainer(engine, tx, id)
         if not explainer.is_known:
-            entries.state_of(engine, None, id)
+            raise entries.unknown(engine, id)
         return explainer.now() if at is None else explainer.at(timestamp(at, explainer.zone))
 
 
 def upcoming(engine: "Engine", id: str, start: float, end: float, limit: int) -> list[datetime]:
     entries.sync(engine)
     with engine.reading() as tx:
-        state = entries.state_of(engine, tx.entry(id), id)
+        state = entries.state_of(engine, tx, id)
         entry = timing.declaration_of(engine, state)
         trigger, facts = (
             timing.timetable_of(engine, entry, state),
@@ -155,7 +153,7 @@ def upcoming(engine: "Engine", id: str, start: float, end: float, limit: int) ->
 def _view(engine: "Engine", state: EntryState) -> Entry:
     catalog = engine.catalog
     entry = catalog.entries.get(state.id) if state.spec is None else None
-    trigger, zone = timing.own_trigger(entry, state), timing.facts_of(engine, entry, state).zone
+    trigger, zone = timing.own_trigger(entry, state), timing.zone_in_force(engine, entry, state)
     task: object = catalog.named.get(state.name, state.name)
     if entry is not None and entry.plan is not None and (job := entry.plan.job):
         task = job.task if job.is_wrapper else job

@@ -21,8 +21,9 @@ class Explainer:
         self._engine, self._tx, self._id = engine, tx, id
         self._state = state = tx.entry(id)
         self._entry = timing.declaration_of(engine, state) if state else None
-        own = self._entry.zone if self._entry else state and state.zone
-        self.zone = own or engine.catalog.zone
+        self.zone = (
+            timing.zone_in_force(engine, self._entry, state) if state else engine.catalog.zone
+        )
 
     @property
     def is_known(self) -> bool:

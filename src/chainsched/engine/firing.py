@@ -1,6 +1,7 @@
 """Turning an entry's due times into work, or into the reason why there is none."""
 
 from functools import partial
+from typing import Any
 
 from chainsched.engine import adding, limits, steering, timing, works
 from chainsched.engine.misfire import Missed, Reckoning, reckon, wake_time
@@ -58,7 +59,7 @@ def fire(turn: Turn, entry: Declaration, state: EntryState, known: Reckonings | 
             if (following is None or following > now) and now - wake <= rules.misfire_after:
                 reckoning = ([due], None, due, following)
             else:
-                next_time = partial(_next_time, trigger, facts)
+                next_time = partial(trigger.next_time, facts=facts)
                 reckoning = reckon(state.id, due, wake, now, rules, next_time)
             if known is not None and key and not rules.jitter and wake == due:
                 known[key] = reckoning
@@ -68,10 +69,6 @@ def fire(turn: Turn, entry: Declaration, state: EntryState, known: Reckonings | 
             timing.set_wake(turn, state, now + TRIGGER_RETRY)
         return
     carry_out(turn, entry, state, trigger, reckoning)
-
-
-def _next_time(trigger: Timetable, facts: Facts, after: float) -> float | None:
-    return trigger.next_time(after, facts)
 
 
 def carry_out(
@@ -178,19 +175,14 @@ def fire_now(turn: Turn, entry: Declaration, state: EntryState, origin: str) -> 
     return work
 
 
-def skip(turn: Turn, entry: Declaration, due: float, reason: str) -> RunRecord:
-    id = turn.engine.store.new_id()
+def skip(turn: Turn, entry: Declaration, due: float, reason: str, **details: Any) -> RunRecord:
+    """Record a due time that has no run. `details` replace other fields of the record."""
+    engine = turn.engine
+    name = engine.catalog.label_of(entry.name)
     run = RunRecord(
-        id,
-        entry.id,
-        turn.engine.catalog.label_of(entry.name),
-        due,
-        None,
-        turn.now,
-        0,
-        "skipped",
-        reason,
+        engine.store.new_id(), entry.id, name, due, None, turn.now, 0, "skipped", reason
     )
+    run = run._replace(**details) if details else run
     works.record_not_run(turn, run)
     return run
 
@@ -204,15 +196,4 @@ def _record_missed(turn: Turn, entry: Declaration, missed: Missed, hindrance: st
         f'or the clock jumped (misfire="{entry.rules.misfire}")'
     )
     outcome = "skipped" if hindrance else "missed"
-    run = RunRecord(
-        turn.engine.store.new_id(),
-        entry.id,
-        turn.engine.catalog.label_of(entry.name),
-        first,
-        None,
-        turn.now,
-        0,
-        "",
-    )
-    run = run._replace(outcome=outcome, reason=hindrance or reason, times=times, last_due=last)
-    works.record_not_run(turn, run)
+    skip(turn, entry, first, hindrance or reason, outcome=outcome, times=times, last_due=last)

@@ -234,10 +234,14 @@ def retry(turn: Turn, order: OrderWork) -> None:
         works.make_ready(turn, order)
 
 
+def detour_error(order: OrderWork) -> str | None:
+    return order.detour[1] if order.detour else None
+
+
 def reopen(order: OrderWork) -> None:
     # Its entry's run has been recorded, and is over.
     order.ended = order.entry = None
-    order.error = order.detour[1] if order.detour else None
+    order.error = detour_error(order)
     order.reached_end, order.forgiven = False, order.moves
 
 

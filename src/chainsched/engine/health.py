@@ -9,7 +9,7 @@ from chainsched._values import one_of
 from chainsched.engine import limits, reasons, steering
 from chainsched.engine.members import TROUBLES, shared
 from chainsched.engine.turn import Turn
-from chainsched.engine.views import moment
+from chainsched.engine.views import moment, work_id
 from chainsched.stores.base import UNREADABLE, Ledger, SharedStore, StoreError
 from chainsched.stores.records import RUNNING, OrderWork, Work
 
@@ -148,16 +148,16 @@ def _live(engine: "Engine", work: Work) -> LiveRun:
 
 def steer_run(engine: "Engine", id: str, action: str) -> None:
     one_of(action, "action", ("pause", "resume", "stop"))
-    number = int(id) if id.isascii() and id.isdigit() and len(id) < 20 else -1
-    if run := engine.runs.handles.get(number):
+    number = work_id(id)
+    if number is not None and (run := engine.runs.handles.get(number)):
         getattr(run, action)()
         return
     with Turn(engine) as turn:
-        work = turn.tx.work(number) if 0 <= number < 2**63 else None
+        work = None if number is None else turn.tx.work(number)
         if work is None or work.status != RUNNING:
             raise KeyError(f'no run with the id "{id}" is running')
         if action != "stop":
             work.paused = action == "pause"
         elif work.request != "cancel":
-            work.request = steering.STOP + "it was stopped by request"
+            work.request = steering.STOP + steering.BY_REQUEST
         turn.tx.save(work)

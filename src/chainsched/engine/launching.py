@@ -55,14 +55,13 @@ def launch(
 
 
 def run_now(engine: "Engine", id: str, params: Mapping[str, Any] | None) -> Execution:
-    store, extra = engine.store, checked_params(params)
+    extra = checked_params(params)
     entries.sync(engine)
     with Turn(engine) as turn:
-        state = entries.state_of(engine, turn.tx.entry(id), id)
+        state = entries.state_of(engine, turn.tx, id)
         entry = timing.declaration_of(engine, state) or Declaration.from_state(state)
         if extra:
-            merged = store.dump({**(store.load(entry.params) or {}), **extra}, "params")
-            entry = evolve(entry, params=merged)
+            entry = evolve(entry, params=works.overlaid(engine.store, entry.params, extra))
         work = firing.fire_now(turn, entry, state, LAUNCH)
         if isinstance(work, RunRecord):
             run = Execution(

@@ -32,7 +32,6 @@ class Lifecycle:
     def __init__(self, engine: "Engine") -> None:
         self._engine = engine
         self.is_started = False
-        self.was_stopped = False
         self.ended = threading.Event()
         """Set while there is no launcher."""
         self.ended.set()
@@ -84,7 +83,7 @@ class Lifecycle:
     def activate_for_lending(self, *, quietly: bool = False) -> None:
         """Let a scheduler that was never started work on lent threads, where that is safe."""
         engine = self._engine
-        if engine.is_active or self.was_stopped:
+        if engine.is_active or self._stops:
             return
         if not engine.is_shared:
             self.activate(serving=False)
@@ -119,7 +118,6 @@ class Lifecycle:
         # Before the lock, which a step may hold for long if the store is slow.
         self._stops += 1
         engine.is_active = engine.is_serving = self.is_started = False
-        self.was_stopped = True
         self._give_up_at = time.monotonic() + grace
         stop = Stop(STOPPED, grace=grace, patient=True, again=True)
         with engine.lock:

@@ -147,7 +147,7 @@ class Runs:
         self._engine.waits.notify(id)
 
     def stop(self, run: Execution) -> None:
-        stop = Stop("it was stopped by request")
+        stop = Stop(steering.BY_REQUEST)
         if run.is_alive:
             run.abandoned = True
             run._interrupt(stop)

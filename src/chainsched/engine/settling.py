@@ -43,9 +43,8 @@ def settle(turn: Turn, run: Execution) -> None:
         if type(work) is OrderWork:
             flow.obey_requests(turn, work)
         return
-    if run.follow_ups:
-        for start, params in run.follow_ups:
-            adding.follow_up(turn, start, params)
+    for start, params in run.follow_ups:
+        adding.follow_up(turn, start, params)
     if type(work) is OrderWork:
         assert run.plan is not None and run.plan.place is not None
         _step_ended(turn, work, run, run.plan.place)

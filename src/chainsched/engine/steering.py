@@ -22,6 +22,7 @@ from chainsched.tasks.executor import Stop
 
 STOP = "stop: "
 """Begins the request that ends a run, and is followed by the reason."""
+BY_REQUEST = "it was stopped by request"
 LAST = "last"
 """The request that lets an attempt end as it will, but allows no retry."""
 
@@ -66,7 +67,7 @@ def _resume_down(turn: Turn, order: OrderWork) -> None:
         order.request = None
         turn.tx.save(order)
     if order.status == SUSPENDED:
-        order.error, order.crashes = _detour_error(order), 0
+        order.error, order.crashes = flow.detour_error(order), 0
         if not (order.join_failed and flow.revive_branches(turn, order)):
             _wake(turn, order)
     for branch in turn.tx.branches(order.id) if order.remaining else ():
@@ -83,10 +84,6 @@ def _wake(turn: Turn, order: OrderWork) -> None:
         works.make_ready(turn, order)
 
 
-def _detour_error(order: OrderWork) -> str | None:
-    return order.detour[1] if order.detour else None
-
-
 def move(turn: Turn, order: OrderWork, state: str) -> None:
     """A running step ends first; branches are cancelled first; a suspended order stays so."""
     if order.status in FINISHED:
@@ -94,7 +91,7 @@ def move(turn: Turn, order: OrderWork, state: str) -> None:
         order.detour = None
         flow.reopen(order)
     if order.status == SUSPENDED:
-        order.request, order.error = "suspend", _detour_error(order)
+        order.request, order.error = "suspend", flow.detour_error(order)
     order.move_to, order.forgiven = state, order.moves
     order.moves += 1
     if order.status == RUNNING:
@@ -138,10 +135,9 @@ def update(
 ) -> None:
     if order.status not in (*WAITING, SUSPENDED) or order.remaining:
         raise ValueError(f'order "{order.key}" can be changed only while it waits or is suspended')
-    store = turn.engine.store
     until = None if at is None else timestamp(at, turn.engine.catalog.zone)
     if params:
-        order.params = store.dump({**(store.load(order.params) or {}), **params}, "params")
+        order.params = works.overlaid(turn.engine.store, order.params, params)
     if priority is not None:
         order.priority = priority + order.boost
     if until is not None and order.status != SUSPENDED:

@@ -1,6 +1,7 @@
 """Keeping an entry's next time in step with its trigger."""
 
 from collections.abc import Callable
+from datetime import tzinfo
 from functools import lru_cache
 from math import inf
 from typing import TYPE_CHECKING
@@ -49,10 +50,14 @@ def needs_consulting(state: EntryState, trigger: Timetable) -> bool:
     return trigger.is_foreign and state.spec is None
 
 
+def zone_in_force(engine: "Engine", entry: Declaration | None, state: EntryState) -> tzinfo:
+    return (entry.zone if entry else state.zone) or engine.catalog.zone
+
+
 def facts_of(
     engine: "Engine", entry: Declaration | None, state: EntryState, *, running: bool = False
 ) -> Facts:
-    zone = (entry.zone if entry else state.zone) or engine.catalog.zone
+    zone = zone_in_force(engine, entry, state)
     return Facts(zone, state.declared, state.last_end, running, state.fired)
 
 

@@ -71,6 +71,12 @@ class Run:
         )
 
 
+def work_id(run_id: str) -> int | None:
+    """Return the number that a run's id spells, or None if no store could hold such a run."""
+    is_number = run_id.isascii() and run_id.isdigit() and len(run_id) < 20
+    return int(run_id) if is_number and int(run_id) < 2**63 else None
+
+
 def moment(timestamp: float | None, zone: tzinfo) -> datetime | None:
     return None if timestamp is None else datetime.fromtimestamp(timestamp, zone)
 

@@ -1,11 +1,14 @@
 """The steps of a piece of work's life that runs and orders have in common."""
 
+from collections.abc import Mapping
 from math import inf
+from typing import Any
 
 from chainsched.engine import limits, timing
 from chainsched.engine.catalog import LOCAL
 from chainsched.engine.turn import Turn
 from chainsched.engine.views import Run
+from chainsched.stores.base import Store
 from chainsched.stores.records import (
     CANCELLED,
     DELAYED,
@@ -26,6 +29,11 @@ def is_owed(turn: Turn, work: Work) -> bool:
     if work.origin == ONCE or type(work) is OrderWork:
         return True
     return work.origin == LAUNCH and turn.engine.is_shared and not work.queue.startswith(LOCAL)
+
+
+def overlaid(store: Store, params: Any, extra: Mapping[str, Any]) -> Any:
+    """Return the encoded `params` with `extra` laid over them."""
+    return store.dump({**(store.load(params) or {}), **extra}, "params")
 
 
 def make_ready(turn: Turn, work: Work) -> None:
