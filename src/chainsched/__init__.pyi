@@ -37,6 +37,7 @@ from chainsched.stores.sqlite import SQLiteStore as SQLiteStore
 from chainsched.tasks.context import TaskContext as TaskContext
 from chainsched.tasks.errors import ProcessFailed as ProcessFailed
 from chainsched.tasks.errors import RunError as RunError
+from chainsched.tasks.errors import RunInterrupted as RunInterrupted
 from chainsched.tasks.errors import Setback as Setback
 from chainsched.tasks.errors import Skip as Skip
 from chainsched.tasks.errors import TaskStopped as TaskStopped
@@ -45,6 +46,7 @@ from chainsched.tasks.executor import TaskExecutor as TaskExecutor
 from chainsched.tasks.exits import Start as Start
 from chainsched.tasks.job import Job as Job
 from chainsched.tasks.locks import Lock as Lock
+from chainsched.tasks.log import RunLogHandler as RunLogHandler
 from chainsched.tasks.process import ProcessTask as ProcessTask
 from chainsched.tasks.retry import Retry as Retry
 from chainsched.tasks.task import Task as Task

@@ -2,15 +2,24 @@
 
 import os
 import threading
-from collections.abc import Callable, Container, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from datetime import date, datetime, tzinfo
 from inspect import isroutine
 from math import inf
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 from weakref import WeakSet
 
-from chainsched._values import Duration, one_of, optional_seconds, seconds, timestamp, zone_of
+from chainsched._values import (
+    Duration,
+    one_of,
+    optional_seconds,
+    seconds,
+    timestamp,
+    whole_number,
+    zone_of,
+)
 from chainsched.chains.chain import JobChain
 from chainsched.clock import Clock
 from chainsched.collectors.base import TaskCollector, TaskTable
@@ -65,7 +74,9 @@ class Scheduler:
         daemon: bool = True,
         holidays: "Holidays | Container[date] | None" = None,
         params: Mapping[str, Any] | None = None,
+        max_coroutines: int = 100,
     ) -> None:
+        store = _store_in_place.get() or store
         store = _checked(store, "store", "begin", 'SQLiteStore("jobs.db")') or MemoryStore()
         service = _checked(service, "service", "free_capacity", "ExecutorService(executor)")
         if holidays is not None:
@@ -77,6 +88,7 @@ class Scheduler:
         catalog = Catalog(
             zone_of(timezone), dialect, service or ThreadPoolService(), holidays, defaults
         )
+        catalog.max_coroutines = whole_number(max_coroutines, "max_coroutines")
         self._engine = Engine(self, catalog, store, clock or Clock())
         self._daemon = daemon
         self.orders = Orders(self)
@@ -365,6 +377,8 @@ class Scheduler:
 
     def remove_collector(self, collector: TaskCollector) -> None:
         collecting.remove(self._engine, collector)
+        if removed := getattr(collector, "removed", None):
+            removed(self)
 
     @property
     def collectors(self) -> list[TaskCollector]:
@@ -378,6 +392,19 @@ def _checked(value: T, what: str, method: str, example: str) -> T:
     if value is not None and (isinstance(value, type) or not hasattr(value, method)):
         raise TypeError(f"{what}= cannot be a {type(value).__name__}; pass one such as {example}")
     return value
+
+
+_store_in_place: ContextVar[Store | None] = ContextVar("chainsched_store", default=None)
+
+
+@contextmanager
+def store_in_place(store: Store | None) -> Iterator[None]:
+    """Each scheduler that is made in this block uses `store` in place of its own, unless None."""
+    token = _store_in_place.set(store)
+    try:
+        yield
+    finally:
+        _store_in_place.reset(token)
 
 
 _schedulers: WeakSet[Scheduler] = WeakSet()

@@ -2,5 +2,6 @@
 
 from chainsched._values import near_miss, printable, seconds
 from chainsched.collectors.watched_file import WatchedFile
+from chainsched.scheduler import store_in_place
 
-__all__ = ["WatchedFile", "near_miss", "printable", "seconds"]
+__all__ = ["WatchedFile", "near_miss", "printable", "seconds", "store_in_place"]

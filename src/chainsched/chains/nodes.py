@@ -45,7 +45,8 @@ class Waypoint:
     """By default the next node in the list; after the last one the order ends."""
     error_state: str | None = field(default=None, kw_only=True)
     on_error: str | None = field(default=None, kw_only=True)
-    """With "suspend" a failed order waits here for an operator; "setback" tries it later."""
+    """With "suspend" a failed order waits here for an operator, and "setback" tries it later.
+    With "stay" it waits here until its job is resumed, if the failure has stopped that."""
     setbacks: Retry | None = field(default=None, kw_only=True)
     """The delays after one order's setbacks, and how many it may have."""
     on_exit: Mapping[Any, str] = field(factory=dict, kw_only=True)
@@ -57,7 +58,7 @@ class Waypoint:
         where = f'node "{self.state}"'
         seconds(self.delay, f"the delay of {where}")
         if self.on_error is not None:
-            one_of(self.on_error, f"on_error of {where}", ("suspend", "setback"))
+            one_of(self.on_error, f"on_error of {where}", ("suspend", "setback", "stay"))
         if self.setbacks is not None and not isinstance(self.setbacks, Retry):
             raise TypeError(f"setbacks of {where} must be a Retry, not {self.setbacks!r}")
         if self.on_error == "setback" and self.setbacks is None:
@@ -135,6 +136,8 @@ class FileOrderSource:
     interval: Duration = field(default=1, kw_only=True)
     max_orders: int | None = field(default=None, kw_only=True)
     """How many orders one look at the directory may add."""
+    steps_write: bool = field(default=False, kw_only=True)
+    """Whether steps add to the file. If not, a file that grows fails its order."""
 
     def __attrs_post_init__(self) -> None:
         seconds(self.settle, "settle")

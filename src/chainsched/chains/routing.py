@@ -8,6 +8,7 @@ from chainsched.tasks.errors import Setback
 DETOUR = "detour"
 SETBACK = "setback"
 SUSPEND = "suspend"
+STAY = "stay"
 FAIL = "fail"
 
 
@@ -28,7 +29,9 @@ def after_success(place: Place, exit_code: int | None) -> str | None:
     return rows.get(exit_code) or rows.get("success") or place.next_state
 
 
-def after_failure(place: Place, error: BaseException, setbacks: int, key: str) -> Route:
+def after_failure(
+    place: Place, error: BaseException, setbacks: int, key: str, stopped_job: bool
+) -> Route:
     """Decide about a step whose last attempt raised `error`, after so many earlier setbacks."""
     way = place.way
     if way is None:
@@ -44,5 +47,7 @@ def after_failure(place: Place, error: BaseException, setbacks: int, key: str) -
             return Route(SETBACK, delay=delay)
     if routed is None and way.on_error == "suspend":
         return Route(SUSPEND)
+    if routed is None and way.on_error == "stay" and stopped_job:
+        return Route(STAY)
     state = routed or way.error_state
     return Route(DETOUR, state) if state else Route(FAIL)

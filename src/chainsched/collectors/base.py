@@ -60,6 +60,9 @@ class TaskCollector:
         """Return the whole table. If this raises, the last good table stays in force."""
         raise NotImplementedError
 
+    def removed(self, scheduler: Any) -> None:
+        """Called by `remove_collector`, to undo whatever else was set up for this collector."""
+
     def signal_change(self) -> None:
         """Have the table read again now."""
         for subscriber in self._subscribers:

@@ -28,6 +28,10 @@ def _interval(interval: Duration) -> float:
     return seconds(interval, "interval", positive=True)
 
 
+def _settle(settle: Duration) -> float:
+    return seconds(settle, "settle")
+
+
 @frozen
 class DirectoryChanged:
     """Fires when files come or go; with `regex`, only when one comes whose name it is found in.
@@ -38,6 +42,8 @@ class DirectoryChanged:
     directory: Path = field(converter=_directory)
     regex: re.Pattern[str] | None = field(default=None, converter=checked_regex)
     interval: float = field(default=2, converter=_interval, kw_only=True)
+    settle: float = field(default=2, converter=_settle, kw_only=True)
+    """How long a file must be left alone before it counts as added."""
 
     def describe(self) -> str:
         if self.regex is None:

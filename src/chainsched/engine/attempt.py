@@ -3,9 +3,8 @@
 import os
 import threading
 import traceback
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Mapping
 from contextlib import suppress
-from types import CoroutineType
 from typing import Any
 
 from chainsched._values import seconds
@@ -19,6 +18,7 @@ from chainsched.tasks.errors import Setback, Skip, TaskStopped, TaskTimeout
 from chainsched.tasks.executor import Stop
 from chainsched.tasks.exits import exit_code
 from chainsched.tasks.job import Job
+from chainsched.tasks.lazy import completed, is_pending
 from chainsched.tasks.log import current_run
 
 _OWN_CODE = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -50,7 +50,7 @@ def attempt(run: Execution) -> None:
             value = call(context, args, kwargs)
         else:
             value = call.function(*args)
-        if type(value) is CoroutineType:
+        if value is not None and is_pending(value):
             value = _block_on(run, value)
     except BaseException as caught:
         error = caught
@@ -111,21 +111,21 @@ def _prepare(run: Execution, job: Job, context: Context | None) -> None:
     run.try_number, run._log, run.began = run.work.attempt, None, run.engine.clock.now()
     if job.condition is not None:
         verdict = job.condition(context, (), None)
-        if type(verdict) is CoroutineType:
+        if is_pending(verdict):
             verdict = _block_on(run, verdict)
         if not verdict:
             raise Skip(f"its condition {job.condition.name} does not hold")
     events.call(run.engine.catalog.listeners, "task_launching", (run,))
 
 
-def _block_on(run: Execution, coroutine: Coroutine[Any, Any, Any]) -> Any:
+def _block_on(run: Execution, pending: Awaitable[Any]) -> Any:
     here = run.lane.is_manual or run.engine.clock.is_virtual
     with run.engine.waits.needing_loop(run):
-        return run.engine.loops.run(_cancellable(run, coroutine), here=here)
+        return run.engine.loops.run(_cancellable(run, pending), here=here)
 
 
-async def _cancellable(run: Execution, coroutine: Coroutine[Any, Any, Any]) -> Any:
-    """Await the coroutine, and cancel it when the run is stopped."""
+async def _cancellable(run: Execution, pending: Awaitable[Any]) -> Any:
+    """Await it, and cancel it when the run is stopped."""
     import asyncio
 
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
@@ -144,7 +144,7 @@ async def _cancellable(run: Execution, coroutine: Coroutine[Any, Any, Any]) -> A
     try:
         with run._waking(on_control):
             on_control()
-            return await coroutine
+            return await completed(pending)
     except asyncio.CancelledError:
         if task is not None and task.cancelling():
             run._stop = run._stop or LOOP_CLOSING
@@ -166,11 +166,14 @@ def _end(
         run.error = run.reason = None
     if error is not None or run._stop is not None:
         _classify(run, job, error)
+    passed_on = context and context.passed_on
     try:
+        if passed_on:
+            run.params = works.overlaid(run.engine.store, run.params, passed_on)
         if run.state is not None and run.outcome in ("succeeded", "skipped"):
             _take_result(run, context, value)
         if job.on_exit is not None:
-            _pick_follow_ups(run, job)
+            _pick_follow_ups(run, job, passed_on or {})
     except Exception as unfit:
         run.hopeless = True
         _fail(run, "failed", unfit)
@@ -223,11 +226,11 @@ def _take_result(run: Execution, context: Context | None, value: Any) -> None:
         run.payload = store.dump(context.own_payload)
 
 
-def _pick_follow_ups(run: Execution, job: Job) -> None:
+def _pick_follow_ups(run: Execution, job: Job, passed_on: Mapping[str, Any]) -> None:
     assert job.on_exit is not None
     applies = run.outcome in ("succeeded", "failed", "timed_out") and run.exit_code is None
     starts = (job.on_exit.pick(run.error) if applies else None) or ()
-    own, dump = params_of(run) if starts else {}, run.engine.store.dump
+    own, dump = {**params_of(run), **passed_on} if starts else {}, run.engine.store.dump
     run.follow_ups = tuple(
         (start, dump({**(own if start.copy_params else {}), **start.params}, "params"))
         for start in starts

@@ -49,6 +49,7 @@ class Catalog:
         self.dialect = dialect
         self.holidays = holidays
         self.params = params
+        self.max_coroutines = 0
         self.version = 0
         self.default_service = service
         self.services: dict[object, SchedulingService] = {DEFAULT_LANE: service}

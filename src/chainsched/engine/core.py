@@ -77,7 +77,7 @@ class Engine:
         self.unsynced: set[str] = set(catalog.entries)
         """Declared entries that the store may not know of yet."""
         self.events = Events(catalog, clock)
-        self.loops = LoopService()
+        self.loops = LoopService(catalog.max_coroutines)
         self.lanes: dict[object, Lane] = {}
         self.runs = Runs(self)
         self.waits = Waits(self)

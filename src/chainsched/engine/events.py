@@ -1,6 +1,7 @@
 """Telling listeners, and the log, what has happened."""
 
 from collections.abc import Hashable, Iterable
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
 
 from chainsched.clock import Clock
 from chainsched.engine.catalog import Catalog
@@ -10,6 +11,7 @@ from chainsched.services.threads import ThreadPoolService
 from chainsched.tasks.log import logger
 
 CHORE_THREADS = 32
+_UNRUN = (CoroutineType, GeneratorType, AsyncGeneratorType)
 
 
 class Events:
@@ -37,8 +39,9 @@ class Events:
     def call(self, listeners: Iterable[object], event: str, details: tuple[object, ...]) -> None:
         for listener in listeners:
             try:
-                if method := getattr(listener, event, None):
-                    method(*details)
+                method = getattr(listener, event, None)
+                if method and isinstance(method(*details), _UNRUN):
+                    raise TypeError("a listener is a plain method; nothing runs what it returns")
             except BaseException as error:
                 what = f"{type(listener).__name__}.{event} failed"
                 if event == "scheduler_error":

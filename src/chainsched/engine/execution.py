@@ -31,6 +31,10 @@ class Execution(TaskExecutor):
     # Defaults live on the class, so that a run pays only for the fields that it uses.
     lane: "Lane"
     claim = 0
+    is_lent = False
+    """It runs on the host's thread, and not on one of its service's."""
+    waits = 0
+    """For how many other runs or orders it is waiting."""
     needs_loop = False
     """It is blocked on a coroutine, or on a run that needs the event loop."""
     was_interrupted = False

@@ -105,16 +105,25 @@ def leave(turn: Turn, order: OrderWork, place: Place, state: str | None, delay: 
 
 
 def fail_at(
-    turn: Turn, order: OrderWork, place: Place, error: BaseException, text: str | None
+    turn: Turn,
+    order: OrderWork,
+    place: Place,
+    error: BaseException,
+    text: str | None,
+    stopped_job: bool = False,
 ) -> bool:
     """Act on a failure at a place, and say whether the order will try there again by itself."""
-    route = routing.after_failure(place, error, order.setbacks, str(order.id))
+    route = routing.after_failure(place, error, order.setbacks, str(order.id), stopped_job)
     if route.action == routing.SETBACK and (route.delay or order.setbacks < place.chain.max_steps):
         order.setbacks += 1
         order.attempt = 1
         _drop_branches(turn, order)
         works.delay_for(turn, order, route.delay, f"setback {order.setbacks}")
         return True
+    if route.action == routing.STAY:
+        order.attempt = 1
+        works.make_ready(turn, order)
+        return False
     order.error = _why_not_again(order, place) if isinstance(error, Setback) else text
     if route.action == routing.SUSPEND:
         order.attempt, order.setbacks, order.join_failed = 1, 0, bool(order.branches)

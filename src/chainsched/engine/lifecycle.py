@@ -13,7 +13,7 @@ from chainsched.engine.chores import current_chores
 from chainsched.engine.execution import Execution
 from chainsched.engine.turn import Turn
 from chainsched.tasks.executor import Stop
-from chainsched.tasks.log import capture_logging, current_run
+from chainsched.tasks.log import current_run
 
 if TYPE_CHECKING:
     from chainsched.engine.core import Engine
@@ -68,7 +68,6 @@ class Lifecycle:
 
     def activate(self, *, serving: bool) -> None:
         engine = self._engine
-        capture_logging()
         with engine.lock:
             engine.open_lanes()
             if not engine.is_active:

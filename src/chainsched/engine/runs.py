@@ -51,6 +51,7 @@ class Runs:
             attempt.arm(run, work)
             run.lane = lane
             self.running[run] = None
+            run.is_lent = lent
             if not lent:
                 lane.busy.add(run)
                 lane.unstarted.add(run)

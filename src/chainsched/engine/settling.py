@@ -35,6 +35,8 @@ def settle(turn: Turn, run: Execution) -> None:
         limits.release(tx, work)
     if outcome is not None:
         _record(turn, work, run, outcome)
+        if run.state is not None:
+            work.params = run.params
 
     if outcome == "succeeded":
         if tx.marks:
@@ -129,7 +131,7 @@ def _step_ended(turn: Turn, order: OrderWork, run: Execution, place: "Place") ->
     steered = order.request is not None or order.move_to is not None
     request, move_to = order.request, order.move_to
     if run.outcome in ("succeeded", "skipped") and not isinstance(run.error, Setback):
-        order.payload, order.params = run.payload, run.params
+        order.payload = run.payload
         if move_to is None:
             state = run.goto.state if run.goto else routing.after_success(place, run.exit_code)
             flow.leave(turn, order, place, state if place.way else None, run.goto_delay)
@@ -137,8 +139,10 @@ def _step_ended(turn: Turn, order: OrderWork, run: Execution, place: "Place") ->
         flow.finish(turn, order, CANCELLED)
     elif move_to is None and (run.outcome in ("stopped", None) or run.error is None):
         flow.suspend(turn, order, "its step was stopped")
-    elif move_to is None and run.error and flow.fail_at(turn, order, place, run.error, run.reason):
-        run.verdict = RETRY if run.outcome in FAILURES else FINAL
+    elif move_to is None and run.error:
+        stopped_job = limits.job_gate(run.name) in turn.tx.marks
+        if flow.fail_at(turn, order, place, run.error, run.reason, stopped_job):
+            run.verdict = RETRY if run.outcome in FAILURES else FINAL
     if steered:
         if order.status == RUNNING:
             works.make_ready(turn, order)

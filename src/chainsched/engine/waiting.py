@@ -126,27 +126,41 @@ class Wait:
     async def until_over(self) -> None:
         import asyncio
 
-        engine, loop, event = self._engine, asyncio.get_running_loop(), asyncio.Event()
+        engine = self._engine
         if engine.clock.is_virtual:
             self.block(None)
             return
-        if self._lends or engine.is_shared:  # these wait for a disk, or run the work
-            while not await asyncio.to_thread(self.block, 0):
-                self._refuse_if_hopeless()
-                await asyncio.sleep(POLL)
-            return
+        with self._off_the_books():
+            await (self._poll() if self._lends or engine.is_shared else self._listen())
+        if self._id in engine.events.chores.boxes and not self._lends:
+            await asyncio.wrap_future(engine.events.chores.submit(self._id, lambda: None))
+
+    async def _poll(self) -> None:
+        """On a thread, because a look waits for a disk, or runs the work."""
+        import asyncio
+
+        def look() -> bool:
+            current_run.set(None)  # the coroutine is off the books already
+            return self.block(0) and (not self._lends or self.block(None))
+
+        while not await asyncio.to_thread(look):
+            self._refuse_if_hopeless()
+            await asyncio.sleep(POLL)
+
+    async def _listen(self) -> None:
+        import asyncio
+
+        loop, event = asyncio.get_running_loop(), asyncio.Event()
 
         def ring() -> None:
             with suppress(RuntimeError):  # the loop has closed
                 loop.call_soon_threadsafe(event.set)
 
-        with engine.waits.watching(self._id, ring):
+        with self._engine.waits.watching(self._id, ring):
             while not self._is_over():
                 self._refuse_if_hopeless()
                 await event.wait()
                 event.clear()
-        if self._id in engine.events.chores.boxes:
-            await asyncio.wrap_future(engine.events.chores.submit(self._id, lambda: None))
 
     def _refuse_if_hopeless(self) -> None:
         engine = self._engine
@@ -176,17 +190,17 @@ class Wait:
         if chores is not None and not chores.lent:
             with getattr(chores.service, "blocked", nullcontext)():
                 yield
-        elif not isinstance(run, Execution) or run not in run.lane.busy:
-            yield
-        elif blocked := getattr(run.lane.service, "blocked", None):
+        elif isinstance(run, Execution) and (blocked := getattr(run.lane.service, "blocked", None)):
             with blocked():
+                run.waits += 1  # a coroutine may wait for several at once
                 run.lane.busy.discard(run)
                 run.engine.wake()
                 try:
                     yield
                 finally:
                     with run.engine.lock:
-                        if run in run.engine.runs.running:
+                        run.waits -= 1
+                        if not (run.waits or run.is_lent) and run in run.engine.runs.running:
                             run.lane.busy.add(run)
         else:
             yield

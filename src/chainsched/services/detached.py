@@ -5,7 +5,7 @@ import sys
 import traceback
 from collections.abc import Awaitable, Mapping, Sequence
 from datetime import datetime
-from inspect import isawaitable, isfunction
+from inspect import isfunction
 from typing import Any, NoReturn, Self
 
 from attrs import define, fields, frozen
@@ -15,6 +15,7 @@ from chainsched.tasks.context import TaskContext
 from chainsched.tasks.errors import RunError, TaskStopped
 from chainsched.tasks.executor import TaskExecutor
 from chainsched.tasks.job import Job
+from chainsched.tasks.lazy import completed, is_pending
 from chainsched.tasks.task import Call
 
 _WAY_OUT = (
@@ -97,6 +98,7 @@ class Reply:
     error: BaseException | None = None
     trace: str = ""
     payload: Any = None
+    passed_on: Mapping[str, Any] | None = None
     saw_stop: bool = False
     completeness: float | None = None
     message: str | None = None
@@ -112,6 +114,7 @@ class Reply:
         run = context.executor
         run._saw_stop |= self.saw_stop
         context.report(self.completeness, self.message)
+        context.pass_on(self.passed_on or {})
         if self.log:
             run.run_log.write(self.log)
             run.run_log.warned |= self.warned
@@ -130,7 +133,7 @@ class Reply:
                 pickle.loads(data)  # many exceptions can be pickled, but not rebuilt
         except Exception as problem:
             what = "its result or payload" if self.error is None else f"its error {self.error!r}"
-            self.result = self.payload = None
+            self.result = self.payload = self.passed_on = None
             self.fail(RunError(f"the task ended, but {what} cannot be sent back: {problem}"))
             return pickle.dumps(self)
         return data
@@ -210,18 +213,18 @@ class DetachedContext(TaskContext):
         run, reply = self.executor, Reply()
         try:
             result = Call(run.task)(self, run.request.args, run.request.kwargs)
-            reply.result = self._await(result) if isawaitable(result) else result
+            reply.result = self._await(result) if is_pending(result) else result
             reply.payload = self.payload
         except BaseException as error:
             reply.fail(error)
-        reply.saw_stop = run._saw_stop
+        reply.saw_stop, reply.passed_on = run._saw_stop, self.passed_on
         return reply
 
     def _await(self, awaitable: Awaitable[Any]) -> Any:
         import asyncio
 
         async def until_stopped() -> Any:
-            loop, future = asyncio.get_running_loop(), asyncio.ensure_future(awaitable)
+            loop, future = asyncio.get_running_loop(), asyncio.ensure_future(completed(awaitable))
 
             def cancel_if_stopped() -> None:
                 if (stop := self.executor._stop) and not stop.patient and not loop.is_closed():

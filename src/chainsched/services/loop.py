@@ -3,7 +3,7 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
 from chainsched.clock import running_loop
@@ -11,13 +11,12 @@ from chainsched.clock import running_loop
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
-MAX_COROUTINES = 10_000
-
 
 class LoopService:
     """Calls the submitted work on the loop's thread."""
 
-    def __init__(self) -> None:
+    def __init__(self, max_coroutines: int) -> None:
+        self._max_coroutines = max_coroutines
         self.host: AbstractEventLoop | None = None
         self._private: AbstractEventLoop | None = None
         self._queue: deque[Callable[[], None]] = deque()
@@ -62,7 +61,11 @@ class LoopService:
         return False
 
     def free_capacity(self, busy: int, /) -> int:
-        return MAX_COROUTINES - busy
+        return self._max_coroutines - busy
+
+    def blocked(self) -> AbstractContextManager[None]:
+        """A coroutine that waits for other work holds nothing that this work could need."""
+        return nullcontext()
 
     def shutdown(self) -> None:
         with self._lock:

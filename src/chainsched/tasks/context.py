@@ -1,7 +1,7 @@
 """What a running task sees of the scheduler."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
@@ -25,6 +25,7 @@ class TaskContext:
 
     payload: Any
     """The order's payload: this attempt's own copy."""
+    passed_on: Mapping[str, Any] = {}
     _logger: RunLogger | None = None
     _sleepers: tuple[float, ...] = ()
 
@@ -88,6 +89,10 @@ class TaskContext:
         if message is not None and message != executor.message:
             executor.message = message
             executor._tell("message_changed", message)
+
+    def pass_on(self, params: Mapping[str, Any]) -> None:
+        """Lay these over the parameters of the order and of follow-ups, however the task ends."""
+        self.passed_on = {**self.passed_on, **params}
 
     def checkpoint(self) -> None:
         """Wait while the run is paused; raise TaskStopped once it is stopped."""

@@ -20,7 +20,7 @@ class Skip(Exception):
 
 
 class Setback(Exception):
-    """Raised by a step: try it again after `delay`, or as its node's setback table says."""
+    """Raised by a task: try again after `delay`, or as its node's setbacks or its retry say."""
 
     def __init__(self, delay: Duration | None = None) -> None:
         super().__init__(delay)
@@ -33,6 +33,10 @@ class TaskTimeout(TimeoutError):
 
 class RunError(RuntimeError):
     """A run has no result: it was skipped or stopped, or it failed in another process."""
+
+
+class RunInterrupted(RunError):
+    """A shutdown or a crash cut the run off, and it is not run again."""
 
 
 class ProcessFailed(Exception):

@@ -3,7 +3,14 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from chainsched._values import Duration, checked_name, optional_seconds, printable, whole_number
+from chainsched._values import (
+    Duration,
+    checked_name,
+    one_of,
+    optional_seconds,
+    printable,
+    whole_number,
+)
 from chainsched.tasks.exits import ExitTable, Start, exit_code
 from chainsched.tasks.locks import Lock, Need
 from chainsched.tasks.retry import Retry
@@ -29,6 +36,7 @@ class Job:
         "name",
         "needs",
         "on_exit",
+        "on_interrupt",
         "params",
         "priority",
         "retry",
@@ -55,6 +63,7 @@ class Job:
         window: "Window | str | tuple[Any, Any] | Any | None" = None,
         condition: Callable[..., object] | None = None,
         on_exit: Mapping[Any, Any] | None = None,
+        on_interrupt: str | None = None,
         stop_on_error: bool = False,
         service: "SchedulingService | None" = None,
     ) -> None:
@@ -79,6 +88,8 @@ class Job:
             self.window = None if window is None else _window(window)
             self.condition = None if condition is None else _condition(condition)
             self.on_exit = _follow_ups(on_exit) if on_exit else None
+            self.on_interrupt = _on_interrupt(on_interrupt, retry)
+            """None leaves it to the kind of run: see `works.on_interrupt`."""
             counts = max_instances or stop_on_error or (retry and retry.table is not None)
             if counts and name is None and "<lambda>" in self.label:
                 raise ValueError("these rules count by name, which lambdas share; give it a name=")
@@ -122,6 +133,12 @@ def _retry(retry: Retry | None) -> Retry | None:
     if retry is not None and not isinstance(retry, Retry):
         raise TypeError(f"retry must be a Retry, such as Retry(attempts=3), not {retry!r}")
     return retry
+
+
+def _on_interrupt(choice: str | None, retry: Retry | None) -> str | None:
+    if choice is None:
+        return None if retry is None else "rerun"
+    return one_of(choice, "on_interrupt", ("rerun", "fail", "ignore"))
 
 
 def _locks(given: str | Lock | Iterable[str | Lock]) -> tuple[Lock, ...]:

@@ -1,11 +1,10 @@
-"""A run's own log: bounded, and fed by `context.log`, by `logging` and by processes."""
+"""A run's own log: bounded, and fed by `context.log`, by programs and by a handler."""
 
 import logging
 import threading
 from collections import deque
 from collections.abc import Callable
 from contextvars import ContextVar
-from functools import cache
 from typing import Protocol
 
 HEAD = 16_000
@@ -47,13 +46,6 @@ class RunLog:
         with self._lock:
             self._followers += (callback,)
 
-    def record(self, record: logging.LogRecord) -> None:
-        self.warned |= record.levelno >= logging.WARNING
-        try:
-            self.write(_formatter.format(record) + "\n")
-        except Exception:  # a log call with bad arguments must not fail the task
-            self.write(f"{record.levelname} {record.name}: {record.msg!r}\n")
-
     def text(self) -> str:
         with self._lock:
             tail = "".join(self._tail)[-TAIL:]
@@ -70,6 +62,31 @@ class HasLog(Protocol):
 current_run: ContextVar[HasLog | None] = ContextVar("chainsched_run", default=None)
 
 
+class RunLogHandler(logging.Handler):
+    """Copies the records that a task makes to its run's log. Attach it as you do any handler.
+
+    A run's log is stored, so give it the filters and the formatter that keep secrets out.
+    """
+
+    def format(self, record: logging.LogRecord) -> str:
+        return (self.formatter or _formatter).format(record)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (run := current_run.get()) is not None:
+            self.copy(record, run.run_log)
+
+    def copy(self, record: logging.LogRecord, log: RunLog) -> None:
+        log.warned |= record.levelno >= logging.WARNING
+        try:
+            log.write(self.format(record) + "\n")
+        except Exception:  # a log call with bad arguments must not fail the task
+            place = f"{record.filename}:{record.lineno}"  # not its text, which is unredacted
+            log.write(f"{record.levelname} {record.name}: {place} cannot be formatted\n")
+
+
+_plain = RunLogHandler()
+
+
 class RunLogger(logging.Logger):
     """`context.log`: all of it reaches the run's log, and `chainsched.task` gets its share."""
 
@@ -84,21 +101,8 @@ class RunLogger(logging.Logger):
                 _task_logger.handle(record)
             finally:
                 current_run.reset(token)
-        self._run_log.record(record)
-
-
-@cache
-def capture_logging() -> None:
-    """From now on, copy what a task writes through `logging` to its run's log.
-
-    A handler on the root logger would turn the application's `basicConfig()` into a no-op and
-    silence the last-resort handler; a record factory would see secrets before filters redact them.
-    """
-    call_handlers = logging.Logger.callHandlers
-
-    def call_handlers_and_copy(self: logging.Logger, record: logging.LogRecord) -> None:
-        call_handlers(self, record)
-        if (run := current_run.get()) is not None:
-            run.run_log.record(record)
-
-    logging.Logger.callHandlers = call_handlers_and_copy  # type: ignore[method-assign]
+        # The application's redactions hold here too, though its level does not.
+        handlers = (h for it in (_task_logger, logger, logging.root) for h in it.handlers)
+        handler = next((h for h in handlers if isinstance(h, RunLogHandler)), _plain)
+        if kept := handler.filter(record):
+            handler.copy(kept if isinstance(kept, logging.LogRecord) else record, self._run_log)

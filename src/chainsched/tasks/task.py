@@ -18,6 +18,8 @@ from chainsched.tasks.naming import callable_label, qualified_name
 if TYPE_CHECKING:
     from chainsched.tasks.context import TaskContext
 
+MAX_WRAPPINGS = 20
+
 
 class Task:
     """Work to be run. Override `execute`, with `def` or `async def`."""
@@ -37,8 +39,9 @@ class Call:
 
     __slots__ = (
         "_context_at",
-        "_fitting",
+        "_is_task",
         "_signature",
+        "_takes_context",
         "function",
         "is_async",
         "label",
@@ -52,7 +55,7 @@ class Call:
         while isinstance(inner, partial):
             inner = inner.func
         body = inner if isroutine(inner) else type(inner).__call__
-        is_task = isinstance(task, Task)
+        self._is_task = is_task = isinstance(task, Task)
         self.label = task.task_label() if isinstance(task, Task) else callable_label(task)
         named = type(task) if is_task else inner
         self.name: str = getattr(named, "__name__", type(named).__name__)
@@ -61,35 +64,46 @@ class Call:
         self.is_async = iscoroutinefunction(body)
         self._signature = _signature_of(self.function)
         parameters = self._signature.parameters
-        self.wants_context = is_task or "context" in parameters
+        self.wants_context = is_task or ("context" in parameters and not _has_context(task))
         # By position where it can be, so that `args` fill the other parameters in their order.
         self._context_at = 0 if is_task else _position(parameters, "context")
-        self._fitting: set[tuple[object, ...]] = set()
+        self._takes_context: dict[tuple[object, ...], bool] = {}
+        """By the shape of each call that fits: whether it leaves room for the context."""
 
-    def check(self, args: Sequence[object], kwargs: Mapping[str, object] | None) -> None:
-        """Raise TypeError now if a call with these arguments would raise it later."""
+    def check(self, args: Sequence[object], kwargs: Mapping[str, object] | None) -> bool:
+        """Raise TypeError if these arguments do not fit; say whether the context goes with them."""
         shape = (len(args), *kwargs) if kwargs else (len(args),)
-        if shape in self._fitting:
-            return
-        try:
-            if self.wants_context:
-                if kwargs and "context" in kwargs:
-                    raise TypeError("the scheduler passes `context` itself")
-                args, kwargs = self._with_context(None, args, kwargs)
-            self._signature.bind(*args, **(kwargs or {}))
-        except TypeError as error:
-            raise TypeError(
-                f"{self.label}{self._signature} cannot be called with these arguments: {error}; "
-                "give it what it needs with args= and kwargs=, or with functools.partial"
-            ) from None
-        self._fitting.add(shape)
+        if (takes := self._takes_context.get(shape)) is None:
+            takes = self._takes_context[shape] = self._fit(args, kwargs or {})
+        return takes
 
     def __call__(
         self, context: "TaskContext | None", args: Sequence[Any], kwargs: Mapping[str, Any] | None
     ) -> Any:
-        if self.wants_context:
+        if self.wants_context and (not (args or kwargs) or self.check(args, kwargs)):
             args, kwargs = self._with_context(context, args, kwargs)
         return self.function(*args, **kwargs) if kwargs else self.function(*args)
+
+    def _fit(self, args: Sequence[object], kwargs: Mapping[str, object]) -> bool:
+        unfit = None
+        if self.wants_context and ("context" not in kwargs or self._is_task):
+            unfit = self._misfit(*self._with_context(None, args, kwargs))
+            if unfit is None:
+                return True
+        # Arguments that leave no room for the scheduler's context have one of their own.
+        if (own := self._misfit(args, kwargs)) is None and not self._is_task:
+            return False
+        raise TypeError(
+            f"{self.label}{self._signature} cannot be called with these arguments: {unfit or own}; "
+            "give it what it needs with args= and kwargs=, or with functools.partial"
+        )
+
+    def _misfit(self, args: Sequence[object], kwargs: Mapping[str, object] | None) -> str | None:
+        try:
+            self._signature.bind(*args, **(kwargs or {}))
+        except TypeError as error:
+            return str(error)
+        return None
 
     def _with_context(
         self, context: object, args: Sequence[Any], kwargs: Mapping[str, Any] | None
@@ -98,6 +112,17 @@ class Call:
         if at is None or at > len(args):
             return args, {**(kwargs or {}), "context": context}
         return ((*args[:at], context, *args[at:]) if args else (context,)), kwargs
+
+
+def _has_context(function: object) -> bool:
+    """Whether a `partial`, however it is wrapped, supplies a `context` of its own."""
+    for _ in range(MAX_WRAPPINGS):  # a mock has a `__wrapped__` without end
+        if isinstance(function, partial) and "context" in function.keywords:
+            return True
+        function = getattr(
+            function, "func" if isinstance(function, partial) else "__wrapped__", None
+        )
+    return False
 
 
 def _function_of(task: object) -> Callable[..., Any]:
@@ -126,7 +151,11 @@ def _signature_of(function: Callable[..., Any]) -> Signature:
     except ValueError:  # some built-ins have none
         return outer
     # A wrapper may supply arguments itself, so the wrapped function only tells us about `context`.
-    return inner if "context" in inner.parameters else outer
+    passes_on = "context" in outer.parameters or any(
+        it.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+        for it in outer.parameters.values()
+    )
+    return inner if passes_on and "context" in inner.parameters else outer
 
 
 def _position(parameters: Mapping[str, Parameter], name: str) -> int | None:
