@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from chainsched import ProcessService, Scheduler, SQLiteStore, config
+from chainsched import MemoryStore, ProcessService, Scheduler, SQLiteStore, config
 from chainsched.config.toml.lines import Lines
 from chainsched.testing import simulate
 
@@ -262,3 +262,10 @@ def test_an_added_file_keeps_its_own_zone(write):
     text = 'scheduler.timezone = "Asia/Tokyo"\n[entries.e]\ncron = "0 9 * * *"\njob = "a"\n'
     config.add(scheduler := Scheduler(timezone="UTC"), write("a.toml", text + NOTHING))
     assert f"{scheduler.upcoming('e')[0]:%R%z}" == "09:00+0900"
+
+
+def test_a_given_store_goes_before_the_files(write):
+    path = write("s.toml", '[scheduler]\nstore = "jobs.db"')
+    store = MemoryStore()
+    assert config.load(path, store=store).store is store
+    assert config.check(path, store=store) == []

@@ -1,6 +1,7 @@
 """Schedulers from files: TOML, or the XML of SOS JobScheduler as one file or a hot folder."""
 
 import os
+from typing import Any
 
 from chainsched import Scheduler, TaskCollector
 from chainsched.config.blueprint import Settings
@@ -12,9 +13,12 @@ __all__ = ["ConfigError", "Problem", "Settings", "add", "check", "load", "settin
 _Path = str | os.PathLike[str]
 
 
-def load(path: _Path, profile: str | None = None) -> Scheduler:
-    """Return the scheduler that the file describes, not yet started. It follows later edits."""
-    configuration = Configuration(path, profile)
+def load(path: _Path, profile: str | None = None, *, store: Any = None) -> Scheduler:
+    """Return the scheduler that the file describes, not yet started. It follows later edits.
+
+    `store` goes before the file's.
+    """
+    configuration = Configuration(path, profile, store)
     scheduler = Scheduler(**configuration.arguments)
     configuration.add_to(scheduler)
     return scheduler
@@ -32,10 +36,10 @@ def add(scheduler: Scheduler, path: _Path, profile: str | None = None) -> TaskCo
     return configuration
 
 
-def check(path: _Path, profile: str | None = None) -> list[Problem]:
+def check(path: _Path, profile: str | None = None, *, store: Any = None) -> list[Problem]:
     """Return every problem. It imports the Python tasks, runs none, and touches no store."""
     try:
-        Configuration(path, profile).warn()
+        Configuration(path, profile, store).warn()
     except ConfigError as error:
         return error.problems
     return []

@@ -3,6 +3,7 @@
 import logging
 import os
 from pathlib import Path
+from typing import Any
 
 from chainsched import Scheduler, TaskCollector, TaskTable
 from chainsched.config.blueprint import Blueprint
@@ -20,9 +21,12 @@ class Configuration(TaskCollector):
 
     interval = 1
 
-    def __init__(self, path: str | os.PathLike[str], profile: str | None = None) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], profile: str | None = None, store: Any = None
+    ) -> None:
         self.path = Path(path).absolute()
         self.profile = profile
+        self._store = store
         self._files = Files()
         self._workshop = Workshop()
         self._problems: list[Problem] = []
@@ -94,6 +98,8 @@ class Configuration(TaskCollector):
             read_sos(blueprint, self.path)
         else:
             blueprint.problems.append(Problem(str(self.path), None, "only TOML has profiles"))
+        if self._store is not None:
+            blueprint.scheduler["store"] = self._store
         table = blueprint.table()
         self._problems = in_order(blueprint.problems)
         return blueprint, table
