@@ -1,10 +1,11 @@
+import logging
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import pytest
 from postgres_server import PostgresServer
 
-from chainsched import MemoryStore, PostgresStore, Scheduler, SQLiteStore
+from chainsched import MemoryStore, PostgresStore, RunLogHandler, Scheduler, SQLiteStore
 
 BERLIN = ZoneInfo("Europe/Berlin")
 
@@ -49,3 +50,10 @@ def sim(store, simulation):
 @pytest.fixture
 def memory_sim(simulation):
     return simulation(Scheduler(timezone=BERLIN), datetime(2027, 3, 1))
+
+
+@pytest.fixture
+def run_log_handler():
+    logging.root.addHandler(handler := RunLogHandler())
+    yield handler
+    logging.root.removeHandler(handler)

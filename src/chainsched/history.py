@@ -4,11 +4,11 @@ import builtins
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from chainsched._values import check_page, one_of, timestamp
+from chainsched._values import check_page, checked_name, one_of, timestamp
 from chainsched.engine import health
 from chainsched.engine.health import LiveRun
 from chainsched.engine.views import OUTCOMES, Run, work_id
-from chainsched.stores.records import RunFilter
+from chainsched.stores.records import OrderWork, RunFilter, RunRecord, Work
 
 if TYPE_CHECKING:
     from chainsched.scheduler import Scheduler
@@ -52,6 +52,18 @@ class History:
         with engine.reading() as tx:
             records = tx.runs(wanted, most)
         return [Run.of(record, zone) for record in records[offset:]]
+
+    def steps(self, chain: str, id: str, *, limit: int | None = 100) -> builtins.list[Run]:
+        """Return the steps of the order with this id and of those it replaced, the newest first."""
+        engine = self._scheduler._engine
+        check_page(limit, 0)
+        records: builtins.list[RunRecord] = []
+        with engine.reading() as tx:
+            order: Work | None = tx.order(chain, checked_name(id, "an order's id"))
+            while isinstance(order, OrderWork) and (limit is None or len(records) < limit):
+                records += reversed(tx.steps(order.id))
+                order = None if order.replaces is None else tx.work(order.replaces)
+        return [Run.of(record, engine.catalog.zone) for record in records[:limit]]
 
     def running(self) -> builtins.list[LiveRun]:
         """Return what runs now, in every process that shares the store."""

@@ -251,10 +251,13 @@ class Scheduler:
         title, priority, state and end_state. With `paused`, an entry that is new begins paused.
         """
         engine, rules = self._engine, (overlap, misfire, misfire_after, jitter)
+        job = engine.catalog.registered(task) if id is not None else None
+        is_chain = isinstance(task, JobChain) and engine.catalog.chain(task.name) is task
+        task, is_known = job or task, job is not None or is_chain
         entry = declaring.declaration(
             engine, trigger, task, args, kwargs, timezone, *rules, params, payload, order, paused
         )
-        return entry_book.schedule(engine, entry, id, by_name=isinstance(task, str))
+        return entry_book.schedule(engine, entry, id, is_known=is_known)
 
     def scheduled(
         self, trigger: "TriggerLike | DirectoryChanged", **options: Any

@@ -115,3 +115,66 @@ def test_a_file_that_an_operator_mends_is_processed_once(sim, inbox):
     sim.advance(60)
     assert [order.payload for order in sim.scheduler.orders.list()] == [7]
     assert os.listdir(inbox) == []
+
+
+def append(path, text):
+    with open(path, "a") as file:
+        file.write(text)
+
+
+def test_an_upload_that_stalls_with_its_file_open_is_waited_for(sim, inbox):
+    read = watch(sim, inbox, FileSink("done", remove=True))
+    with open(inbox / "a", "w") as upload:
+        print("half", end="", file=upload, flush=True)
+        sim.advance(10)
+        upload.write(" and the rest")
+    sim.advance(10)
+    assert read == ["half and the rest"]
+
+
+def test_a_file_that_grows_during_its_step_fails_its_order(sim, inbox, tmp_path):
+    sink = FileSink("done", move_to=tmp_path / "archive")
+    read = watch(sim, inbox, sink, also=lambda context, _: context.sleep(30))
+    (inbox / "a").write_text("half")
+    sim.advance(10)
+    append(inbox / "a", " and the rest")
+    sim.advance(60)
+    [order] = sim.scheduler.orders.list()
+    assert order.status == "failed" and "grew during the step" in order.error
+    assert order.retry().wait().status == "succeeded" and read == ["half", "half and the rest"]
+
+
+def test_one_that_grows_between_steps_fails_it_and_gets_a_new_order(sim, inbox):
+    read = watch(sim, inbox, Node("later", lambda: None, delay=30), FileSink("done", remove=True))
+    (inbox / "a").write_text("half")
+    sim.advance(10)
+    append(inbox / "a", " and the rest")
+    sim.advance(100)
+    assert [order.status for order in sim.scheduler.orders.list()] == ["succeeded", "failed"]
+    assert (read, os.listdir(inbox)) == (["half", "half and the rest"], [])
+
+
+def test_steps_may_append_to_the_file_if_its_source_says_so(sim, inbox):
+    def stamp(context):
+        append(context.params["scheduler_file_path"], " seen")
+
+    source = FileOrderSource(inbox, steps_write=True)
+    sim.scheduler.register(JobChain.of("in", stamp, stamp, sources=[source]))
+    (inbox / "a").write_text("text")
+    sim.advance(60)
+    assert [order.status for order in sim.scheduler.orders.list()] == ["succeeded"]
+
+
+@pytest.mark.parametrize("regex", [None, r"\.csv$"])
+def test_a_changed_directory_waits_for_its_file_to_be_whole(sim, inbox, regex):
+    sizes = []
+
+    def measure(context):
+        sizes.extend(map(os.path.getsize, context.params["changed_files"]))
+
+    sim.scheduler.schedule(DirectoryChanged(inbox, regex), measure)
+    for _ in range(10):
+        append(inbox / "a.csv", "x")
+        sim.advance(1)
+    sim.advance(10)
+    assert sizes == [10]

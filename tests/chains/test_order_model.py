@@ -90,6 +90,7 @@ class World(SchedulerListener):
         self.calm = False
         self.faults = []
         self.scheduler.add_listener(self)
+        self.scheduler.register(nothing)
 
     @property
     def now(self):

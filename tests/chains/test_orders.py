@@ -359,9 +359,12 @@ def test_a_chain_draws_itself():
 def test_a_wait_follows_the_order_that_replaces_its_own(sim):
     chain = JobChain.of("c", sleeper(10), add_one)
     order = sim.scheduler.orders.add(chain, id="x", payload=1)
-    again = {"id": "x", "payload": 5, "replace": True}
-    soon = sim.now + timedelta(seconds=3)
-    sim.scheduler.launch(sim.scheduler.orders.add, args=(chain,), kwargs=again, at=soon)
+
+    def replace_it(context):
+        context.sleep(3)
+        sim.scheduler.orders.add(chain, id="x", payload=5, replace=True)
+
+    sim.scheduler.launch(replace_it)
     assert order.wait().payload == 6
 
 
@@ -420,3 +423,37 @@ def test_steering_a_queued_order_does_not_let_it_overlap(sim, act):
     act(sim.scheduler.orders.list("c")[0])
     sim.advance(hours=1)
     assert starts(sim, sim.steps) == [60, 360]
+
+
+@pytest.mark.parametrize("has_ended", [True, False])
+def test_the_steps_of_an_order_that_is_replaced_stay_in_the_history(sim, has_ended):
+    def load(context):
+        context.log.info("loading %s", context.payload)
+        context.sleep(10)
+
+    orders = sim.scheduler.orders
+    orders.add(JobChain.of("c", load), id="x", payload=1)
+    for payload in (2, 3):
+        sim.advance(20 if has_ended else 5)
+        old, new = orders.get("c", "x"), orders.add("c", id="x", payload=payload, replace=True)
+    assert len(new.wait().steps()) == orders.count() == 1
+    assert [step.log[-2] for step in sim.scheduler.history.steps("c", "x")] == ["3", "2", "1"]
+    assert f"loading {2 if has_ended else 3}" in old.log()
+
+
+def test_a_retried_order_of_an_entry_shows_its_recovery_there(sim):
+    sim.scheduler.schedule("0 1 * * *", JobChain.of("c", flaky(2)), id="nightly")
+    sim.advance(hours=2)
+    for _ in range(2):
+        sim.scheduler.orders.list()[0].retry().wait()
+    history = [(it.due.hour, it.attempt, it.outcome) for it in sim.scheduler.history.list("nightly")]
+    assert history == [(1, 3, "succeeded"), (1, 2, "failed"), (1, 1, "failed")]
+
+
+def test_an_order_can_stay_at_the_job_that_it_has_stopped(sim):
+    node = Node("load", Job(flaky(1), name="load", stop_on_error=True), on_error="stay")
+    order = sim.scheduler.orders.add(JobChain("c", [node]))
+    sim.advance(60)
+    assert 'job "load" is stopped' in order.explain()
+    sim.scheduler.resume_job("load")
+    assert order.wait().status == "succeeded"

@@ -42,7 +42,7 @@ def test_only_matching_regular_files_are_listed(tmp_path):
     (tmp_path / "a.txt").touch()
     (tmp_path / "folder.csv").mkdir()
     (tmp_path / "link.csv").symlink_to("a.txt")
-    assert DirectoryWatcher(tmp_path, r"\.csv$", settle=0).scan(0) == {"a.csv": ""}
+    assert list(DirectoryWatcher(tmp_path, r"\.csv$", settle=0).scan(0)) == ["a.csv"]
 
 
 def test_temporary_names_are_ignored_unless_wanted(tmp_path):

@@ -184,7 +184,7 @@ def test_on_exit_by_code_and_signal(memory_sim, script, ran):
     assert [(run.name, run.outcome) for run in memory_sim.runs] == ran
 
 
-def test_each_run_has_its_own_bounded_log(sim):
+def test_each_run_has_its_own_bounded_log(sim, run_log_handler):
     def chatty(context):
         context.log.info("first")
         logging.getLogger("app").warning("careful")

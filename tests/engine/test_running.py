@@ -172,7 +172,7 @@ def test_stop_leaves_unstarted_work_for_the_next_start():
     waiting = scheduler.launch(nothing)
     began.wait()
     assert scheduler.stop() and scheduler.stop() and not scheduler.is_started
-    assert (running.status, waiting.status) == ("stopped", "waiting")
+    assert (running.status, waiting.status) == ("failed", "waiting")
     with pytest.raises(RuntimeError, match="not running"):
         waiting.join()
     with scheduler:

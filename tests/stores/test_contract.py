@@ -374,7 +374,11 @@ def test_every_field_of_an_entry_comes_back(store, trigger):
         "last_end": 0.5,
         "fired": 7,
         "paused": True,
+        "override": Every(5),
         "overrides": "x",
+        "original": trigger,
+        "version": "1f",
+        "declarer": ["member", 1.5],
         "revision": 3,
         "zone": ZoneInfo("Asia/Tokyo"),
     }

@@ -295,7 +295,7 @@ def test_damaged_history_notes_and_members_block_nothing(site, junk):
         site.sql(f"UPDATE chainsched_{table} SET data = {junk}")
     site.sql(f"UPDATE chainsched_notes SET value = {junk}")
     assert order.steps() == site.client.history.list() == []
-    assert len(site.client.health().members) == 1
+    assert "no member has taken over" in site.client.health().problems[0]
     with site.scheduler("three") as scheduler:
         assert scheduler.orders.add("three").wait(WAIT).status == "succeeded"
         assert scheduler.health().ok

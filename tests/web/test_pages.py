@@ -47,6 +47,7 @@ def test_every_link_of_a_busy_scheduler_leads_to_a_page(sim, client_of):
     scheduler.schedule("0 2 * * *", "forked", id="forking")
     scheduler.schedule(sim.now + timedelta(hours=1), "outer", id="once")
     scheduler.launch(Job(boom, name="fragile", stop_on_error=True))
+    scheduler.register(nothing)
     scheduler.launch(nothing, at=sim.now + timedelta(days=1)).stop()
     sim.advance(hours=2, minutes=1)
     client, links = client_of(scheduler), ["/"]

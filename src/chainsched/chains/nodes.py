@@ -137,7 +137,7 @@ class FileOrderSource:
     max_orders: int | None = field(default=None, kw_only=True)
     """How many orders one look at the directory may add."""
     steps_write: bool = field(default=False, kw_only=True)
-    """Whether steps add to the file. If not, a file that grows fails its order."""
+    """Whether steps append to the file. If not, a file that grows fails its order."""
 
     def __attrs_post_init__(self) -> None:
         seconds(self.settle, "settle")

@@ -1,6 +1,6 @@
 """Collectors: sources of entries that the scheduler reads again and again."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 
@@ -10,6 +10,7 @@ class Row(NamedTuple):
     id: str | None
     options: dict[str, Any]
     key: str | None = None
+    formerly: tuple[str, ...] = ()
 
 
 class TaskTable:
@@ -30,13 +31,15 @@ class TaskTable:
         *,
         id: str | None = None,
         key: str | None = None,
+        formerly: Iterable[str] = (),
         **options: Any,
     ) -> None:
         """Add a row. It takes what `Scheduler.schedule` takes.
 
-        A `key` is an id that need be unique only within this collector.
+        A `key` is an id that need be unique only within this collector. A row that is new
+        takes over the state of an entry with an id or a key in `formerly`, if one has gone.
         """
-        self._rows.append(Row(trigger, task, id, options, key))
+        self._rows.append(Row(trigger, task, id, options, key, tuple(formerly)))
 
     def __iter__(self) -> Iterator[Row]:
         return iter(self._rows)

@@ -14,7 +14,7 @@ from chainsched.collectors.commands import (
     system_command,
     unix_command,
 )
-from chainsched.tasks.naming import call_label
+from chainsched.tasks.naming import bounded
 from chainsched.triggers.convert import as_timetable
 
 DIALECTS = ("unix", "system", "cron4j")
@@ -150,12 +150,14 @@ def _table(lines: list[_Line], name: str) -> TaskTable:
     uses = Counter(line.command.label for line in lines)
     taken: Counter[str] = Counter()
     for when, trigger, zone, command in lines:
-        id = None
+        place = " ".join(filter(None, (when, zone, command.user)))
+        text = getattr(command.task, "command_line", command.label)
+        special, as_text = (bounded(f"{name}:{it} [{place}]") for it in (command.label, text))
+        taken[special] += 1
+        number = f"#{taken[special]}" * (taken[special] > 1)
+        # A line keeps its state when it gains its first double, or loses its last.
+        id, formerly = None, [special]
         if uses[command.label] > 1:
-            place = " ".join(filter(None, (when, zone, command.user)))
-            id = call_label(f"{name}:{command.label} [{place}]", (), None)
-            taken[id] += 1
-            if taken[id] > 1:
-                id += f"#{taken[id]}"
-        table.add(trigger, command.task, id=id, timezone=zone, args=command.args)
+            id, formerly = special + number, [as_text + number, bounded(command.label)]
+        table.add(trigger, command.task, id=id, formerly=formerly, timezone=zone, args=command.args)
     return table

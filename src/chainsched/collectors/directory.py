@@ -8,6 +8,7 @@ from pathlib import Path
 from attrs import field, frozen
 
 from chainsched._values import Duration, checked_regex, printable, seconds
+from chainsched.collectors.writers import being_written
 
 _TEMPORARY = re.compile(
     r"[.~].*|#.*#|.*~|thumbs\.db|desktop\.ini"
@@ -71,27 +72,28 @@ class DirectoryWatcher:
         self.is_quiet = True
         """False while any file is settling."""
         self._since: dict[tuple[str, str], float] = {}
+        self._settled: set[tuple[str, str]] = set()
 
     def scan(self, now: float) -> dict[str, str | None]:
-        """Map each name to its file's identity, or to None while the file is still changing.
+        """Map each name to its file's identity, or to None while it is changing, or open to be.
 
         `now` is a monotonic time. Raises OSError if the directory cannot be read.
         """
         self.is_quiet = True
         with os.scandir(self.directory) as listing:
             entries = [entry for entry in listing if self._wants(entry)]
-        if not self.settle:
-            return {entry.name: "" for entry in entries}
         since = {}
         for entry in entries:
             with suppress(FileNotFoundError):
                 version = entry.name, file_identity(entry.stat(follow_symlinks=False))
                 since[version] = self._since.get(version, now)
         self._since = since
-        files = {
-            name: identity if now - start >= self.settle else None
-            for (name, identity), start in since.items()
-        }
+        self._settled &= since.keys()
+        still = {it for it, start in since.items() if now - start >= self.settle} - self._settled
+        if still:  # an upload may stall for longer than `settle`
+            held = being_written(self.directory, {name for name, _ in still})
+            self._settled |= {version for version in still if version[0] not in held}
+        files = {name: it if (name, it) in self._settled else None for name, it in since}
         self.is_quiet = None not in files.values()
         return files
 
@@ -102,6 +104,14 @@ class DirectoryWatcher:
             return False
         # A link could hand a job any file that the scheduler can read.
         return entry.is_file(follow_symlinks=False)
+
+
+def has_grown(before: str | None, after: str | None) -> bool:
+    """Whether two identities are those of one file, which has become larger."""
+    if not (before and after):
+        return False
+    (inode, size, _), (same, new_size, _) = before.split("-", 2), after.split("-", 2)
+    return inode == same and int(new_size, 16) > int(size, 16)
 
 
 def file_identity(status: os.stat_result) -> str:

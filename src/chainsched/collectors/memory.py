@@ -30,7 +30,7 @@ class MemoryTaskCollector(TaskCollector):
             Call(task).check(options.get("args", ()), options.get("kwargs"))
         with self._lock:
             key = id or str(next(self._numbers))
-            self._rows[key] = (trigger, task, {"id": id, "key": key, **options})
+            self._rows[key] = (trigger, task, {"id": id, "formerly": [key], **options})
         self.signal_change()
         return key
 

@@ -54,13 +54,10 @@ def add_order(turn: Turn, order: OrderWork, *, replace: bool = False) -> OrderWo
         if not replace:
             return old
         flow.cancel(turn, old)
-        if old.status not in FINISHED:
-            old.replaced, order.after = True, old.id
+        order.after, order.replaces = old.after if old.status in FINISHED else old.id, old.id
+        if tx.work(old.id) is not None:  # retention may have taken it just now
+            old.replaced = True
             tx.save(old)
-        else:
-            order.after = old.after
-            if tx.work(old.id) is not None:  # retention may have taken it just now
-                tx.delete(old)
     tx.save(order)
     if order.status == DELAYED:
         turn.then(turn.engine.look_by, order.ready_at)

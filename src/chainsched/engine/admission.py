@@ -81,7 +81,7 @@ def _at_a_step(turn: Turn, order: OrderWork, plan: Plan, queue_up: bool) -> bool
 
 def _line_behind_others(turn: Turn, order: OrderWork) -> str | None:
     """Asked each time, because steering an order takes it out of whatever line it is in."""
-    if order.after is not None and turn.tx.work(order.after) is not None:
+    if order.after is not None and limits.is_unfinished(turn.tx, order.after):
         return limits.successor_line(order.after)
     if order.entry is not None and turn.tx.unfinished(entry=order.entry, limit=1) != [order]:
         return limits.entry_line(order.entry)
@@ -111,7 +111,7 @@ def _in_window(turn: Turn, work: Work, job: Job) -> bool:
         return True
     limits.release(turn.tx, work)
     reason = f"{WINDOW_CLOSED} ({job.window.describe()})"
-    if work.origin == RECURRING and work.attempt == 1 and type(work) is Work:
+    if work.origin == RECURRING and not work.claims and type(work) is Work:
         run = RunRecord(work.id, work.entry, work.name, work.due, None, turn.now, 0, "skipped")
         works.record_not_run(turn, run._replace(reason=reason))
         works.conclude(turn, work)

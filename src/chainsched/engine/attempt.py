@@ -9,12 +9,12 @@ from typing import Any
 
 from chainsched._values import seconds
 from chainsched.chains.nodes import FileSink, Goto
-from chainsched.engine import flow, works
+from chainsched.engine import flow, results, works
 from chainsched.engine.context import UNREAD, Context, params_of
 from chainsched.engine.execution import Execution
 from chainsched.engine.file_steps import FileWatch
-from chainsched.stores.records import OrderWork, Work
-from chainsched.tasks.errors import Setback, Skip, TaskStopped, TaskTimeout
+from chainsched.stores.records import LAUNCH, OrderWork, Work
+from chainsched.tasks.errors import RunInterrupted, Setback, Skip, TaskStopped, TaskTimeout
 from chainsched.tasks.executor import Stop
 from chainsched.tasks.exits import exit_code
 from chainsched.tasks.job import Job
@@ -23,8 +23,8 @@ from chainsched.tasks.log import current_run
 
 _OWN_CODE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
-LOOP_CLOSING = Stop("its event loop is closing", again=True)
-INTERRUPTED = Stop("the program was interrupted", again=True)
+LOOP_CLOSING = Stop("its event loop is closing", again=True, interrupts=True)
+INTERRUPTED = Stop("the program was interrupted", again=True, interrupts=True)
 
 
 def attempt(run: Execution) -> None:
@@ -55,7 +55,8 @@ def attempt(run: Execution) -> None:
     except BaseException as caught:
         error = caught
     if watch is not None:
-        watch.close()
+        grown = watch.close()
+        error = error or grown
     _end(run, job, context, value, error)
 
 
@@ -84,13 +85,16 @@ async def attempt_async(run: Execution) -> None:
     except BaseException as caught:
         error = caught
     if watch is not None:
-        watch.close()
+        grown = watch.close()
+        error = error or grown
     _end(run, job, context, value, error)
 
 
 def fail_to_start(run: Execution, error: Exception) -> None:
-    assert run.job is not None
-    _end(run, run.job, None, None, error)
+    if run.job is None:
+        _fail(run, "failed", error)
+    else:
+        _end(run, run.job, None, None, error)
 
 
 def _give_up(stop: Stop) -> None:
@@ -172,6 +176,8 @@ def _end(
             run.params = works.overlaid(run.engine.store, run.params, passed_on)
         if run.state is not None and run.outcome in ("succeeded", "skipped"):
             _take_result(run, context, value)
+        if run.is_awaited_elsewhere and run.outcome == "succeeded":
+            run.kept = results.kept(value)
         if job.on_exit is not None:
             _pick_follow_ups(run, job, passed_on or {})
     except Exception as unfit:
@@ -190,6 +196,12 @@ def _classify(run: Execution, job: Job, error: BaseException | None) -> None:
         _fail(run, "timed_out", timeout)
     elif stop is not None and (run._saw_stop or isinstance(error, TaskStopped)):
         run.outcome, run.error, run.reason = "stopped", error, stop.reason
+        if (
+            stop.interrupts
+            and not run.abandoned
+            and works.on_interrupt(run.engine, run.work) == "fail"
+        ):
+            _fail(run, "failed", RunInterrupted(stop.reason))
     elif isinstance(error, TaskStopped):
         run.outcome, run.reason = "stopped", "the task stopped itself"
     elif isinstance(error, Skip):
@@ -243,6 +255,8 @@ def arm(run: Execution, work: Work) -> None:
     run._phase = "running"
     if work.holds:
         run.holds_locks = True
+    if work.origin == LAUNCH:
+        run.is_awaited_elsewhere = work.home is None and run.engine.is_shared
     if work.attempt != 1 and not run.ended:
         run.try_number = work.attempt
     if type(work) is OrderWork:

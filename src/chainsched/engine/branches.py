@@ -55,6 +55,7 @@ def _split(turn: Turn, order: OrderWork, place: Place) -> bool:
             payload=payload,
             given=None if chain.is_branch else payload,
             file=order.file,
+            steps_write=order.steps_write,
             title=order.title,
             parent=order.id,
             root=order.root or order.id,

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from copy import copy
 from datetime import tzinfo
+from types import BuiltinMethodType, MethodType
 from typing import TYPE_CHECKING, Any
 
 from chainsched._values import near_miss
@@ -29,6 +30,13 @@ MAX_WRAPPERS = 256
 
 def job_queue(name: str) -> str:
     return f"job\t{name}"
+
+
+def _identity(task: object) -> object:
+    """A bound method is made anew at each look, from two objects that last."""
+    if type(task) is MethodType:
+        return id(task.__self__), task.__func__
+    return (id(task.__self__), task.__name__) if type(task) is BuiltinMethodType else id(task)
 
 
 class Catalog:
@@ -65,6 +73,7 @@ class Catalog:
         """The ids of each collector's entries, and the names that it has registered."""
         self.listeners: tuple[SchedulerListener, ...] = ()
         self._local_plans: dict[int, Plan] = {}
+        self._by_task: dict[object, tuple[Job, ...]] = {}
         self._wrappers: dict[int, Job] = {}
         self._lock_limits: references.LockLimits = {}
 
@@ -97,14 +106,14 @@ class Catalog:
         """Return what a registered job is called in history and in limits."""
         return getattr(self.named.get(name), "label", name)
 
-    def name_of(self, job: Job) -> str | None:
-        """Return the name under which this very job, or its task, is registered, if it is."""
-        if self.named.get(job.name) is job:
-            return job.name
-        for name, known in self.named.items() if job.is_wrapper else ():
-            if isinstance(known, Job) and known.task == job.task:
-                return name
-        return None
+    def registered(self, task: object) -> Job | None:
+        """Return the job that is this very job, or the one that has this task, if registered."""
+        if isinstance(task, Job):
+            return task if self.named.get(task.name) is task else None
+        jobs = self._by_task.get(_identity(task)) if self._by_task else None
+        if jobs is None or len(jobs) == 1:
+            return jobs[0] if jobs else None
+        return next((job for job in jobs if job.name == job.call.name), None)
 
     def job_for(self, task: Any) -> Job:
         if isinstance(task, Job):
@@ -132,6 +141,16 @@ class Catalog:
                 self._local_plans.clear()
             plan = self._local_plans[id(job)] = Plan(queue, self._serve(queue, job), job)
         return Plan(plan.queue, plan.lane, job, args, kwargs) if args or kwargs else plan
+
+    def release_services(self, in_use: Collection[object]) -> list[object]:
+        """Forget the services that came with launches, and return their keys."""
+        plans = (*self.plans.values(), *(it.plan for it in self.entries.values() if it.plan))
+        kept = {DEFAULT_LANE, *in_use, *(plan.lane for plan in plans)}
+        released = [lane for lane in self.services if lane not in kept]
+        for lane in released:
+            del self.services[lane], self.queues[lane]
+        self._local_plans = {k: v for k, v in self._local_plans.items() if v.lane not in released}
+        return released
 
     def register(
         self, items: Iterable[Named], *, using: Job | None = None, dropping: Collection[str] = ()
@@ -161,7 +180,7 @@ class Catalog:
             self._plan(named.items() if afresh else new.items(), afresh)
 
     def _plan(self, items: Iterable[tuple[str, Named]], afresh: bool) -> None:
-        plans = {} if afresh else self.plans
+        plans, by_task = ({}, {}) if afresh else (self.plans, self._by_task)
         if afresh:
             self._local_plans.clear()
             for queues in self.queues.values():
@@ -169,12 +188,14 @@ class Catalog:
         for name, item in items:
             if isinstance(item, Job):
                 spots: list[tuple[str, Job | None, Place | None]] = [(job_queue(name), item, None)]
+                key = _identity(item.task)
+                by_task[key] = (*by_task.get(key, ()), item)
             else:
                 spots = [(queue_at(name, None), None, None)]
                 spots += [(p.queue, self._job_at(p), p) for p in item.places.values()]
             for queue, job, place in spots:
                 plans[queue] = Plan(queue, self._serve(queue, job), job, place=place)
-        self.plans = plans
+        self.plans, self._by_task = plans, by_task
         self.version += 1
 
     def _job_at(self, place: Place) -> Job | None:

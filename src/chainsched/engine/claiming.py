@@ -91,7 +91,7 @@ def claim(turn: Turn, lane: Lane, free: int, claims: list[Claim], accepts: Accep
             elif plan.lane != lane.key:
                 passed.append(work)
             elif admission.admit(turn, work, plan):
-                _take(turn, work)
+                _take(turn, work, plan)
                 claims.append((work, plan, lane))
                 free -= 1
             else:
@@ -134,7 +134,7 @@ def _claim_target(turn: Turn, loan: Loan, target: int) -> Claim | None:
             before = (work.status, work.queue)
             # It takes no place in a line: the caller may never come back to use it.
             if admission.admit(turn, work, plan, queue_up=False):
-                _take(turn, work)
+                _take(turn, work, plan)
                 loan.candidates.append(work.id)  # first again: its end may free a place for others
                 return work, plan, lane
             loan.more |= before != (work.status, work.queue)
@@ -153,7 +153,8 @@ def _ready_within(turn: Turn, work: Work | None) -> list[int]:
     return [work.id] if work.status == READY else []
 
 
-def _take(turn: Turn, work: Work) -> None:
+def _take(turn: Turn, work: Work, plan: Plan) -> None:
+    work.on_interrupt = plan.job.on_interrupt if plan.job else None
     work.status, work.owner, work.started = RUNNING, turn.engine.member, turn.now
     work.claims += 1
     turn.tx.save(work)

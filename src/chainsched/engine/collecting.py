@@ -1,20 +1,25 @@
 """Keeping entries in step with the tables of collectors."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from logging import INFO, WARNING
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from chainsched._values import checked_name, printable, seconds
 from chainsched.chains.chain import JobChain
-from chainsched.collectors.base import TaskCollector, TaskTable
-from chainsched.engine import declaring, entries, registry
+from chainsched.collectors.base import Row, TaskCollector, TaskTable
+from chainsched.engine import declaring, entries, registry, row_ids
 from chainsched.engine.plans import Declaration
 from chainsched.engine.polling import Poller
 from chainsched.engine.turn import Turn
-from chainsched.triggers.simple import At
+from chainsched.tasks.log import logger
 
 if TYPE_CHECKING:
     from chainsched.engine.core import Engine
+
+MAX_LISTED = 20
 
 
 class CollectorPoller(Poller):
@@ -52,7 +57,7 @@ def apply_table(
     named = registry.checked(engine, table.definitions)
     chains = [row.task for row in table if isinstance(row.task, JobChain)]
     with engine.lock:
-        source = catalog.collectors.get(collector)
+        source = catalog.collectors.get(collector, "")
         ids, names = catalog.collected.get(collector, ((), ()))
         draft = catalog.copy() if named or names or chains else catalog
     draft.register([*named, *chains], dropping=names)
@@ -62,7 +67,9 @@ def apply_table(
             return
         own = set(ids)
         if taken := next((id for id in rows if id in catalog.entries and id not in own), None):
-            raise ValueError(f"row {taken}: an entry from elsewhere has that id")
+            raise ValueError(
+                f"row {taken}: an entry from elsewhere has that id; give one of them another"
+            )
         if draft is not catalog:
             registry.apply(engine, [*named, *chains], dropping=names)
             for entry in rows.values():
@@ -74,50 +81,64 @@ def apply_table(
         catalog.collected[collector] = (tuple(rows), names)
 
 
-def _declarations(engine: "Engine", source: str | None, table: TaskTable) -> dict[str, Declaration]:
-    rows: dict[str, Declaration] = {}
-    counts: dict[str, int] = {}
+def _declarations(engine: "Engine", source: str, table: TaskTable) -> dict[str, Declaration]:
+    checked = []
     for number, row in enumerate(table, 1):
-        try:
+        with _naming(row, number):
             entry = declaring.declaration(engine, row.trigger, row.task, **row.options)
-            if row.id is None:
-                label = checked_name(f"{source}:{row.key or _label(engine, entry)}", "a row's key")
-                entry.id = declaring.numbered(label, rows, counts)
-            elif (id := checked_name(row.id, "id")) in rows:
-                raise ValueError(f'an earlier row has the id "{id}"')
-            else:
-                entry.id = id
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"row {row.id or row.key or number}: {error}") from error
-        entry.collected = True
-        rows[entry.id] = entry
+            entry.collected = True
+            checked.append((row, entry))
+    row_ids.assign(engine, source, checked)
+    rows: dict[str, Declaration] = {}
+    for number, (row, entry) in enumerate(checked, 1):
+        with _naming(row, number):
+            if rows.setdefault(checked_name(entry.id, "id"), entry) is not entry:
+                raise ValueError(f'an earlier row has the id "{entry.id}"; give each its own')
     return rows
+
+
+@contextmanager
+def _naming(row: Row, number: int) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"row {row.id or row.key or number}: {error}") from error
 
 
 def _replace_entries(
     engine: "Engine", gone: list[str], rows: dict[str, Declaration], is_first: bool
 ) -> None:
+    declared = engine.catalog.entries
+    new = [id for id in rows if id not in declared]
+    for id in gone:
+        if id in declared:
+            declared[id].is_leaving = True
     if engine.is_active or gone:
         with Turn(engine) as turn:
-            turn.tx.expect(entries=rows)
-            for id in gone:
-                entries.remove(turn, id)
+            turn.tx.expect(entries=[*rows, *gone])
             for entry in rows.values() if engine.is_active else ():
                 state = entries.declare(turn, entry, again=True)
                 # As in cron, a start-up line that a later edit adds waits for the next start.
-                if is_first and entry.id not in engine.catalog.entries:
+                if is_first and entry.id not in declared:
                     entries.boot(turn, entry, state, engine.membership.has_company(turn))
+            for id in gone:
+                if left := turn.tx.entry(id):
+                    turn.tx.set_absent(left, turn.now)
+                entries.remove(turn, id)
     if not engine.is_active:
         engine.unsynced.update(rows)
-    engine.catalog.entries.update(rows)
+    declared.update(rows)
     for id in (*gone, *rows):
         engine.sources.follow_entry(id)
+    for level, what, ids in ((WARNING, "gone", gone), (INFO, "been added", new * (not is_first))):
+        if ids:
+            engine.events.chores.post("rows", logger.log, level, "%s %s", _listed(ids), what)
 
 
-def _label(engine: "Engine", entry: Declaration) -> str:
-    label = declaring.default_label(entry, engine)
-    # With its time, or it would take over the number, and the state, of one that has left.
-    return f"{label}@{entry.trigger.moment}" if type(entry.trigger) is At else label
+def _listed(ids: list[str]) -> str:
+    shown = ", ".join(f'"{id}"' for id in ids[:MAX_LISTED])
+    more = f" and {len(ids) - MAX_LISTED:,} more" * (len(ids) > MAX_LISTED)
+    return f"the entry {shown} has" if len(ids) == 1 else f"the entries {shown}{more} have"
 
 
 def add(engine: "Engine", collector: TaskCollector, table: TaskTable | None = None) -> None:

@@ -11,7 +11,7 @@ from math import inf
 from typing import TYPE_CHECKING
 
 from chainsched.clock import Clock
-from chainsched.engine import claiming, entries, firing, settling
+from chainsched.engine import claiming, clock_steps, entries, firing, settling
 from chainsched.engine.agenda import Agenda
 from chainsched.engine.catalog import Catalog
 from chainsched.engine.claiming import Claim, Loan
@@ -23,7 +23,6 @@ from chainsched.engine.order import Order
 from chainsched.engine.polling import Poller
 from chainsched.engine.runs import Runs
 from chainsched.engine.sources import Sources
-from chainsched.engine.timing import MAX_STEP_BACK
 from chainsched.engine.turn import Turn
 from chainsched.engine.waiting import Waits
 from chainsched.services.base import SchedulingService
@@ -35,6 +34,7 @@ from chainsched.triggers.base import Facts
 if TYPE_CHECKING:
     from chainsched.scheduler import Scheduler
 
+FEW_LANES = 8
 NO_TIMERS = (inf, inf, inf)
 BATCH = 1000
 """Entries fired, or delays ended, in one transaction."""
@@ -90,8 +90,8 @@ class Engine:
         self.stand_in: Callable[[SchedulingService], SchedulingService] = lambda real: real
         """A simulation puts its own in place of each service."""
         self._turn = Turn(self)
-        self._lanes_version = -1
-        self._last_now = -inf
+        self._lanes_version, self._lanes_to_keep = -1, FEW_LANES
+        self._last_now = self._last_elapsed = -inf
 
     def with_catalog(self, catalog: Catalog) -> "Engine":
         """Return an engine that is never started, to try changes out on."""
@@ -162,10 +162,12 @@ class Engine:
         if not self.is_active:
             return None
         now, calendar = turn.now, self.calendar
+        elapsed = self.clock.monotonic()
         if now < self._last_now:
-            self._follow_clock_back(turn)
+            clock_steps.follow(turn, self._last_now - now + elapsed - self._last_elapsed)
+            turn.then(self._note_time, now, elapsed)
         else:
-            self._last_now = now
+            self._last_now, self._last_elapsed = now, elapsed
         if now >= calendar.first:
             due += calendar.pop_due(now, BATCH)
             firing.fire_all(turn, due)
@@ -199,10 +201,8 @@ class Engine:
         if not self.is_active:
             turn.stir()
 
-    def _follow_clock_back(self, turn: Turn) -> None:
-        if turn.now < self._last_now - MAX_STEP_BACK:
-            entries.rewind(turn, self._last_now - turn.now)
-        turn.then(setattr, self, "_last_now", turn.now)
+    def _note_time(self, now: float, elapsed: float) -> None:
+        self._last_now, self._last_elapsed = now, elapsed
 
     def _look_at_the_store(self, turn: Turn) -> None:
         tx = turn.tx
@@ -218,6 +218,14 @@ class Engine:
 
     def open_lanes(self) -> None:
         catalog, lanes = self.catalog, dict(self.lanes)
+        if len(lanes) >= self._lanes_to_keep:
+            runs = (*self.runs.handles.values(), *self.runs.running)
+            waiting = self.store.begin().unfinished() if not self.is_shared else ()
+            plans = (*(run.plan for run in runs), *(work.plan for work in waiting))
+            in_use = {plan.lane for plan in plans if plan} | (catalog.queues.keys() - lanes.keys())
+            for key in catalog.release_services(in_use):
+                lanes.pop(key).service.shutdown()
+            self._lanes_to_keep = 2 * len(lanes) + FEW_LANES
         for key, queues in catalog.queues.items():
             if key not in lanes:
                 service = catalog.services.get(key, self.loops)
@@ -285,6 +293,9 @@ class Engine:
     def postpone(self, id: str, error: BaseException) -> None:
         self.place(id, self.clock.now() + firing.TRIGGER_RETRY)
         self.events.chores.post(("trigger", id), entries.trigger_failed, self, id, error)
+
+    def restore(self, turn: Turn, ids: set[str]) -> None:
+        entries.restore(turn, ids)
 
     def snapshot(self, order: OrderWork) -> Order:
         return Order(self, order)

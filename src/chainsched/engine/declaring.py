@@ -5,7 +5,9 @@ from datetime import tzinfo
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from chainsched._values import Duration, checked_name, one_of, zone_of
+from attrs import evolve
+
+from chainsched._values import Duration, checked_name, one_of, printable, zone_of
 from chainsched.chains.chain import JobChain
 from chainsched.collectors.directory import DirectoryChanged
 from chainsched.engine import registry
@@ -13,7 +15,7 @@ from chainsched.engine.plans import Declaration, Plan
 from chainsched.payloads import PayloadError
 from chainsched.stores.records import Described
 from chainsched.tasks.job import Job, checked_params, checked_priority
-from chainsched.tasks.naming import call_label
+from chainsched.tasks.naming import call_label, call_text
 from chainsched.tasks.rules import rules_of
 from chainsched.triggers.base import Facts, Timetable
 from chainsched.triggers.convert import as_timetable
@@ -59,7 +61,7 @@ def declaration(
         times.next_time(engine.clock.now(), Facts(zone or engine.catalog.zone))
     name, plan, arguments = target(engine, task, args, kwargs)
     entry = Declaration("", times, name, plan, rules, zone, None, arguments)
-    entry.events, entry.begins_paused = events, paused
+    entry.events, entry.begins_paused, entry.by_name = events, paused, isinstance(task, str)
     if params is not None:
         entry.params = store.dump(checked_params(params), "params")
     if payload is not None or order or (plan is None and engine.catalog.chain(name)):
@@ -129,9 +131,35 @@ def _order_options(engine: "Engine", chain: str, order: Mapping[str, Any]) -> di
 
 
 def default_label(entry: Declaration, engine: "Engine") -> str:
+    args, kwargs = _arguments(entry, engine)
+    job = entry.plan.job if entry.plan else engine.catalog.named.get(entry.name)
+    return call_label(
+        entry.name, args, kwargs, job.call.names if args and isinstance(job, Job) else ()
+    )
+
+
+def default_text(entry: Declaration, engine: "Engine") -> str:
+    """Return the default id with nothing left out, as stores of schema version 1 have it."""
+    job = entry.plan.job if entry.plan else None
+    is_unnamed = job is not None and job.label == printable(job.call.label)
+    name = printable(job.call.text) if job and is_unnamed else entry.name
+    return call_text(name, *_arguments(entry, engine))
+
+
+def _arguments(entry: Declaration, engine: "Engine") -> tuple[Sequence[Any], Any]:
     if entry.plan is not None:
-        return call_label(entry.name, entry.plan.args, entry.plan.kwargs)
-    return call_label(entry.name, *(engine.store.load(entry.arguments) or ((), None)))
+        return entry.plan.args, entry.plan.kwargs
+    args, kwargs = engine.store.load(entry.arguments) or ((), None)
+    return args, kwargs
+
+
+def is_same_call(one: Declaration, other: Declaration) -> bool:
+    """Whether two entries of one label also have the same task and arguments."""
+    calls = [
+        it.plan and (it.plan.job and it.plan.job.task, it.plan.args, it.plan.kwargs)
+        for it in (one, other)
+    ]
+    return calls[0] == calls[1]
 
 
 def numbered(label: str, taken: Container[str], counts: dict[str, int]) -> str:
@@ -146,23 +174,37 @@ def numbered(label: str, taken: Container[str], counts: dict[str, int]) -> str:
     return id
 
 
-def as_stored(engine: "Engine", entry: Declaration, id: str | None, by_name: bool) -> bool:
-    """With a shared store: say whether the entry is to be stored, and if so make it storable."""
+def as_stored(
+    engine: "Engine", entry: Declaration, id: str | None, is_known: bool
+) -> Declaration | None:
+    """For a durable store: return the entry as data, or None if it can only be declared.
+
+    `is_known` says whether it was given a name, or a task that was registered by then.
+    """
     plan, is_once = entry.plan, type(entry.trigger) is At
     has_arguments = entry.params or entry.payload or (plan and (plan.args or plan.kwargs))
-    if entry.events or not (by_name or is_once or (engine.is_active and has_arguments)):
-        if id is None and "<lambda>" in entry.name:
-            raise ValueError("with a durable store a lambda needs an id=, to find its state by")
-        return False
+    # No start would declare these again, so they are stored or refused.
+    must = entry.by_name or is_once or (engine.is_active and has_arguments)
+    if not entry.events and (must or (is_known and id is not None)):
+        try:
+            return _stored(engine, entry, id)
+        except (TypeError, ValueError):
+            if must:
+                raise
+    if id is None and "<lambda>" in entry.name:
+        raise ValueError("with a durable store a lambda needs an id=, to find its state by")
+    return None
+
+
+def _stored(engine: "Engine", entry: Declaration, id: str | None) -> Declaration:
+    plan, is_once = entry.plan, type(entry.trigger) is At
     if plan is not None and plan.job is not None:
-        name = engine.catalog.name_of(plan.job)
-        if name is None:
+        given = plan.job.task if plan.job.is_wrapper else plan.job
+        if (job := engine.catalog.registered(given)) is None:
             why = "is a one-off" if is_once else "has arguments and comes after start()"
-            raise ValueError(
-                f"this entry {why}, so it should survive a restart, but {entry.name} is not "
-                f"registered; call scheduler.register({plan.job.name}) when the program starts"
-            )
-        entry.name, entry.plan, entry.arguments = target(engine, name, plan.args, plan.kwargs)
+            raise unregistered(f"this entry {why}", plan.job)
+        name, _, arguments = target(engine, job.name, plan.args, plan.kwargs)
+        entry = evolve(entry, name=name, plan=None, arguments=arguments)
     if id is None and not is_once:
         raise ValueError(
             f'a stored entry that recurs needs an id=, or each start would add "{entry.name}" again'
@@ -172,4 +214,11 @@ def as_stored(engine: "Engine", entry: Declaration, id: str | None, by_name: boo
         entry.trigger.to_data()
     except TypeError as error:
         raise TypeError(f"{error}; schedule the task itself, before start(), instead") from None
-    return True
+    return entry
+
+
+def unregistered(what: str, job: Job) -> ValueError:
+    return ValueError(
+        f"{what}, so it should survive a restart, but {job.label} is not registered; "
+        f"call scheduler.register({job.name}) when the program starts"
+    )

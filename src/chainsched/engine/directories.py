@@ -15,7 +15,7 @@ from chainsched.engine.polling import Poller
 from chainsched.engine.turn import Turn
 from chainsched.stores.base import Ledger
 from chainsched.stores.records import FINISHED, ONCE
-from chainsched.tasks.naming import call_label
+from chainsched.tasks.naming import call_text
 
 if TYPE_CHECKING:
     from chainsched.engine.core import Engine
@@ -79,15 +79,22 @@ class ChangePoller(DirectoryPoller):
         assert entry.events is not None
         self.events, self._id = entry.events, entry.id
         directory, regex = entry.events.directory, entry.events.regex
-        watcher = DirectoryWatcher(directory, regex, settle=0, ignore_temporary=False)
-        scope = call_label("changes", (entry.id, directory, regex and regex.pattern), None)
+        watcher = DirectoryWatcher(
+            directory, regex, settle=entry.events.settle, ignore_temporary=False
+        )
+        scope = call_text("changes", (entry.id, directory, regex and regex.pattern), None)
         super().__init__(engine, scope, watcher, entry.events.interval)
 
     def look(self) -> None:
         if (seen := self.seen_so_far()) is None:
             return
         is_first = seen.pop("", None) is None
-        present = {ascii(name): name for name in self.watcher.scan(self.engine.clock.monotonic())}
+        listing = self.watcher.scan(self.engine.clock.monotonic())
+        present = {
+            key: name
+            for name, identity in listing.items()
+            if (key := ascii(name)) in seen or identity is not None or is_first
+        }
         changed = sorted(present.keys() ^ seen.keys())[: None if is_first else MAX_CHANGED]
         if not changed and not is_first:
             return
@@ -116,9 +123,8 @@ class FilePoller(DirectoryPoller):
 
     def __init__(self, engine: "Engine", chain: str, source: FileOrderSource) -> None:
         self.chain, self.source = chain, source
-        settle = seconds(source.settle, "settle") or 1e-9  # with none, files get no identities
-        watcher = DirectoryWatcher(source.directory, source.regex, settle=settle)
-        scope = call_label("files", (chain, source.directory, source.regex), None)
+        watcher = DirectoryWatcher(source.directory, source.regex, settle=source.settle)
+        scope = call_text("files", (chain, source.directory, source.regex), None)
         super().__init__(engine, scope, watcher, seconds(source.interval, "interval"))
         self._has_more = False
 
@@ -162,7 +168,7 @@ class FilePoller(DirectoryPoller):
                 engine, self.chain, key, turn.now, params, None, self.source.state
             )
             order.key += f"#{order.id}" * is_taken
-            order.file, order.timed = file, True
+            order.file, order.timed, order.steps_write = file, True, self.source.steps_write
             adding.add_order(turn, order)
         tx.note(self.scope, ascii(path), [identity, order.id])
 

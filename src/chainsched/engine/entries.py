@@ -1,24 +1,25 @@
 """Keeping entries' stored state in step with what is declared and asked for."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING, cast
 
 from chainsched._values import near_miss
-from chainsched.engine import firing, steering, timing, works
+from chainsched.engine import firing, inheritance, steering, timing, works
 from chainsched.engine.members import shared
 from chainsched.engine.misfire import reckon
-from chainsched.engine.plans import Declaration
+from chainsched.engine.plans import Declaration, identity
 from chainsched.engine.turn import Turn
-from chainsched.stores.base import Ledger
+from chainsched.stores.base import Ledger, SharedStore
 from chainsched.stores.records import (
-    DELAYED,
     RECURRING,
     RUNNING,
+    Described,
     EntryState,
     OrderWork,
     RunFilter,
 )
 from chainsched.triggers.base import Timetable
+from chainsched.triggers.moments import just_before
 from chainsched.triggers.simple import At
 
 if TYPE_CHECKING:
@@ -26,49 +27,78 @@ if TYPE_CHECKING:
 
 
 def declare(
-    turn: Turn, entry: Declaration, *, stored: bool = False, again: bool = False
+    turn: Turn,
+    entry: Declaration,
+    *,
+    stored: bool = False,
+    again: bool = False,
+    restoring: bool = False,
 ) -> EntryState:
     """Bring the entry's state in line with its declaration, keeping its pause and missed times.
 
-    `again` means that the code is only repeating itself, so a `reschedule` stays in force.
+    `again` means that the code is only repeating itself, so a `reschedule` stays in force. With
+    `restoring`, one that another member's declaration has put out of force comes back.
     """
     engine, now, trigger = turn.engine, turn.now, entry.trigger
-    state = turn.tx.entry(entry.id)
+    state = turn.tx.entry(entry.id) or inheritance.find(turn, entry)
     overdue = False
     if state is None:
         state = EntryState(entry.id, entry.name, trigger, paused=entry.begins_paused)
     else:
+        if state.override is not None:
+            trigger = _under_override(state, state.override, trigger, again, restoring)
         overdue = _is_overdue(state, trigger, now)
-        if not (again and state.overrides is not None and state.overrides == _identity(trigger)):
-            _set_trigger(state, trigger, now)
-            state.overrides = None
+        _set_trigger(state, trigger, now)
     state.name, state.zone = entry.name, entry.zone
     if engine.is_shared:
         state.zone = entry.zone or engine.catalog.zone  # other processes may have another default
         state.spec, state.hints = (entry.to_spec(), None) if stored else (None, entry.to_spec())
+        state.version = None if stored else timing.version_of(engine, entry)
+        state.declarer = None if stored or engine.member is None else [engine.member, now]
     if state.declared is None and (engine.is_active or stored):
         state.declared = now
+
     if overdue:
         timing.set_wake(turn, state, state.wake)
     else:
         timing.plan_from(turn, entry, state, now)
     if engine.is_shared and type(trigger) is At:
-        _forget_if_done(turn, state)
+        _forget_if_done(turn, entry, state)
     return state
 
 
+def _under_override(
+    state: EntryState, override: Timetable, trigger: Timetable, again: bool, restoring: bool
+) -> Timetable:
+    """Return the trigger in force. An override lasts until the code gives other times."""
+    # A process that lacks the code may have had only the words for the whole trigger.
+    same_times = state.overrides in (identity(trigger.bare), identity(trigger))
+    if again and same_times and (restoring or state.original is not None):
+        state.original, state.overrides = trigger, identity(trigger.bare)
+        return _in_place_of(trigger, override)
+    if same_times or not again:
+        state.override = state.overrides = None
+    state.original = None
+    return trigger
+
+
+def _in_place_of(original: Timetable, override: Timetable) -> Timetable:
+    return override if type(override) is At else original.with_times(override)
+
+
 def _set_trigger(state: EntryState, trigger: Timetable, now: float) -> None:
-    """Another trigger counts its intervals, and its firings, from now."""
-    if trigger is not state.trigger and _identity(trigger) != _identity(state.trigger):
-        state.declared, state.fired = state.declared and now, 0
+    """Other times count their intervals, and their firings, from now."""
+    old = state.trigger
+    if trigger is not old and identity(old) != identity(trigger) and not _same_times(old, trigger):
+        state.declared = state.declared and now
+        state.fired = state.fired if trigger.counts_firings else 0
     state.trigger = trigger
 
 
-def _identity(trigger: Timetable) -> str:
-    try:
-        return repr(trigger.to_data())
-    except TypeError:
-        return trigger.describe()
+def _same_times(one: Timetable, other: Timetable) -> bool:
+    if type(one) is Described:  # the words for holidays and bounds follow those for the times
+        return one.text.startswith(f"{other.bare.describe()},")
+    return identity(one.bare) == identity(other.bare)
 
 
 def _is_overdue(state: EntryState, trigger: Timetable, now: float) -> bool:
@@ -77,12 +107,15 @@ def _is_overdue(state: EntryState, trigger: Timetable, now: float) -> bool:
     return state.next_due is not None and state.next_due <= now
 
 
-def _forget_if_done(turn: Turn, state: EntryState) -> None:
+def _forget_if_done(turn: Turn, entry: Declaration, state: EntryState) -> None:
     """A program that schedules the same one-off at each start must not run it again."""
-    due = state.next_due
+    due, keep = state.next_due, cast(SharedStore, turn.engine.store).keep
     if due is not None and due <= turn.now:
         if not turn.tx.runs(RunFilter(entry=state.id, since=due, until=due + 0.001), 1):
-            return
+            if keep is None or due > turn.now - keep:
+                return
+            why = "its time is older than the history, which cannot tell whether it has run"
+            firing.skip(turn, entry, due, why, outcome="missed")
         state.last_due, state.next_due = due, None
         timing.set_wake(turn, state, None)
     if not turn.tx.active(state.id):
@@ -98,9 +131,18 @@ def declare_all(turn: Turn) -> None:
     for entry in declared:
         boot(turn, entry, declare(turn, entry, again=True), has_company)
     if engine.is_shared:
-        _replan(turn, shared(turn.tx).entries_ahead(turn.now + timing.MAX_STEP_BACK))
+        replan(turn, shared(turn.tx).entries_ahead(turn.now + timing.MAX_STEP_BACK))
         works.reopen_windows(turn)
     turn.then(engine.unsynced.clear)
+
+
+def restore(turn: Turn, ids: Collection[str]) -> None:
+    """Declare again the entries that a member which has left declared otherwise."""
+    turn.tx.expect(entries=ids)
+    for id in ids:
+        entry, state = turn.engine.catalog.entries.get(id), turn.tx.entry(id)
+        if entry is not None and state is not None and state.spec is None:
+            declare(turn, entry, again=True, restoring=True)
 
 
 def boot(turn: Turn, entry: Declaration, state: EntryState, has_company: bool) -> None:
@@ -135,11 +177,17 @@ def unknown(engine: "Engine", id: str) -> KeyError:
     return KeyError(f'there is no entry "{id}"{near_miss(id, known if len(known) < 999 else ())}')
 
 
-def reschedule(turn: Turn, state: EntryState, trigger: Timetable) -> None:
+def reschedule(turn: Turn, state: EntryState, times: Timetable) -> None:
+    """Give the entry other times, under the holidays and the bounds that it has."""
     entry = timing.declaration_of(turn.engine, state)
+    declared = entry.trigger if entry and state.spec is None else None
+    state.original = original = declared or state.original or state.trigger
+    state.override, state.overrides = times, identity(original.bare)
+    trigger = _in_place_of(original, times)
     overdue = _is_overdue(state, trigger, turn.now)
-    state.overrides = state.overrides or _identity(timing.own_trigger(entry, state))
     _set_trigger(state, trigger, turn.now)
+    if entry is None:  # those that declare it may know of holidays, and will plan it again
+        state.version = None
     if overdue:
         timing.set_wake(turn, state, state.wake)
     else:
@@ -176,21 +224,13 @@ def fire_stored(turn: Turn, limit: int) -> None:
     known: firing.Reckonings = {}
     for state in shared(turn.tx).stored_entries(engine.catalog.named, turn.now, limit):
         if entry := timing.declaration_of(engine, state):
+            if engine.catalog.holidays is not None and not state.fired and state.next_due:
+                # The process that planned its first time may not have had these holidays.
+                timing.plan_from(turn, entry, state, just_before(state.next_due))
             firing.fire(turn, entry, state, known)
 
 
-def rewind(turn: Turn, step: float) -> None:
-    """Follow a clock that was set back so far that its old time must have been wrong."""
-    tx = turn.tx
-    _replan(turn, tx.entries(None, None, 0))
-    for work in tx.unfinished(status=DELAYED):
-        if work.delayed_at is not None and work.delayed_at > turn.now:
-            since = min(work.delayed_at - step, turn.now)
-            until = since + work.ready_at - work.delayed_at
-            works.delay_until(turn, work, until, work.reason, since)
-
-
-def _replan(turn: Turn, states: Iterable[EntryState]) -> None:
+def replan(turn: Turn, states: Iterable[EntryState]) -> None:
     for state in states:
         entry = timing.declaration_of(turn.engine, state)
         if entry is not None and type(state.trigger) is not At:
@@ -242,4 +282,4 @@ def trigger_failed(engine: "Engine", id: str, error: BaseException) -> None:
 
 
 def _version(state: EntryState) -> tuple[object, ...]:
-    return (state.next_due, state.wake, state.last_due, state.last_end, state.overrides)
+    return (state.next_due, state.wake, state.last_due, state.last_end, state.override)

@@ -1,6 +1,8 @@
 """Scheduling, changing and reading entries."""
 
+import sys
 from datetime import datetime
+from traceback import walk_stack
 from typing import TYPE_CHECKING, Any
 
 from chainsched._values import check_page, checked_name, one_of, timestamp
@@ -17,33 +19,27 @@ from chainsched.triggers.simple import At
 if TYPE_CHECKING:
     from chainsched.engine.core import Engine
 
-MAX_SEEDS = 10_000
+MAX_REMEMBERED = 10_000
+"""Of the entries that a process stores before it starts. One that never does may store millions."""
 
 
-def schedule(engine: "Engine", entry: Declaration, id: str | None, *, by_name: bool) -> str:
+def schedule(engine: "Engine", entry: Declaration, id: str | None, *, is_known: bool) -> str:
     catalog, is_once = engine.catalog, type(entry.trigger) is At
-    stored = engine.is_shared and declaring.as_stored(engine, entry, id, by_name)
-    label = declaring.default_label(entry, engine) if id is None else checked_name(id, "id")
+    stored = declaring.as_stored(engine, entry, id, is_known) if engine.is_shared else None
+    label = (
+        declaring.default_label(stored or entry, engine) if id is None else checked_name(id, "id")
+    )
     if id is None and is_once:
         label = f"{label}@{engine.store.new_id()}"
     with engine.lock:
         if id is None:
-            label = declaring.numbered(label, catalog.entries, catalog.doubles)
+            label = _free_id(engine, entry, label)
         entry.id, old = label, catalog.entries.get(label)
-        if engine.is_active or stored or (not engine.is_shared and old is not None):
-            with Turn(engine) as turn:
-                state = entries.declare(turn, entry, stored=stored, again=_repeats_itself(engine))
-                if engine.is_active and old is None and entry.trigger.at_start:
-                    entries.boot(turn, entry, state, engine.membership.has_company(turn))
+        if stored is None:
+            _declare(engine, entry, old)
         else:
-            engine.unsynced.add(label)
-        if not stored:
-            catalog.entries[label] = entry
-        else:
-            catalog.entries.pop(label, None)
-            engine.unsynced.discard(label)
-            if not (is_once or engine.is_active) and len(catalog.seeds) < MAX_SEEDS:
-                catalog.seeds[label] = entry
+            stored.id = label
+            _store(engine, stored, entry, old)
         watches = entry.events is not None or (old is not None and old.events is not None)
         poller = engine.sources.follow_entry(label) if watches else None
     if poller is not None:
@@ -53,9 +49,70 @@ def schedule(engine: "Engine", entry: Declaration, id: str | None, *, by_name: b
     return label
 
 
-def _repeats_itself(engine: "Engine") -> bool:
-    """Before a start, a program on a durable store only says again what it said last time."""
-    return engine.is_shared and not engine.is_active
+def _free_id(engine: "Engine", entry: Declaration, label: str) -> str:
+    catalog = engine.catalog
+    if not engine.is_shared:
+        return declaring.numbered(label, catalog.entries, catalog.doubles)
+    if label in catalog.entries:
+        raise ValueError(
+            f'another entry has the id "{label}" too; give each an id=, or a change in their order '
+            "would give one the pause and the history of the other"
+        )
+    if (text := declaring.default_text(entry, engine)) != label:
+        entry.formerly = ((text, False),)
+    return label
+
+
+def _declare(engine: "Engine", entry: Declaration, old: Declaration | None) -> None:
+    if engine.is_active or (old is not None and entry.id not in engine.unsynced):
+        with Turn(engine) as turn:
+            state = entries.declare(turn, entry, again=old is None)
+            if engine.is_active and old is None and entry.trigger.at_start:
+                entries.boot(turn, entry, state, engine.membership.has_company(turn))
+    else:
+        engine.unsynced.add(entry.id)
+    engine.catalog.entries[entry.id] = entry
+
+
+def _store(
+    engine: "Engine", stored: Declaration, entry: Declaration, old: Declaration | None
+) -> None:
+    """Write the entry at once, so that the call takes effect whether or not a start follows.
+
+    If one does, the call was a line of the program, and the start declares it.
+    """
+    catalog, id, is_once = engine.catalog, entry.id, type(entry.trigger) is At
+    may_be_line, is_import = not (entry.by_name or is_once), _is_importing()
+    if may_be_line and is_import:
+        _declare(engine, entry, old)
+        return
+    is_first = old is None and id not in catalog.seeds
+    with Turn(engine) as turn:
+        state = turn.tx.entry(id)
+        was_line = state is not None and state.spec is None and may_be_line
+        again = is_first and (is_import or was_line)
+        # What the members run already needs no more than the start that declares it.
+        if engine.is_active or not (again and state and _is_in_force(turn, state, entry)):
+            state = entries.declare(turn, stored, stored=True, again=again)
+            if engine.is_active and is_first and entry.trigger.at_start and not state.booted:
+                entries.boot(turn, stored, state, True)
+    catalog.entries.pop(id, None)
+    engine.unsynced.discard(id)
+    if not (is_once or engine.is_active) and len(catalog.seeds) < MAX_REMEMBERED:
+        catalog.seeds[id] = stored
+        if may_be_line:
+            catalog.entries[id] = entry
+
+
+def _is_in_force(turn: Turn, state: EntryState, entry: Declaration) -> bool:
+    is_same = state.version == timing.version_of(turn.engine, entry)
+    return is_same and not reasons.is_orphan(turn.engine, turn.tx, state)
+
+
+def _is_importing() -> bool:
+    """Every tool and test imports the application, and must not change its store by that."""
+    frames = (frame for frame, _ in walk_stack(sys._getframe()))
+    return any(frame.f_globals.get("__name__") == "importlib._bootstrap" for frame in frames)
 
 
 def reschedule(engine: "Engine", id: str, trigger: Any) -> None:

@@ -57,11 +57,13 @@ class Events:
         """For a caller that holds the engine's lock: log handlers are the application's code."""
         self.chores.post("errors", self.report, error, what)
 
-    def trouble(self, source: Hashable, what: str, error: BaseException) -> None:
+    def trouble(
+        self, source: Hashable, what: str, error: BaseException, *, soon: bool = False
+    ) -> None:
         message = f"{what}: {error}"
         if self.troubles.get(source) != message:
             self.troubles[source] = message
-            self.report(error, what)
+            (self.report_soon if soon else self.report)(error, what)
 
     def recovered(self, source: Hashable) -> None:
         self.troubles.pop(source, None)

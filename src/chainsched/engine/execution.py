@@ -6,6 +6,7 @@ from math import inf
 from typing import TYPE_CHECKING, Any
 
 from chainsched._values import Duration
+from chainsched.engine import results
 from chainsched.engine.views import moment
 from chainsched.stores.records import OrderWork, Work
 from chainsched.tasks.errors import RunError
@@ -56,6 +57,9 @@ class Execution(TaskExecutor):
     reason: str | None = None
     detached = False
     """Its work is an order, or may be run by another process; only the store knows its end."""
+    is_awaited_elsewhere = False
+    kept: str | None = None
+    """Its value, as the store keeps it for another process."""
     hopeless = False
     """The error is one that another attempt would not mend."""
     exit_code: int | None = None
@@ -155,7 +159,9 @@ class Execution(TaskExecutor):
     def _result(self) -> Any:
         if self._phase != "succeeded":
             raise self.failure()
-        return self.value
+        return (
+            results.revived(self.name, self.kept) if self.value is results.ELSEWHERE else self.value
+        )
 
     def _tell(self, event: str, *details: object) -> None:
         if self._listeners:

@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING
 
 from chainsched.engine import limits, reasons, timing
-from chainsched.engine.members import shared
 from chainsched.engine.views import show
 from chainsched.stores.base import Ledger
 from chainsched.stores.records import Described, EntryState, RunFilter, RunRecord
@@ -63,8 +62,10 @@ class Explainer:
             return f"{when} The job is stopped {reason}. Resume the entry to go on."
         if trouble := engine.events.troubles.get(("trigger", self._id)):
             return f"{when} It is held up: {trouble}."
-        if not engine.is_active and not (engine.is_shared and shared(self._tx).members()):
+        if not reasons.is_running(engine, self._tx):
             return f"{when} The scheduler is not running."
+        if reasons.is_orphan(engine, self._tx, state):
+            return f"{when} It is parked: it runs only in a started process that schedules it."
         if state.wake is None or state.next_due is None:
             waits = trigger.follows_runs or type(trigger) is Described
             return when if waits else f"{when} It has no further times."

@@ -25,7 +25,12 @@ def fire_all(turn: Turn, ids: list[str]) -> None:
         tx.expect(entries=ids)
     known: Reckonings | None = {} if len(ids) > 1 else None
     for id in ids:
-        if (state := tx.entry(id)) and state.spec is None and (entry := declared.get(id)):
+        state, entry = tx.entry(id), declared.get(id)
+        if entry is None:
+            continue
+        if state is None and entry.collected and (state := tx.take_absent(id)):
+            tx.save_entry(state)  # another member's table has lost the row, and ours has not
+        if state is not None and state.spec is None:
             fire(turn, entry, state, known)
 
 

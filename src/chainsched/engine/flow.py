@@ -159,13 +159,14 @@ def finish(turn: Turn, order: OrderWork, status: str) -> None:
     if order.holds or order.waits_for:
         limits.release(tx, order, for_good=True)
     order.status, order.ended = status, turn.now
+    order.endings += 1
     order.request = order.move_to = order.reason = None
     if order.branches and (status == SUCCEEDED or order.reached_end):
         _drop_branches(turn, order)
     tx.save(order)
     announce(turn, order, "order_finished")
-    if order.entry is not None:
-        _record_for_entry(turn, order, order.entry)
+    if entry := order.entry or order.fired_by:
+        _record_for_entry(turn, order, entry)
     if order.file is not None:
         _let_go_of_file(turn, order, *order.file[:3])
     if order.parent is not None:
@@ -173,7 +174,6 @@ def finish(turn: Turn, order: OrderWork, status: str) -> None:
     if order.replaced:
         for successor in tx.all_waiting(limits.successor_line(order.id)):
             limits.unblock(tx, successor)
-        tx.delete(order)
 
 
 def suspend(turn: Turn, order: OrderWork, reason: str) -> None:
@@ -248,7 +248,8 @@ def detour_error(order: OrderWork) -> str | None:
 
 
 def reopen(order: OrderWork) -> None:
-    # Its entry's run has been recorded, and is over.
+    # It holds up no later run of its entry, whose history will still show how it ends.
+    order.fired_by, order.endings = order.entry or order.fired_by, order.endings or 1
     order.ended = order.entry = None
     order.error = detour_error(order)
     order.reached_end, order.forgiven = False, order.moves
@@ -323,6 +324,9 @@ def _let_go_of_file(
 def _record_for_entry(turn: Turn, order: OrderWork, entry: str) -> None:
     outcome = "stopped" if order.status == CANCELLED else order.status
     reason = {CANCELLED: CANCEL.reason, FAILED: order.error}.get(order.status)
-    run = RunRecord(order.id, entry, order.name, order.due, order.added, turn.now, 1, outcome)
+    run = RunRecord(
+        order.id, entry, order.name, order.due, order.added, turn.now, order.endings, outcome
+    )
     turn.tx.record(run._replace(reason=reason, order=(order.name, order.key, None)))
-    works.end_entry_run(turn, order, entry)
+    if order.entry is not None:
+        works.end_entry_run(turn, order, entry)

@@ -7,7 +7,7 @@ from attrs import field, frozen
 
 from chainsched._values import one_of
 from chainsched.engine import limits, reasons, steering
-from chainsched.engine.members import TROUBLES, shared
+from chainsched.engine.members import TROUBLES, live_notes, shared
 from chainsched.engine.turn import Turn
 from chainsched.engine.views import moment, work_id
 from chainsched.stores.base import UNREADABLE, Ledger, SharedStore, StoreError
@@ -75,9 +75,13 @@ def health(engine: "Engine") -> Health:
         with engine.reading() as tx:
             is_paused = limits.PAUSED in tx.marks
             parked = reasons.parked(engine, tx, is_active)
-            for member, theirs in tx.notes(TROUBLES).items():
+            for member, theirs in live_notes(engine, tx, TROUBLES).items():
                 problems += [f"in {member}, {it}" for it in theirs if member != engine.member]
-            members = shared(tx).members() if engine.is_shared else []
+            gone = reasons.gone_members(engine, tx)
+            problems += [f"{why}, and no member has taken over" for why in gone.values()]
+            members = (
+                [it for it in shared(tx).members() if it.id not in gone] if engine.is_shared else []
+            )
             parked += tx.notes(UNREADABLE).values()
         problems += parked
         if engine.is_shared:
@@ -119,7 +123,8 @@ def live_runs(engine: "Engine") -> list[LiveRun]:
 
 def _running(engine: "Engine", tx: Ledger) -> list[Work]:
     if engine.is_shared:
-        return [work for work in shared(tx).tied_up() if work.status == RUNNING]
+        gone = reasons.gone_members(engine, tx)
+        return [it for it in shared(tx).tied_up() if it.status == RUNNING and it.owner not in gone]
     return [run.work for run in engine.runs.running]
 
 

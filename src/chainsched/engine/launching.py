@@ -13,6 +13,7 @@ from chainsched.engine.claiming import plan_for
 from chainsched.engine.execution import Execution
 from chainsched.engine.plans import Declaration, Plan
 from chainsched.engine.turn import Turn
+from chainsched.payloads import PayloadError
 from chainsched.stores.records import LAUNCH, OrderWork, RunRecord, Work
 from chainsched.tasks.job import checked_params
 
@@ -30,18 +31,19 @@ def launch(
     force: bool,
 ) -> Execution:
     store, catalog = engine.store, engine.catalog
-    name, plan, arguments = declaring.target(engine, task, args, kwargs)
+    until = None if at is None else timestamp(at, catalog.zone)
+    is_later = until is not None and until > engine.clock.now()
+    name, plan, arguments = _target(engine, task, args, kwargs, is_later)
     if plan is None and catalog.chain(name):
         raise TypeError(f'"{name}" is a chain; add an order with scheduler.orders.add("{name}")')
     if plan is not None and engine.is_shared and not engine.is_active:
         raise RuntimeError(
             f"start() the scheduler before launching {name}, which only this process could run; "
-            "or launch a registered name"
+            "or register it"
         )
     encoded = None if params is None else store.dump(checked_params(params), "params")
     known = plan or catalog.plans.get(job_queue(name))
     priority = known.job.priority if known and known.job else 0
-    until = None if at is None else timestamp(at, catalog.zone)
     with Turn(engine) as turn:
         queue, due = plan.queue if plan else job_queue(name), until or turn.now
         work = Work(store.new_id(), queue, name, due, LAUNCH, None, priority, encoded, False, plan)
@@ -52,6 +54,27 @@ def launch(
         else:
             turn.tx.save(work)
     return run
+
+
+def _target(
+    engine: "Engine",
+    task: Any,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any] | None,
+    is_later: bool,
+) -> tuple[str, Plan | None, Any]:
+    """A registered task is its name, so that a durable store keeps the launch."""
+    job = engine.catalog.registered(task)
+    if job is not None and engine.is_shared:
+        try:
+            return declaring.target(engine, job.name, args, kwargs)
+        except PayloadError:
+            if is_later or not engine.is_active:
+                raise
+    name, plan, arguments = declaring.target(engine, job or task, args, kwargs)
+    if is_later and engine.is_shared and plan is not None and plan.job is not None:
+        raise declaring.unregistered("this launch is for later", plan.job)
+    return name, plan, arguments
 
 
 def run_now(engine: "Engine", id: str, params: Mapping[str, Any] | None) -> Execution:

@@ -112,13 +112,13 @@ class Lifecycle:
         for key in list(chores.boxes):
             chores.flush(key, GRACE)
 
-    def ask_to_stop(self, grace: float) -> None:
+    def ask_to_stop(self, grace: float, *, interrupts: bool = True) -> None:
         engine = self._engine
         # Before the lock, which a step may hold for long if the store is slow.
         self._stops += 1
         engine.is_active = engine.is_serving = self.is_started = False
         self._give_up_at = time.monotonic() + grace
-        stop = Stop(STOPPED, grace=grace, patient=True, again=True)
+        stop = Stop(STOPPED, grace=grace, patient=True, again=True, interrupts=interrupts)
         with engine.lock:
             engine.sources.close()
             for run in engine.runs.running:
@@ -157,7 +157,7 @@ class Lifecycle:
             running = self._engine.runs.running
             stuck = [run for run in running if run.lane.is_loop or run.needs_loop]
             for run in stuck:
-                run._interrupt(Stop(STOPPED, again=True))
+                run._interrupt(Stop(STOPPED, again=True, interrupts=True))
             return bool(stuck) and len(stuck) == len(running)
 
     def _flush_chores(self, deadline: float) -> None:

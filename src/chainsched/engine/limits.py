@@ -8,7 +8,7 @@ there is no deadlock, and no newcomer can slip in.
 from collections.abc import Iterable
 
 from chainsched.stores.base import Ledger
-from chainsched.stores.records import BLOCKED, READY, Work
+from chainsched.stores.records import BLOCKED, FINISHED, READY, Work
 from chainsched.tasks.locks import Need
 
 ORDERS = "orders:"
@@ -36,6 +36,11 @@ def entry_line(entry: str) -> str:
 
 def successor_line(work: int) -> str:
     return f"work:{work}"
+
+
+def is_unfinished(tx: Ledger, id: int) -> bool:
+    work = tx.work(id)
+    return work is not None and work.status not in FINISHED
 
 
 def acquire(tx: Ledger, work: Work, needs: Iterable[Need], *, queue_up: bool) -> bool:
@@ -115,7 +120,7 @@ def free_orphans(tx: Ledger) -> None:
     """Let work go that waits for earlier work which is no longer there."""
     for work in tx.unfinished(status=BLOCKED):
         kind, _, name = (work.waits_for or "").partition(":")
-        if (kind == "work" and tx.work(int(name)) is None) or (
+        if (kind == "work" and not is_unfinished(tx, int(name))) or (
             kind == "entry" and tx.unfinished(entry=name, limit=1) == [work]
         ):
             unblock(tx, work)

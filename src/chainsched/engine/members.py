@@ -3,9 +3,10 @@
 import os
 from collections.abc import Callable
 from math import inf
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from chainsched.engine import flow, limits, liveness, settling, steering, timing, works
+from chainsched.engine.agreement import Agreement
 from chainsched.engine.catalog import LOCAL
 from chainsched.engine.turn import Turn
 from chainsched.stores.base import ROWS_LOST, Ledger, SharedLedger, SharedStore, StoreError
@@ -24,11 +25,33 @@ MAX_BEAT = 2.0
 PRUNE_EVERY = 60.0
 CHECK_EVERY = 30.0
 LOST = Stop("this process lost its lease, and another has taken over")
-CUT_OFF = Stop("this process is cut off from its store, and its lease has run out", again=True)
+CUT_OFF = Stop(
+    "this process is cut off from its store, and its lease has run out", again=True, interrupts=True
+)
 
 
 def shared(tx: Ledger) -> SharedLedger:
     return cast(SharedLedger, tx)
+
+
+def why_gone(member: Member, now: float) -> str | None:
+    """Say why a member that is still listed no longer counts, if it does not."""
+    if liveness.is_dead(member.birth, member.pid):
+        return f"process {member.pid} on {member.host} died"
+    if member.expires < now:
+        return f"the lease of process {member.pid} on {member.host} ran out"
+    return None
+
+
+def live_members(tx: Ledger) -> list[Member]:
+    now = shared(tx).time()
+    return [member for member in shared(tx).members() if why_gone(member, now) is None]
+
+
+def live_notes(engine: "Engine", tx: Ledger, scope: str) -> dict[str, Any]:
+    """Return what the live members have noted, each under its id."""
+    live = {member.id for member in live_members(tx)} if engine.is_shared else ()
+    return {id: noted for id, noted in tx.notes(scope).items() if id in live}
 
 
 class Membership:
@@ -44,7 +67,7 @@ class Membership:
         self._record: Member | None = None
         self._steady_since = -inf
         self._published = -1
-        self._revision = 0
+        self._agreement = Agreement(engine)
         self._next_prune = self._next_check = -inf
 
     @property
@@ -67,7 +90,7 @@ class Membership:
         self._reap(turn, id, trust_leases=engine.member is None)
         # If this commit fails, the next step finds that it is no member, and joins again.
         self._record, engine.member, self._published = record, id, engine.catalog.version
-        self._revision, self._steady_since = tx.marks.get(timing.REVISION, 0), now
+        self._agreement.revision, self._steady_since = tx.marks.get(timing.REVISION, 0), now
         if not engine.clock.is_virtual:
             self.next_beat = engine.clock.monotonic() + self._beat_interval
 
@@ -87,7 +110,7 @@ class Membership:
 
     def has_company(self, turn: Turn) -> bool:
         me = self._engine.member
-        return self._engine.is_shared and any(m.id != me for m in shared(turn.tx).members())
+        return self._engine.is_shared and any(m.id != me for m in live_members(turn.tx))
 
     def watch(self) -> None:
         self._unwatch = self._store.watch(self.store_changed)
@@ -122,11 +145,7 @@ class Membership:
         if self._changed or self.in_doubt:
             self._changed, engine.look_at = False, -inf
             self._obey_requests(turn, engine.member)
-        if (revision := tx.marks.get(timing.REVISION, 0)) != self._revision:
-            for state in tx.revised_entries(self._revision):
-                if state.id in engine.catalog.entries:
-                    engine.place(state.id, state.wake)
-            self._revision = revision
+        self._agreement.attend(turn, tx)
 
     @property
     def _beat_interval(self) -> float:
@@ -166,12 +185,8 @@ class Membership:
     def _reap(self, turn: Turn, me: str, *, trust_leases: bool) -> None:
         now = shared(turn.tx).time()
         for member in shared(turn.tx).members():
-            if member.id == me:
-                continue
-            if liveness.is_dead(member.birth, member.pid):
-                self._remove(turn, member.id, f"process {member.pid} on {member.host} died")
-            elif trust_leases and member.expires < now:
-                reason = f"the lease of process {member.pid} on {member.host} ran out"
+            reason = member.id != me and why_gone(member, now if trust_leases else -inf)
+            if reason:
                 self._remove(turn, member.id, reason)
 
     def _remove(self, turn: Turn, member: str, reason: str) -> None:
@@ -183,7 +198,7 @@ class Membership:
             if work.status == RUNNING and work.owner == member:
                 settling.abandon(turn, work, reason)
             elif work.home == member and work.queue.startswith(LOCAL) and work.entry is None:
-                works.drop(turn, work, "interrupted", f"{reason} before it could run")
+                settling.fail_interrupted(turn, work, f"{reason} before it could run")
             elif work.home == member:
                 work.home = None
                 tx.save(work)
@@ -198,9 +213,9 @@ class Membership:
         engine.events.report_soon(
             StoreError(LOST.reason), "the scheduler was cut off from its store"
         )
-        revision = self._revision
+        revision = self._agreement.revision
         self.join(turn)
-        self._revision = revision
+        self._agreement.revision = revision
 
     def _detach_handles(self) -> None:
         runs = self._engine.runs

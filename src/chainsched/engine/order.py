@@ -104,6 +104,8 @@ class Order:
         """Return each attempt at each node, those of its branches too, oldest first."""
         with self._engine.reading() as tx:
             order = self._find(tx)
+            if order.id != self._record.id and self.ended is not None:
+                order = self._record  # it was replaced after it had ended, and keeps its own
             records = tx.steps(order.root or order.id)
         own = (record for record in records if order.root is None or record.work == order.id)
         return [Run.of(record, self._engine.catalog.zone) for record in own]

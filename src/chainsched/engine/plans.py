@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from datetime import tzinfo
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from zlib import crc32
 
 from attrs import define
 
@@ -12,6 +13,17 @@ from chainsched.stores.records import EntryState
 from chainsched.tasks.job import Job
 from chainsched.tasks.rules import Rules, rules_of
 from chainsched.triggers.base import Timetable
+from chainsched.triggers.moments import zone_key
+
+if TYPE_CHECKING:
+    from chainsched.triggers.holidays import Holidays
+
+
+def identity(trigger: Timetable) -> str:
+    try:
+        return repr(trigger.to_data())
+    except TypeError:
+        return trigger.describe()
 
 
 @define(eq=False)
@@ -46,8 +58,13 @@ class Declaration:
     order: Mapping[str, Any] | None = None
     """For a chain: the title, priority, state and end state of its orders."""
     events: DirectoryChanged | None = None
+    by_name: bool = False
     collected: bool = False
+    is_leaving: bool = False
+    """Whether its collector has just been read without it."""
     begins_paused: bool = False
+    formerly: tuple[tuple[str, bool], ...] = ()
+    """Ids that it may have had, and for each whether other entries may have had it too."""
 
     def to_spec(self) -> dict[str, Any]:
         rules = self.rules
@@ -59,6 +76,12 @@ class Declaration:
             "order": self.order,
             "queue": self.plan and self.plan.queue,
         }
+
+    def version(self, zone: tzinfo, holidays: "Holidays | None") -> str:
+        """Return what is the same in all processes that mean the same by it."""
+        days = holidays and (holidays.describe(), sorted(holidays.dates), holidays.when_holiday)
+        times = identity(self.trigger), zone_key(self.zone or zone), days
+        return f"{crc32(ascii((times, self.name, self.to_spec())).encode()):x}"
 
     @classmethod
     def from_state(cls, state: EntryState) -> "Declaration":

@@ -1,13 +1,22 @@
 """Why work waits, in words."""
 
 from collections.abc import Collection
+from math import inf
 from typing import TYPE_CHECKING, Any
 
 from chainsched._values import near_miss
 from chainsched.chains.chain import queue_at
 from chainsched.engine import limits
 from chainsched.engine.catalog import LOCAL, job_queue
-from chainsched.engine.members import LABELS, OUTLINES, QUEUES, shared
+from chainsched.engine.members import (
+    LABELS,
+    OUTLINES,
+    QUEUES,
+    live_members,
+    live_notes,
+    shared,
+    why_gone,
+)
 from chainsched.engine.views import show
 from chainsched.stores.base import Ledger
 from chainsched.stores.records import (
@@ -17,6 +26,7 @@ from chainsched.stores.records import (
     READY,
     RUNNING,
     SUSPENDED,
+    EntryState,
     OrderWork,
     Work,
 )
@@ -37,6 +47,8 @@ _LINES = {
 def of_work(engine: "Engine", tx: Ledger, work: Work) -> str:
     zone = work.zone or engine.catalog.zone
     if work.status == RUNNING:
+        if why := gone_members(engine, tx).get(work.owner):
+            return f"attempt {work.attempt} was cut off, and waits for a member to take over: {why}"
         where = f" in {work.owner}" if work.owner else ""
         return f"attempt {work.attempt} has run since {show(work.started or 0, zone)}{where}"
     if work.status == DELAYED:
@@ -56,6 +68,33 @@ def of_work(engine: "Engine", tx: Ledger, work: Work) -> str:
     )
 
 
+def is_running(engine: "Engine", tx: Ledger) -> bool:
+    """Whether this process or any other does the store's work."""
+    return engine.is_active or (engine.is_shared and bool(live_members(tx)))
+
+
+def gone_members(engine: "Engine", tx: Ledger) -> dict[str | None, str]:
+    """Return the members that have died and that nobody has taken over from, with the cause."""
+    if not engine.is_shared:
+        return {}
+    whys = {it.id: why_gone(it, shared(tx).time()) for it in shared(tx).members()}
+    return {id: why for id, why in whys.items() if why and id != engine.member}
+
+
+def is_orphan(engine: "Engine", tx: Ledger, state: EntryState) -> bool:
+    """Whether there are live members, and it is certain that none of them declares the entry."""
+    if (
+        not engine.is_shared
+        or state.spec
+        or (engine.is_active and state.id in engine.catalog.entries)
+    ):
+        return False
+    # Each member declares all of its entries once it has started.
+    declarer, when = state.declarer or (None, -inf if state.declared is None else inf)
+    members = live_members(tx)
+    return bool(members) and all(it.id != declarer and it.started > when for it in members)
+
+
 def _of_line(tx: Ledger, line: str) -> str:
     kind, *names = line.split("\t")
     if line == limits.PAUSED:
@@ -71,7 +110,7 @@ def _of_line(tx: Ledger, line: str) -> str:
 def _of_ready(engine: "Engine", tx: Ledger, work: Work) -> str:
     if not work.queue.startswith(LOCAL) and work.queue not in (served := _served(engine, tx)):
         return f"it is parked: {_unserved(work.queue, served)}"
-    if not engine.is_active and not (engine.is_shared and shared(tx).members()):
+    if not is_running(engine, tx):
         return "it waits for the scheduler to be started"
     if engine.catalog.has_manual_service:
         return "it waits for a thread: the host lends one with run_pending()"
@@ -123,7 +162,7 @@ def label_of(engine: "Engine", tx: Ledger, name: str) -> str:
 def _served(engine: "Engine", tx: Ledger, was_active: bool = False) -> Collection[str]:
     if not engine.is_shared:
         return engine.catalog.plans
-    served = {queue for queues in tx.notes(QUEUES).values() for queue in queues}
+    served = {queue for queues in live_notes(engine, tx, QUEUES).values() for queue in queues}
     return served.union(engine.catalog.plans) if was_active or engine.is_active else served
 
 

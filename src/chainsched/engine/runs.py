@@ -11,7 +11,7 @@ from chainsched.engine.claiming import Claim
 from chainsched.engine.execution import FINAL, RETRY, Execution
 from chainsched.engine.turn import Turn
 from chainsched.stores.records import OrderWork
-from chainsched.tasks.errors import ProcessFailed
+from chainsched.tasks.errors import ProcessFailed, RunInterrupted
 from chainsched.tasks.executor import Stop
 from chainsched.tasks.log import logger
 
@@ -147,6 +147,12 @@ class Runs:
             self.end(run, outcome, reason)
         self._engine.waits.notify(id)
 
+    def end_unrun(self, stand_in: Execution) -> None:
+        """Tell of a failure that no worker here has reported."""
+        run = self.handles.pop(stand_in.work.id, stand_in)
+        run.error, run.member = stand_in.error, None
+        self.end(run, "failed", stand_in.reason)
+
     def stop(self, run: Execution) -> None:
         stop = Stop(steering.BY_REQUEST)
         if run.is_alive:
@@ -210,4 +216,9 @@ class Runs:
 
 
 def _log(level: int, text: str, error: BaseException | None) -> None:
-    logger.log(level, "%s", text, exc_info=None if type(error) is ProcessFailed else error)
+    logger.log(
+        level,
+        "%s",
+        text,
+        exc_info=None if type(error) in (ProcessFailed, RunInterrupted) else error,
+    )

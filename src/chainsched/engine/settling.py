@@ -3,15 +3,18 @@
 from typing import TYPE_CHECKING
 
 from chainsched.chains import routing
-from chainsched.engine import adding, flow, limits, works
+from chainsched.engine import adding, attempt, flow, limits, works
+from chainsched.engine.claiming import plan_for
 from chainsched.engine.execution import FINAL, LATER, RETRY, Execution
 from chainsched.engine.turn import Turn
 from chainsched.stores.records import CANCELLED, RUNNING, OrderWork, RunRecord, Work
-from chainsched.tasks.errors import Setback
+from chainsched.tasks.errors import RunInterrupted, Setback
+from chainsched.tasks.executor import Stop
 from chainsched.tasks.job import Job
 
 if TYPE_CHECKING:
     from chainsched.chains.chain import Place
+    from chainsched.engine.core import Engine
 
 FAILURES = ("failed", "timed_out")
 MAX_CRASHES = 5
@@ -78,6 +81,7 @@ def _record(turn: Turn, work: Work, run: Execution, outcome: str) -> None:
             None,
             order,
             root,
+            run.kept,
         ),
     )
     if outcome == "skipped":
@@ -99,13 +103,13 @@ def _goes_on(turn: Turn, work: Work, run: Execution, job: Job) -> bool:
             works.record_without_attempt(turn, work, "stopped", "it was stopped before it began")
         return wanted
     if run.outcome == "stopped":
-        repeats = wanted and stop is not None and stop.again and works.is_owed(turn, work)
+        repeats = wanted and stop is not None and _is_made_up(turn.engine, work, stop)
         if repeats:
             run.verdict = LATER
             works.make_ready(turn, work)
         return repeats
-    if run.outcome not in FAILURES or error is None or isinstance(error, Setback):
-        return False
+    if run.outcome not in FAILURES or error is None or type(error) is RunInterrupted:
+        return False  # an interruption is no error of the job's, to count or to stop it for
 
     retry, delay = job.retry, None
     counted = retry is not None and retry.table is not None
@@ -113,9 +117,11 @@ def _goes_on(turn: Turn, work: Work, run: Execution, job: Job) -> bool:
     if counted:
         errors = turn.tx.marks.get(limits.error_count(job.label), 0) + 1
         turn.tx.note("", limits.error_count(job.label), errors)
-    applies = retry is not None and isinstance(error, retry.on) and not run.hopeless
+    applies = retry is not None and isinstance(error, (Setback, retry.on)) and not run.hopeless
     if retry is not None and applies:
         delay = retry.delay_after(errors, f"{job.label}#{work.id}")
+    if isinstance(error, Setback) and (error.delay if retry is None else delay is not None):
+        delay = delay if error.delay is None else error.delay
     if delay is None and (job.stop_on_error or (counted and applies)):
         what = f"{errors} errors in a row, the last" if counted else "an error"
         turn.tx.note("", limits.job_gate(job.label), f"after {what}: {run.reason}")
@@ -125,6 +131,12 @@ def _goes_on(turn: Turn, work: Work, run: Execution, job: Job) -> bool:
     work.attempt += 1
     works.delay_for(turn, work, delay, f"attempt {work.attempt}, after {run.reason}")
     return True
+
+
+def _is_made_up(engine: "Engine", work: Work, stop: Stop) -> bool:
+    if stop.interrupts:
+        return works.on_interrupt(engine, work) == "rerun"
+    return stop.again and works.is_owed(engine, work)
 
 
 def _step_ended(turn: Turn, order: OrderWork, run: Execution, place: "Place") -> None:
@@ -151,21 +163,47 @@ def _step_ended(turn: Turn, order: OrderWork, run: Execution, place: "Place") ->
 
 def abandon(turn: Turn, work: Work, reason: str) -> None:
     """Deal with running work whose process has died."""
-    if not works.is_owed(turn, work):
-        works.drop(turn, work, "interrupted", reason)
-        return
-    works.record_without_attempt(turn, work, "interrupted", reason, work.started)
-    limits.release(turn.tx, work)
+    choice, order = (
+        works.on_interrupt(turn.engine, work),
+        work if isinstance(work, OrderWork) else None,
+    )
     work.owner = work.home = work.progress = work.paused = None
     work.crashes += 1
-    works.make_ready(turn, work)
     culprit = f"its process died {work.crashes} times while running it"
-    if isinstance(work, OrderWork):
-        if work.crashes >= MAX_CRASHES:
-            work.error = culprit
-            flow.suspend(turn, work, culprit)
-        flow.obey_requests(turn, work)
-    elif work.crashes >= MAX_CRASHES:
-        works.drop(turn, work, "failed", culprit)
-    elif work.request is not None:
+    if order is None and (work.request is not None or choice == "ignore"):
+        works.drop(turn, work, "interrupted", reason)
+    elif choice == "fail" and (order is None or not (order.request or order.move_to)):
+        fail_interrupted(turn, work, reason)
+    elif order is None and work.crashes >= MAX_CRASHES:
+        fail_interrupted(turn, work, culprit)
+    else:
+        works.record_without_attempt(turn, work, "interrupted", reason, work.started)
+        limits.release(turn.tx, work)
+        works.make_ready(turn, work)
+        if order is not None:
+            if work.crashes >= MAX_CRASHES or choice == "ignore":
+                order.error = reason if choice == "ignore" else culprit
+                flow.suspend(turn, order, order.error)
+            flow.obey_requests(turn, order)
+
+
+def fail_interrupted(turn: Turn, work: Work, reason: str) -> None:
+    """End work that its own process cannot, as a failure that listeners hear of."""
+    engine, error = turn.engine, RunInterrupted(reason)
+    run = Execution(engine, work, plan := plan_for(engine, work))
+    run.try_number, run.began = work.attempt, work.started if work.status == RUNNING else None
+    run.state = work.state if isinstance(work, OrderWork) else None
+    started = run.began
+    attempt.fail_to_start(run, error)
+    limits.release(turn.tx, work)
+    works.record_without_attempt(turn, work, "failed", flow.describe(error), started)
+    turn.then(engine.runs.end_unrun, run)
+    for start, params in run.follow_ups:
+        adding.follow_up(turn, start, params)
+    if not isinstance(work, OrderWork):
         works.conclude(turn, work)
+    elif plan is not None and plan.place is not None:
+        flow.fail_at(turn, work, plan.place, error, run.reason)
+    else:  # only a process that knows the chain could take its error branch
+        work.error = run.reason
+        flow.suspend(turn, work, f"its step failed: {run.reason}")

@@ -12,7 +12,8 @@ def successor(old: Engine, store: Store, clock: Clock) -> Engine:
     """Nothing that the new engine does, to its definitions either, reaches the old one."""
     catalog = old.catalog.copy()
     if not store.is_shared:
-        catalog.entries.update({k: v for k, v in catalog.seeds.items() if v.name in catalog.named})
+        seeds = {id: it for id, it in catalog.seeds.items() if it.name in catalog.named}
+        catalog.entries = seeds | catalog.entries
     new = Engine(old.scheduler, catalog, store, clock)
     if store is not old.store and not old.is_shared:
         _carry_over(old, new)
@@ -28,10 +29,11 @@ def _carry_over(old: Engine, new: Engine) -> None:
                 turn.tx.note("", key, value)
         for id, entry in new.catalog.entries.items():
             before = ledger.entry(id)
-            if before is not None and (before.paused or before.overrides):
+            if before is not None and (before.paused or before.override):
                 state = entries.declare(turn, entry)
                 state.paused, state.trigger = before.paused, before.trigger
-                state.overrides = before.overrides
+                state.override, state.overrides = before.override, before.overrides
+                state.original = before.original
                 turn.tx.save_entry(state)
                 turn.then(new.unsynced.discard, id)
 

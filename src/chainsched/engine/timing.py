@@ -11,6 +11,7 @@ from chainsched.engine.plans import Declaration
 from chainsched.engine.turn import Turn
 from chainsched.stores.records import Described, EntryState
 from chainsched.triggers.base import Facts, Timetable
+from chainsched.triggers.moments import just_before
 from chainsched.triggers.simple import At
 
 if TYPE_CHECKING:
@@ -28,9 +29,17 @@ def declaration_of(engine: "Engine", state: EntryState) -> Declaration | None:
     return Declaration.from_state(state)
 
 
+def version_of(engine: "Engine", entry: Declaration) -> str:
+    return entry.version(engine.catalog.zone, engine.catalog.holidays)
+
+
 def own_trigger(entry: Declaration | None, state: EntryState) -> Timetable:
     """Return the trigger in force: the store's, unless the store could only describe it."""
-    return entry.trigger if entry and type(state.trigger) is Described else state.trigger
+    if entry is None or type(state.trigger) is not Described:
+        return state.trigger
+    if state.original is None or state.override is None:
+        return entry.trigger
+    return entry.trigger.with_times(state.override)
 
 
 def timetable_of(engine: "Engine", entry: Declaration | None, state: EntryState) -> Timetable:
@@ -93,8 +102,18 @@ def plan_from(turn: Turn, entry: Declaration, state: EntryState, after: float) -
         due = trigger.next_time(-inf, facts)
         due = None if due == state.last_due else due
     else:
+        if trigger.has_start and not state.fired:
+            after = _before_its_start(trigger, facts, after, entry.rules.misfire_after)
+        elif state.last_due and (pace := trigger.pace) and state.last_due > turn.now + pace:
+            state.last_due = turn.now  # the clock was set back while no scheduler ran
         due = trigger.next_time(max(after, state.last_due or after), facts)
     set_next(turn, entry, state, due)
+
+
+def _before_its_start(trigger: Timetable, facts: Facts, after: float, patience: float) -> float:
+    """A start such as `datetime.now()` has just passed by the time that it is planned."""
+    first = trigger.next_time(-inf, facts)
+    return just_before(first) if first is not None and after - patience <= first <= after else after
 
 
 def set_next(turn: Turn, entry: Declaration, state: EntryState, due: float | None) -> None:

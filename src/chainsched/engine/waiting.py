@@ -6,6 +6,7 @@ from math import inf
 from typing import TYPE_CHECKING
 
 from chainsched._values import Duration, optional_seconds
+from chainsched.engine import results
 from chainsched.engine.chores import current_chores
 from chainsched.engine.claiming import Loan
 from chainsched.engine.execution import Execution
@@ -54,7 +55,11 @@ class Waits:
         if records:
             [last] = records
             outcome, run.reason, run.began = last.outcome, last.reason, last.started
-            run.try_number, run.error = last.attempt, None
+            run.try_number, run.error, run._log = last.attempt, None, None
+            run.run_log.write(last.log or "")
+            run.run_log.warned = last.warned
+            if last.order is None:
+                run.value, run.kept = results.ELSEWHERE, last.result
         run._phase = outcome
         run._tell("execution_terminated", None if outcome == "succeeded" else run.failure())
 

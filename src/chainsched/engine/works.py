@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from math import inf
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from chainsched.engine import limits, timing
 from chainsched.engine.catalog import LOCAL
@@ -23,12 +23,22 @@ from chainsched.stores.records import (
 )
 from chainsched.triggers.simple import At
 
+if TYPE_CHECKING:
+    from chainsched.engine.core import Engine
 
-def is_owed(turn: Turn, work: Work) -> bool:
-    """Whether an attempt that is cut off, by a shutdown or a crash, must be made again."""
+
+def is_owed(engine: "Engine", work: Work) -> bool:
+    """Whether no later time takes the work's place, so that it must be made up if it is cut off."""
     if work.origin == ONCE or type(work) is OrderWork:
         return True
-    return work.origin == LAUNCH and turn.engine.is_shared and not work.queue.startswith(LOCAL)
+    return work.origin == LAUNCH and engine.is_shared and not work.queue.startswith(LOCAL)
+
+
+def on_interrupt(engine: "Engine", work: Work) -> str:
+    """Say what becomes of work that a shutdown or a crash cuts off: "rerun", "fail" or "ignore"."""
+    choice = work.on_interrupt or ("rerun" if is_owed(engine, work) else "fail")
+    is_known_only_here = engine.is_shared and work.entry is None and work.queue.startswith(LOCAL)
+    return "fail" if choice == "rerun" and is_known_only_here else choice
 
 
 def overlaid(store: Store, params: Any, extra: Mapping[str, Any]) -> Any:

@@ -63,11 +63,14 @@ class ChainOperations(Base):
     def order(self, chain: str, id: str) -> Data:
         """One order as in `orders`, with params, payload, explanation, branches and its last steps.
 
-        The newest steps have their logs, and so has each step that is `running`.
+        `earlier_steps` are those of the orders that it replaced. The newest steps have their logs,
+        and so has each step that is `running`.
         """
         order = self._order(chain, id)
         steps, room, shown = order.steps(), MAX_LOG, []
-        for step in reversed(steps[-MAX_PAGE:]):
+        own = steps[-MAX_PAGE:]
+        earlier = self._scheduler.history.steps(chain, id, limit=MAX_PAGE)[len(own) :]
+        for step in (*reversed(own), *earlier):
             room -= len(step.log)
             shown.append(run_data(step) | {"log": step.log if room >= 0 else "[left out]\n"})
         live = self._scheduler.history.running() if order.status == "running" else []
@@ -78,7 +81,8 @@ class ChainOperations(Base):
             "explanation": order.explain(),
             "branches": [_summary(branch) for branch in order.branches()[:MAX_PAGE]],
             "step_count": len(steps),
-            "steps": shown[::-1],
+            "steps": shown[: len(own)][::-1],
+            "earlier_steps": shown[len(own) :][::-1],
             "running": [
                 run_data(run, log=True) for run in live if (run.chain, run.order_id) == (chain, id)
             ],

@@ -52,6 +52,9 @@ class Ledger(Protocol):
     def save(self, work: Work) -> None: ...
     def delete(self, work: Work) -> None: ...
 
+    def move(self, work: Work, entry: str) -> None:
+        """Save unfinished work as that of another entry."""
+
     def take(self, queues: Collection[str], limit: int) -> list[Work]:
         """Return ready work, by priority and then by age, that was not yet taken.
 
@@ -116,6 +119,15 @@ class Ledger(Protocol):
     def save_entry(self, state: EntryState) -> None: ...
     def delete_entry(self, id: str) -> bool:
         """Return whether there was one."""
+
+    def set_absent(self, state: EntryState, now: float) -> None:
+        """Keep, for as long as history, the state of an entry that has gone and may return."""
+
+    def take_absent(self, id: str) -> EntryState | None:
+        """Return such a state, and keep it no longer."""
+
+    def rename_history(self, old: EntryState, id: str, name: str) -> None:
+        """Give an entry's runs another entry's id and name."""
 
     def entries(self, search: str | None, limit: int | None, offset: int) -> list[EntryState]:
         """Return the entries whose id contains `search`, in the order of their ids."""

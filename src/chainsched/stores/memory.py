@@ -1,5 +1,7 @@
 """The default store: nothing outlives the process."""
 
+import os
+import time
 from collections import Counter, OrderedDict
 from collections.abc import Collection, Iterable
 from heapq import heapify, heappop, heapreplace
@@ -21,8 +23,11 @@ from chainsched.stores.records import (
     EntryState,
     OrderWork,
     Work,
+    first_id,
 )
 from chainsched.tasks.locks import Need
+
+KEPT_ABSENT = 100_000
 
 
 class MemoryStore:
@@ -41,10 +46,14 @@ class MemoryStore:
                 whole_number(limit, name)
         self.copy = copy
         self._keep = (keep_runs, keep_orders)
-        self.new_id = count(1).__next__
+        # Ids end up in idempotency keys and beside users' own, so they never start again at 1.
+        self.count_from(first_id(time.time()) | int.from_bytes(os.urandom(2)) >> 4)
         self.dump = payloads.dump if copy else _itself
         self.load = payloads.load if copy else _itself
         self._ledger = MemoryLedger(keep_runs, keep_orders)
+
+    def count_from(self, first: int) -> None:
+        self.new_id = count(first, 1 << 12).__next__
 
     def begin(self, write: bool = True) -> "MemoryLedger":
         return self._ledger
@@ -79,6 +88,7 @@ class MemoryLedger:
         self._finished: OrderedDict[int, OrderWork] = OrderedDict()
         self._keep_orders = keep_orders
         self._entries: dict[str, EntryState] = {}
+        self._absent: OrderedDict[str, EntryState] = OrderedDict()
         self._entry_changes = 0
         self._sorted_ids: tuple[int, list[str]] = (0, [])
         self._history = history = MemoryHistory(keep_runs, self._entries)
@@ -136,6 +146,12 @@ class MemoryLedger:
             self._deactivate(work.entry, work.id)
         if type(work) is OrderWork:
             self._forget_order(work)
+
+    def move(self, work: Work, entry: str) -> None:
+        self._deactivate(work.entry or "", work.id)
+        work.entry = entry
+        self._active.setdefault(entry, {})[work.id] = work
+        self.save(work)
 
     def _enter(self, work: Work) -> None:
         self._works[work.id] = work
@@ -309,6 +325,17 @@ class MemoryLedger:
         existed = self._entries.pop(id, None) is not None
         self._entry_changes += 1
         return existed
+
+    def set_absent(self, state: EntryState, now: float) -> None:
+        self._absent[state.id] = state
+        if len(self._absent) > KEPT_ABSENT:
+            self._absent.popitem(last=False)
+
+    def take_absent(self, id: str) -> EntryState | None:
+        return self._absent.pop(id, None)
+
+    def rename_history(self, old: EntryState, id: str, name: str) -> None:
+        self._history.rename(old.id, id)
 
     # These take long for many entries, so they work on a copy and need no lock.
 

@@ -79,6 +79,17 @@ class MemoryHistory:
         every = (run for steps in self._steps.values() for run in steps)
         return [self._with_log(run) for run in sorted(every, key=lambda run: run.ended)]
 
+    def rename(self, old: str, new: str) -> None:
+        if own := self._by_entry.pop(old, None):
+            renamed = {id(run): run._replace(entry=new) for run in own}
+            for key in renamed.keys() & self._logs.keys():
+                self._logs[id(renamed[key])] = (renamed[key], self._logs.pop(key)[1])
+            self._by_entry[new] = sorted(
+                [*self._by_entry.get(new, ()), *renamed.values()], key=attrgetter("ended")
+            )
+            for runs in (self._runs, self._unusual):
+                runs[:] = [renamed.get(id(run), run) for run in runs]
+
     def forget_steps(self, root: int) -> None:
         self._drop_logs(self._steps.pop(root, ()))
 

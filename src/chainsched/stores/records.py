@@ -31,6 +31,11 @@ ONCE = "once"  # a one-off entry, a follow-up or an order: it has to be done
 LAUNCH = "launch"  # asked for by hand
 
 
+def first_id(moment: float) -> int:
+    """Ids are microseconds since 2023, and twelve bits that tell processes apart."""
+    return max(int((moment - 1_700_000_000) * 1e6), 10**12) << 12
+
+
 @define(eq=False)
 class Work:
     """Something to run, from the moment it is wanted until its last attempt has ended."""
@@ -74,6 +79,8 @@ class Work:
     """Counts its claims, so that a result from an earlier one can be told apart."""
     started: float | None = None
     crashes: int = 0
+    on_interrupt: str | None = None
+    """Its job's choice, kept for a member that takes over and may not know the job."""
     request: str | None = None
     """What an operator asked for while it was running."""
     paused: bool | None = None
@@ -125,10 +132,18 @@ class OrderWork(Work):
     after: int | None = None
     """An order that it has replaced, and that must end before it may begin."""
     replaced: bool = False
-    """Whether a newer order has taken its id, and waits for it to end."""
+    """Whether a newer order has taken its id."""
+    replaces: int | None = None
+    """The order that had its id before it."""
+    fired_by: str | None = None
+    """For an order that was taken up again: the entry whose run it had been."""
+    endings: int = 0
+    """How often it has ended."""
     file: list[Any] | None = None
     """For a file order: its source, the path, the file's identity as a step left it, and
     whether the next step takes whichever file has that name."""
+    steps_write: bool = False
+    """Whether its steps may make that file larger."""
 
 
 @define(eq=False)
@@ -149,8 +164,16 @@ class EntryState:
     paused: bool = False
     booted: bool = False
     """Whether it has ever fired because a scheduler started."""
+    override: Timetable | None = None
+    """What `reschedule` was given."""
     overrides: str | None = None
-    """After `reschedule`: what identifies the trigger that the code declares."""
+    """What identifies the times that it was given in place of."""
+    original: Timetable | None = None
+    """While the override is in force: the trigger as it was scheduled."""
+    version: str | None = None
+    """Identifies the declaration that this state follows."""
+    declarer: list[Any] | None = None
+    """The member that last declared it, and when."""
     revision: int = 0
     zone: tzinfo | None = None
     spec: dict[str, Any] | None = None
@@ -199,6 +222,8 @@ class RunRecord(NamedTuple):
     """The chain, the order's id and, for a step, the state."""
     root: int | None = None
     """For a step: the order in whose history it is."""
+    result: str | None = None
+    """For a launch that is awaited elsewhere: see `engine.results`."""
 
 
 @frozen(kw_only=True)

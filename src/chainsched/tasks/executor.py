@@ -33,7 +33,9 @@ class Stop:
     patient: bool = False
     """Whether a coroutine, too, gets `grace` before it is cancelled."""
     again: bool = False
-    """Whether the work is still wanted, and runs again later."""
+    """Whether the work is still wanted, so that what is owed runs again later."""
+    interrupts: bool = False
+    """Whether it is no fault and no rule of the job's: then its `on_interrupt` decides."""
 
 
 class TaskExecutor:

@@ -11,6 +11,7 @@ from typing import Any
 
 from chainsched.tasks.context import TaskContext
 from chainsched.tasks.errors import ProcessFailed
+from chainsched.tasks.naming import command_label
 from chainsched.tasks.process_env import Account, checked_env, run_variables
 from chainsched.tasks.task import Task
 
@@ -64,8 +65,12 @@ class ProcessTask(Task):
         if fail_on_stderr and self.stderr and self.stderr in (self.stdout, Path(os.devnull)):
             raise ValueError("fail_on_stderr needs stderr in a file of its own, or in none")
 
-    def task_label(self) -> str:
+    @property
+    def command_line(self) -> str:
         return self.command if isinstance(self.command, str) else shlex.join(self.command)
+
+    def task_label(self) -> str:
+        return command_label(self.command_line)
 
     def arguments(self, env: Mapping[str, str]) -> str | Sequence[str]:
         """Return the command for a run that has this environment. Override it to compute one."""

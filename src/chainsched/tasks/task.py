@@ -13,7 +13,7 @@ from inspect import (
 )
 from typing import TYPE_CHECKING, Any
 
-from chainsched.tasks.naming import callable_label, qualified_name
+from chainsched.tasks.naming import callable_label, positional_names, qualified_name
 
 if TYPE_CHECKING:
     from chainsched.tasks.context import TaskContext
@@ -40,6 +40,7 @@ class Call:
     __slots__ = (
         "_context_at",
         "_is_task",
+        "_names",
         "_signature",
         "_takes_context",
         "function",
@@ -67,8 +68,25 @@ class Call:
         self.wants_context = is_task or ("context" in parameters and not _has_context(task))
         # By position where it can be, so that `args` fill the other parameters in their order.
         self._context_at = 0 if is_task else _position(parameters, "context")
+        self._names: tuple[str, ...] | None = None
         self._takes_context: dict[tuple[object, ...], bool] = {}
         """By the shape of each call that fits: whether it leaves room for the context."""
+
+    @property
+    def text(self) -> str:
+        """Its label with nothing left out, never to be shown."""
+        if self._is_task:
+            return str(
+                getattr(getattr(self.function, "__self__", None), "command_line", self.label)
+            )
+        return callable_label(self.function, as_text=True)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The parameters that positional arguments fill."""
+        if self._names is None:
+            self._names = tuple(it for it in positional_names(self.function) if it != "context")
+        return self._names
 
     def check(self, args: Sequence[object], kwargs: Mapping[str, object] | None) -> bool:
         """Raise TypeError if these arguments do not fit; say whether the context goes with them."""

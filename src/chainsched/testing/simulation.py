@@ -14,7 +14,7 @@ from chainsched.services.base import SchedulingService
 from chainsched.services.manual import ManualService
 from chainsched.stores.base import Store
 from chainsched.stores.memory import MemoryStore
-from chainsched.stores.records import RunFilter
+from chainsched.stores.records import RunFilter, first_id
 from chainsched.testing.fibers import Fiber, VirtualClock, VirtualSignal
 
 MAX_WAIT = 366 * 86400.0
@@ -164,7 +164,8 @@ class Simulation:
     def _close(self) -> None:
         """Stop what is still running, as a shutdown would. The clock stays where it is."""
         engine, stopped_at = self._engine, self._clock.wall
-        engine.life.ask_to_stop(0)
+        # What the end of a test cuts off is no failure, unless a durable store will tell of it.
+        engine.life.ask_to_stop(0, interrupts=engine.is_shared)
         self._run(stopped_at)
         if engine.runs.running:
             self._run(stopped_at + 60)
@@ -191,10 +192,12 @@ def simulate(
     if real.life.is_started or not real.life.ended.is_set():
         raise RuntimeError("stop the scheduler before simulating it")
     copies = getattr(real.store, "copy", True)
-    store = store or MemoryStore(copy=copies, keep_runs=None, keep_orders=None)
+    clock = VirtualClock(real.clock.now() if start is None else timestamp(start, real.catalog.zone))
+    if store is None:
+        store = MemoryStore(copy=copies, keep_runs=None, keep_orders=None)
+        store.count_from(first_id(clock.wall))  # the same ids on every run
     if getattr(store, "copy", True) != copies:
         raise ValueError("the simulation's store must copy payloads if the scheduler's own does")
-    clock = VirtualClock(real.clock.now() if start is None else timestamp(start, real.catalog.zone))
     engine = successor(real, store, clock)
     simulation = Simulation(engine, clock)
     scheduler._engine = engine

@@ -76,6 +76,30 @@ class Timetable:
         """The zone of its calendar, if that is not the entry's."""
         return None
 
+    @property
+    def has_start(self) -> bool:
+        """Whether it begins at a moment that the user has named."""
+        return False
+
+    @property
+    def pace(self) -> float | None:
+        """If it counts elapsed time alone: its interval, or its shortest rest."""
+        return None
+
+    @property
+    def counts_firings(self) -> bool:
+        """Whether it goes on counting the firings of the trigger that it replaces."""
+        return False
+
+    @property
+    def bare(self) -> "Timetable":
+        """Its times, without holidays or bounds."""
+        return self
+
+    def with_times(self, other: "Timetable") -> "Timetable":
+        """Return `other` under this trigger's holidays and, unless it has its own, bounds."""
+        return other
+
     # The wrappers that these methods build are timetables too, hence the late imports.
 
     def observing(self, holidays: "Holidays") -> "Timetable":
@@ -156,6 +180,19 @@ class Compound(Timetable):
     @property
     def is_foreign(self) -> bool:
         return any(part.is_foreign for part in self.parts)
+
+    @property
+    def has_start(self) -> bool:
+        return any(part.has_start for part in self.parts)
+
+    @property
+    def pace(self) -> float | None:
+        paces = [part.pace or 0 for part in self.parts]
+        return min(paces) or None
+
+    @property
+    def counts_firings(self) -> bool:
+        return any(part.counts_firings for part in self.parts)
 
     @property
     def own_zone(self) -> tzinfo | None:

@@ -15,6 +15,7 @@ from chainsched.triggers.english import counted
 from chainsched.triggers.holidays import Holidays
 from chainsched.triggers.memo import Memo
 from chainsched.triggers.moments import just_before, moment_key, moment_to_data, optional_moment
+from chainsched.triggers.simple import At, AtStart
 from chainsched.triggers.zones import WallClock, wall_clock
 
 
@@ -23,6 +24,10 @@ def _members(triggers: Iterable[TriggerLike]) -> tuple[Timetable, ...]:
     for trigger in map(as_timetable, triggers):
         members += trigger.triggers if isinstance(trigger, AnyOf) else [trigger]
     return tuple(members)
+
+
+def _recurs(trigger: Timetable) -> bool:
+    return not isinstance(trigger, At | AtStart)
 
 
 def _timetable(trigger: TriggerLike) -> Timetable:
@@ -75,6 +80,15 @@ class AnyOf(Compound):
                 best = due
         return best
 
+    @property
+    def bare(self) -> Timetable:
+        return AnyOf(trigger.bare for trigger in self.triggers)
+
+    def with_times(self, other: Timetable) -> Timetable:
+        """What only some of the triggers have is theirs, and goes with them."""
+        first, *others = [it.with_times(other) for it in self.triggers if _recurs(it)] or [other]
+        return first if all(it == first for it in others) else other
+
     def observing(self, holidays: Holidays) -> Timetable:
         return AnyOf(trigger.observing(holidays) for trigger in self.triggers)
 
@@ -93,6 +107,8 @@ class Bounded(Compound):
     start: datetime | None = field(default=None, converter=_start, eq=moment_key)
     end: datetime | None = field(default=None, converter=_included_end, eq=moment_key)
     count: int | None = None
+    is_inherited: bool = False
+    """Whether these bounds come from an earlier trigger, whose firings count too."""
 
     def __attrs_post_init__(self) -> None:
         _check_order(self.start, self.end)
@@ -107,6 +123,24 @@ class Bounded(Compound):
     def needs_facts(self) -> bool:
         counts_by_facts = self.count is not None and not (self.start and self._can_replay)
         return counts_by_facts or self.trigger.needs_facts
+
+    @property
+    def has_start(self) -> bool:
+        return self.start is not None or self.trigger.has_start
+
+    @property
+    def counts_firings(self) -> bool:
+        return self.is_inherited and self.count is not None
+
+    @property
+    def bare(self) -> Timetable:
+        return self.trigger.bare
+
+    def with_times(self, other: Timetable) -> Timetable:
+        inner = self.trigger.with_times(other)
+        return (
+            inner if isinstance(other, Bounded) else evolve(self, trigger=inner, is_inherited=True)
+        )
 
     def next_time(self, after: float, facts: Facts) -> float | None:
         start, end = _instants(self.start, self.end, self.trigger.own_zone or facts.zone)
@@ -134,11 +168,12 @@ class Bounded(Compound):
             "start": moment_to_data(self.start),
             "end": moment_to_data(self.end),
             "count": self.count,
+            **({"is_inherited": True} if self.is_inherited else {}),
         }
 
     @cached_property
     def _can_replay(self) -> bool:
-        return not (self.trigger.follows_runs or self.trigger.is_foreign)
+        return not (self.trigger.follows_runs or self.trigger.is_foreign or self.is_inherited)
 
     @cached_property
     def _progress(self) -> Memo[tuple[WallClock, float, float | None], tuple[int, float]]:
@@ -193,6 +228,13 @@ class Substituted(Compound):
                 if due is not None and due < end:
                     return due
         return None
+
+    @property
+    def bare(self) -> Timetable:
+        return evolve(self, trigger=self.trigger.bare, substitute=self.substitute.bare)
+
+    def with_times(self, other: Timetable) -> Timetable:
+        return self.trigger.with_times(other)
 
     def observing(self, holidays: Holidays) -> Timetable:
         trigger, substitute = (part.observing(holidays) for part in self.parts)

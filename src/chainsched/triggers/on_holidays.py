@@ -53,6 +53,13 @@ class OnHolidays(Compound):
     def is_foreign(self) -> bool:
         return self.trigger.is_foreign or self.holidays.is_foreign
 
+    @property
+    def bare(self) -> Timetable:
+        return self.trigger.bare
+
+    def with_times(self, other: Timetable) -> Timetable:
+        return self.trigger.with_times(other).observing(self.holidays)
+
     def observing(self, holidays: Holidays) -> Timetable:
         if self.holidays.when_holiday == "ignore" or self._is_exempt(holidays):
             return self

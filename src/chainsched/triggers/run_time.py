@@ -90,6 +90,22 @@ class RunTime(Timetable):
     def own_zone(self) -> tzinfo | None:
         return self.timezone
 
+    @property
+    def pace(self) -> float | None:
+        return min((it.repeat or 0 for it in self.periods if it.has_starts), default=0) or None
+
+    @property
+    def bare(self) -> "RunTime":
+        return self.holding(None, None)
+
+    def with_times(self, other: Timetable) -> Timetable:
+        if self.holidays is None and self.when_holiday is None:
+            return other
+        holidays = self.holidays or Holidays()
+        return other.observing(
+            Holidays(holidays, when_holiday=self.when_holiday or holidays.when_holiday)
+        )
+
     def next_time(self, after: float, facts: Facts) -> float | None:
         after, clock = clamped(after), wall_clock(self.timezone or facts.zone)
         now, best = clock.reading(after), None

@@ -54,6 +54,14 @@ class Every(Timetable):
     def needs_facts(self) -> bool:
         return self.start is None
 
+    @property
+    def has_start(self) -> bool:
+        return self.start is not None
+
+    @property
+    def pace(self) -> float:
+        return self.interval
+
     def next_time(self, after: float, facts: Facts) -> float | None:
         if self.start is not None:
             origin = timestamp(self.start, facts.zone)

@@ -59,7 +59,11 @@ _KINDS: dict[str, Callable[[Data], Timetable]] = {
     "rrule": _rrule,
     "any_of": lambda data: AnyOf(map(from_data, data["triggers"])),
     "bounded": lambda data: Bounded(
-        from_data(data["trigger"]), _moment(data["start"]), _moment(data["end"]), data["count"]
+        from_data(data["trigger"]),
+        _moment(data["start"]),
+        _moment(data["end"]),
+        data["count"],
+        data.get("is_inherited", False),
     ),
     "substituted": lambda data: Substituted(
         from_data(data["trigger"]),

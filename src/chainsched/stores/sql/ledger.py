@@ -42,6 +42,7 @@ class SqlLedger(WorkTables):
         self._members = found["member"]
         self._entries: dict[str, EntryState | None] = {}
         self._dirty_entries: dict[str, EntryState | None] = {}
+        self._absent: dict[str, Row | None] = {}
         self._notes: dict[tuple[str, str], Any] = {}
         self._runs: list[RunRecord] = []
 
@@ -134,6 +135,39 @@ class SqlLedger(WorkTables):
             self._entries[id] = self._dirty_entries[id] = None
         return existed
 
+    def set_absent(self, state: EntryState, now: float) -> None:
+        row = (state.id, state.name, rows.entry_row(state)[-1], now)
+        columns = "name, data, since"
+        self.db.insert("chainsched_absent", f"id, {columns}", [row], replacing("id", columns))
+        self._absent[state.id] = row[:3]
+
+    def _expect_absent(self, ids: Iterable[str]) -> None:
+        if missing := [id for id in ids if id not in self._absent]:
+            among, arg = self.db.among([printable(id) for id in missing])
+            found = self.db.query(
+                f"SELECT id, name, data FROM chainsched_absent WHERE id {among}", (arg,)
+            )
+            self._absent.update({**dict.fromkeys(missing), **{row[0]: row for row in found}})
+
+    def take_absent(self, id: str) -> EntryState | None:
+        if id not in self._absent:  # with all the others that may be asked for next
+            self._expect_absent([id, *(it for it, state in self._entries.items() if state is None)])
+        row, self._absent[id] = self._absent[id], None
+        if row is not None:
+            self.db.query("DELETE FROM chainsched_absent WHERE id = ?", (id,))
+            with suppress(*rows.UNREADABLE):
+                return rows.entry_from(row)
+        return None
+
+    def rename_history(self, old: EntryState, id: str, name: str) -> None:
+        self._flush_runs()
+        texts = map(rows.to_json, (old.id, id, old.name, name))
+        self.db.query(
+            "UPDATE chainsched_runs SET entry = ?, name = CASE name WHEN ? THEN ? ELSE name END, "
+            "data = replace(replace(data, ?, ?), ?, ?) WHERE entry = ?",
+            (id, old.name, name, *texts, old.id),
+        )
+
     def entries(self, search: str | None, limit: int | None, offset: int) -> list[EntryState]:
         where, args = self._matching(search)
         page = (2**62 if limit is None else limit, offset)
@@ -195,8 +229,12 @@ class SqlLedger(WorkTables):
             self._runs = []
             steps = [(run.root, *rows.run_data(run)) for run in runs if run.root is not None]
             self.db.insert("chainsched_steps", "root, data, log", steps)
-            others = [(*r[:4], r.ended, r.outcome, *rows.run_data(r)) for r in runs if not r.root]
-            columns = "work, entry, name, due, ended, outcome, data, log"
+            others = [
+                (*r[:4], r.ended, r.outcome, r.result, *rows.run_data(r))
+                for r in runs
+                if not r.root
+            ]
+            columns = "work, entry, name, due, ended, outcome, result, data, log"
             self.db.insert("chainsched_runs", columns, others)
 
     def runs(self, wanted: RunFilter, limit: int | None) -> list[RunRecord]:
@@ -216,17 +254,20 @@ class SqlLedger(WorkTables):
             "seq DESC" if wanted.since is None and wanted.until is None else "due DESC, seq DESC"
         )
         sql = f"chainsched_runs WHERE {' AND '.join(given) or '1 = 1'} ORDER BY {order} LIMIT ?"
-        return self._select_runs(sql, (*given.values(), 2**62 if limit is None else limit))
+        args = (*given.values(), 2**62 if limit is None else limit)
+        return self._select_runs(sql, args, "result" if wanted.work else "NULL")
 
     def steps(self, root: int | None) -> list[RunRecord]:
         if root is None:
             return self._select_runs("chainsched_steps ORDER BY seq", ())
         return self._select_runs("chainsched_steps WHERE root = ? ORDER BY seq", (root,))
 
-    def _select_runs(self, source: str, args: Sequence[Any]) -> list[RunRecord]:
+    def _select_runs(
+        self, source: str, args: Sequence[Any], result: str = "NULL"
+    ) -> list[RunRecord]:
         self._flush_runs()
         runs = []
-        for row in self.db.query(f"SELECT data, log FROM {source}", args):
+        for row in self.db.query(f"SELECT data, log, {result} FROM {source}", args):
             with suppress(*rows.UNREADABLE):
                 runs.append(rows.run_from(row))
         return runs
@@ -241,6 +282,7 @@ class SqlLedger(WorkTables):
         if self._store.keep is None:
             return False
         cutoff = now - self._store.keep
+        self.db.query("DELETE FROM chainsched_absent WHERE since < ?", (cutoff,))
         orders = self.select("ended < ? ORDER BY ended", (cutoff,), PRUNE_BATCH)
         for order in orders:
             if getattr(order, "branches", 0):

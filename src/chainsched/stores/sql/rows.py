@@ -77,6 +77,7 @@ def _check(data: dict[str, Any], types: dict[str, tuple[type, ...]]) -> None:
 _WORK_TYPES, _ENTRY_TYPES = _types(OrderWork), _types(EntryState)
 _NOT_DATA = ("id", "queue", "status", "payload", "plan", "filed")
 _work_data, _order_data = _differing(Work, *_NOT_DATA), _differing(OrderWork, *_NOT_DATA)
+_OTHER_TRIGGERS = ("override", "original")
 _entry_data = _differing(EntryState, "id", "name", "trigger")
 
 
@@ -85,8 +86,10 @@ def work_row(work: Work) -> Row:
     chain = key = state = parent = ended = payload = None
     if type(work) is OrderWork:
         data, parent, payload = _order_data(work), work.parent, work.payload
-        if parent is None and not work.replaced:
-            chain, key, state, ended = work.name, work.key, work.state or "", work.ended
+        if parent is None:
+            ended = work.ended
+            if not work.replaced:
+                chain, key, state = work.name, work.key, work.state or ""
     else:
         data = _work_data(work)
     if work.zone is not None:
@@ -137,10 +140,10 @@ def entry_row(state: EntryState) -> Row:
     data = _entry_data(state)
     if state.zone is not None:
         _name_zone(data)
-    try:
-        data["trigger"] = to_json(state.trigger.to_data())
-    except TypeError:
-        data["described"] = state.trigger.describe()
+    data["trigger"] = _trigger_data(state.trigger)
+    for name in _OTHER_TRIGGERS if state.overrides else ():
+        if name in data:
+            data[name] = _trigger_data(data[name])
     if state.spec is None:
         return state.id, state.name, state.next_due, None, None, state.revision, to_json(data)
     return state.id, state.name, state.next_due, state.wake, state.last_due, None, to_json(data)
@@ -150,8 +153,11 @@ def entry_from(row: Row) -> EntryState:
     id, name, text = row
     data = json.loads(text)
     data["zone"] = zone_from_data(data.get("zone"))
-    described = data.pop("described", None)
-    trigger = _trigger(data.pop("trigger")) if described is None else Described(described)
+    trigger = _trigger(data.pop("trigger", None) or _described(data.pop("described")))
+    if "overrides" in data:
+        data.update({name: _trigger(data[name]) for name in _OTHER_TRIGGERS if name in data})
+        if "override" not in data:  # schema version 1 had only the trigger in force
+            data.update(override=trigger, original=Described(data["overrides"]))
     _check(data, _ENTRY_TYPES)
     for spec in filter(None, (data.get("spec"), data.get("hints"))):
         rules_of(*spec["rules"])
@@ -159,21 +165,33 @@ def entry_from(row: Row) -> EntryState:
     return EntryState(id, name, trigger, **data)
 
 
+def _trigger_data(trigger: Timetable) -> str:
+    try:
+        return to_json(trigger.to_data())
+    except TypeError:
+        return _described(trigger.describe())
+
+
+def _described(words: str) -> str:
+    return to_json(words)
+
+
 @lru_cache(maxsize=4096)
 def _trigger(text: str) -> Timetable:
-    return from_data(json.loads(text))
+    data = json.loads(text)
+    return Described(data) if isinstance(data, str) else from_data(data)
 
 
 def run_data(run: RunRecord) -> tuple[str, bytes | None]:
     log = run.log and zlib.compress(run.log.encode(errors="backslashreplace"))
-    return to_json((*run[:10], None, *run[11:])), log or None
+    return to_json((*run[:10], None, *run[11:15])), log or None
 
 
 def run_from(row: Row) -> RunRecord:
-    text, log = row
+    text, log, result = row
     run = RunRecord(*json.loads(text))
     order = run.order and (run.order[0], run.order[1], run.order[2])
-    return run._replace(order=order, log=log and zlib.decompress(log).decode())
+    return run._replace(order=order, log=log and zlib.decompress(log).decode(), result=result)
 
 
 def member_data(member: Member) -> str:

@@ -58,7 +58,14 @@ CREATE TABLE chainsched_schema (version INTEGER NOT NULL);
 INSERT INTO chainsched_schema VALUES (0)
 """
 
-MIGRATIONS = [_FIRST]
+_SECOND = """
+ALTER TABLE chainsched_runs ADD COLUMN result TEXT;
+CREATE TABLE chainsched_absent (
+    id {text} PRIMARY KEY, name {text} NOT NULL, data TEXT NOT NULL, since {time} NOT NULL);
+CREATE INDEX chainsched_absent_since ON chainsched_absent (since)
+"""
+
+MIGRATIONS = [_FIRST, _SECOND]
 """Step n takes a store from version n to n + 1. A released step is never edited."""
 
 

@@ -172,6 +172,11 @@ class WorkTables:
         self._deleted.append(work)
         self._active.get(work.entry or "", set()).discard(work.id)
 
+    def move(self, work: Work, entry: str) -> None:
+        self._active.get(work.entry or "", set()).discard(work.id)
+        work.entry = entry
+        self.save(work)
+
     def forget_steps(self, roots: list[int]) -> None:
         raise NotImplementedError
 

@@ -1,0 +1,32 @@
+"""Finding the files that a process on this machine has open for writing."""
+
+import os
+import stat
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+
+def being_written(directory: Path, names: Collection[str]) -> set[str]:
+    """Return those of the names. Only Linux tells, and only of the processes that we may see."""
+    found = set()
+    for descriptor in _descriptors():
+        with suppress(OSError):
+            # By name first: to stat every open file could hang on a mount that is away.
+            name = os.path.basename(os.readlink(descriptor))
+            is_writing = name in names and os.lstat(descriptor).st_mode & stat.S_IWUSR
+            if is_writing and os.path.samefile(descriptor, directory / name):
+                found.add(name)
+    return found
+
+
+def _descriptors() -> Iterator[str]:
+    for pid in filter(str.isdigit, _listing("/proc")):
+        yield from (f"/proc/{pid}/fd/{number}" for number in _listing(f"/proc/{pid}/fd"))
+
+
+def _listing(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []

@@ -1,0 +1,47 @@
+"""The state that an entry had before: when it was last here, or under another id."""
+
+from attrs import evolve
+
+from chainsched.engine import limits
+from chainsched.engine.plans import Declaration, identity
+from chainsched.engine.turn import Turn
+from chainsched.stores.records import EntryState
+
+
+def find(turn: Turn, entry: Declaration) -> EntryState | None:
+    """Return the state for an entry that has none in the store, if it is known of old."""
+    for id, is_contested in entry.formerly:
+        old = turn.tx.entry(id)
+        is_free = old is not None and old.spec is None and not _is_declared(turn, id)
+        if old and is_free and (not is_contested or _has_times(old, entry)):
+            return _renamed(turn, old, entry)
+    state = turn.tx.take_absent(entry.id) if entry.collected else None
+    if state is not None and state.wake and state.wake < turn.now - entry.rules.misfire_after:
+        state.next_due = state.wake = None  # the times in which it did not exist are not missed
+    return state
+
+
+def _is_declared(turn: Turn, id: str) -> bool:
+    """A collector's rows that are about to leave do not count."""
+    known = turn.engine.catalog.entries.get(id)
+    return known is not None and not known.is_leaving
+
+
+def _has_times(state: EntryState, entry: Declaration) -> bool:
+    times = state.overrides if state.original else identity(state.trigger.bare)
+    return times in (identity(entry.trigger.bare), identity(entry.trigger))
+
+
+def _renamed(turn: Turn, old: EntryState, entry: Declaration) -> EntryState:
+    tx = turn.tx
+    tx.rename_history(old, entry.id, entry.name)
+    for work in tx.unfinished(entry=old.id):
+        if work.waits_for == limits.entry_line(old.id):
+            work.waits_for = limits.entry_line(entry.id)
+        work.name = entry.name if work.name == old.name else work.name
+        tx.move(work, entry.id)
+    if old.name != entry.name and (why := tx.marks.get(limits.job_gate(old.name))):
+        tx.note("", limits.job_gate(entry.name), why)
+        limits.open_gate(tx, limits.job_gate(old.name))
+    tx.delete_entry(old.id)
+    return evolve(old, id=entry.id)
