@@ -42,6 +42,43 @@ def test_rule_agrees_with_dateutil_from_any_moment(text):
     assert (rule.next_after(expected[-1]) is None) == (len(expected) < 80)
 
 
+@pytest.mark.parametrize(
+    ("text", "start", "days"),
+    [
+        ("WEEKLY;BYDAY=MO,WE,FR;BYSETPOS=1", "2027-03-02", "2027-03-08 2027-03-15"),
+        ("WEEKLY;BYDAY=MO,WE,FR;BYSETPOS=2;COUNT=2", "2027-03-02", "2027-03-03 2027-03-10"),
+        ("WEEKLY;BYDAY=SU,WE;BYSETPOS=1;WKST=SU", "2027-03-02", "2027-03-07"),
+        (
+            "YEARLY;BYWEEKNO=53;BYDAY=TU,SA;INTERVAL=6",
+            "2010-01-02",
+            "2010-01-02 2015-12-29 2016-01-02",
+        ),
+        (
+            "YEARLY;BYWEEKNO=1;BYDAY=MO,TU;INTERVAL=3",
+            "2024-12-31",
+            "2024-12-31 2028-01-03 2028-01-04 2030-12-30",
+        ),
+        ("YEARLY;BYWEEKNO=1;BYDAY=MO,FR;BYSETPOS=1", "2024-06-01", "2024-12-30 2025-12-29"),
+        ("YEARLY;BYWEEKNO=-53;BYDAY=MO", "2025-06-01", "2025-12-29 2031-12-29"),
+        ("YEARLY;BYWEEKNO=53;BYDAY=SA", "2021-06-01", "2027-01-02"),
+        ("YEARLY;BYWEEKNO=20", "2027-05-18", "2027-05-18 2028-05-16"),
+        ("MONTHLY;BYDAY=1MO,50MO", "2027-03-01", "2027-03-01 2027-04-05"),
+    ],
+)
+def test_rule_follows_the_standard_where_dateutil_does_not(text, start, days):
+    rule = RRule(f"FREQ={text}", start=datetime.fromisoformat(start))
+    assert upcoming(rule, "2000-01-01", len(days.split())) == [
+        f"{day} 00:00" for day in days.split()
+    ]
+
+
+@pytest.mark.parametrize("text", ["DAILY", "WEEKLY", "MONTHLY", "YEARLY", "YEARLY;BYWEEKNO=1,-1"])
+@pytest.mark.parametrize("more", ["", ";BYSETPOS=-1", ";INTERVAL=1000000000"])
+def test_rule_ends_with_the_calendar(text, more):
+    rule = RRule(f"FREQ={text}{more}", start=datetime(2027, 1, 4))
+    assert rule.next_after(datetime(9998, 12, 31, 12, tzinfo=UTC)) is None
+
+
 def test_a_year_of_a_rule_keeps_to_the_wall_clock():
     rule = RRule("FREQ=WEEKLY;INTERVAL=2", start=datetime(1990, 1, 5, 9))
     days = days_where(lambda day: (day - date(1990, 1, 5)).days % 14 == 0)

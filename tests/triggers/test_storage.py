@@ -93,6 +93,12 @@ def test_trigger_survives_being_stored_or_pickled(trigger, data):
         assert copy.describe()
 
 
+def test_stored_rule_that_has_no_times_can_still_be_read():
+    rule = "FREQ=WEEKLY;BYDAY=MO,WE;BYSETPOS=1;UNTIL=20270305"
+    data = {"kind": "rrule", "rule": rule, "start": "2027-03-02T00:00:00", "timezone": None}
+    assert upcoming(from_data(data), "2027-01-01") == []
+
+
 def test_used_window_with_packaged_holidays_can_be_pickled():
     window = Window("09:00", "17:00", holidays=holidays.Germany())
     assert window.span(1.8e9, UTC)

@@ -19,6 +19,8 @@ UNITS = {
 }
 """Each frequency's name, and its greatest length in seconds."""
 
+WEEKDAYS = ("MO", "TU", "WE", "TH", "FR", "SA", "SU")
+
 # A range that starts below 0 counts from the end too, and has no 0.
 _RANGES = {
     "INTERVAL": (1, 10**9),
@@ -32,7 +34,7 @@ _RANGES = {
     "BYMONTH": (1, 12),
     "BYSETPOS": (-366, 366),
 }
-_DAY = "(MO|TU|WE|TH|FR|SA|SU)"
+_DAY = f"({'|'.join(WEEKDAYS)})"
 _NAMES = ("FREQ", "UNTIL", "BYDAY", "WKST", *_RANGES)
 
 
@@ -73,18 +75,6 @@ def parts(rule: str) -> dict[str, str]:
     if found["FREQ"] not in ("MONTHLY", "YEARLY") and re.search(r"\d", found.get("BYDAY", "")):
         raise ValueError(f'in the rule "{rule}", a numbered BYDAY needs FREQ=MONTHLY or YEARLY')
     return found
-
-
-def all_numbered(parts: dict[str, str]) -> dict[str, str]:
-    """Spell out the plain days of a mixed BYDAY: dateutil would intersect the two kinds."""
-    days = parts.get("BYDAY", "").split(",")
-    if len({day.isalpha() for day in days}) == 1:
-        return parts
-    # From both ends, so that no number is one that some month or year lacks.
-    half = 3 if parts["FREQ"] == "MONTHLY" or "BYMONTH" in parts else 27
-    numbers = [number for number in range(-half, half + 1) if number]
-    spelled = (",".join(f"{n}{day}" for n in numbers) if day.isalpha() else day for day in days)
-    return {**parts, "BYDAY": ",".join(spelled)}
 
 
 def moment(text: str, what: str, time_if_none: str = "T000000") -> datetime:

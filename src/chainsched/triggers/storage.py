@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Any
 
+from chainsched.triggers import rrule_text
 from chainsched.triggers.base import Timetable
 from chainsched.triggers.combine import AnyOf, Bounded, Substituted
 from chainsched.triggers.holidays import Holidays
@@ -46,8 +47,12 @@ def _run_time(data: Data) -> RunTime:
 
 
 def _rrule(data: Data) -> RRule:
-    start = moment_from_data(data["start"]).replace(tzinfo=zone_from_data(data["timezone"]))
-    return RRule(data["rule"], start=start)
+    rrule_text.parts(data["rule"])
+    # Not by the constructor, so that a rule that has no times can still be read.
+    rule = object.__new__(RRule)
+    start, zone = moment_from_data(data["start"]), zone_from_data(data["timezone"])
+    rule.__attrs_init__(data["rule"], start, zone)
+    return rule
 
 
 _KINDS: dict[str, Callable[[Data], Timetable]] = {

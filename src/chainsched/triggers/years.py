@@ -150,6 +150,16 @@ class DaySet:
             day = end
         return None
 
+    def between(self, day: int, end: int) -> list[int]:
+        """Return those of its days that lie from `day` up to `end`."""
+        days: list[int] = []
+        while day < end and day <= LAST_DAY:
+            number, _, first, new_year = YEAR_OF_DAY[day]
+            mask = self.masks[number] >> (day - first)
+            days += [day + n for n in range(min(end, new_year) - day) if mask >> n & 1]
+            day = new_year
+        return days
+
     def last_until(self, day: int) -> int | None:
         """Return `day` if it is in the set, or else the latest before it, within the horizon."""
         earliest = max(FIRST_DAY, day - HORIZON * 366)
