@@ -1,11 +1,12 @@
 """Checks and conversions for the plain values that users hand to every part of the library."""
 
-import os
 import re
 from collections.abc import Collection, Iterable
 from datetime import datetime, timedelta, tzinfo
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
+
+from chainsched._tzinfo import standard_moment, standard_zone, system_zone
 
 Duration = float | timedelta
 
@@ -94,8 +95,7 @@ def zone_of(zone: str | tzinfo | None) -> tzinfo:
     if zone is None:
         return _system_zone()
     if isinstance(zone, tzinfo):
-        # A pytz zone is right only through localize(), which nothing here calls.
-        return ZoneInfo(str(zone)) if hasattr(zone, "localize") and hasattr(zone, "zone") else zone
+        return standard_zone(zone)
     if not isinstance(zone, str):
         raise TypeError(f'timezone must be a name such as "Europe/Berlin" or a tzinfo: {zone!r}')
     try:
@@ -108,19 +108,15 @@ def zone_of(zone: str | tzinfo | None) -> tzinfo:
 @cache
 def _system_zone() -> tzinfo:
     """By its name where it has one, which is the only form that a store can keep."""
-    name = os.environ.get("TZ", "").lstrip(":") or "/etc/localtime"
-    if os.path.isabs(name):
-        name = os.path.realpath(name).partition("zoneinfo/")[2]
-    try:
-        return ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        from dateutil.tz import tzlocal
+    if named := system_zone():
+        return named
+    from dateutil.tz import tzlocal
 
-        return tzlocal()
+    return standard_zone(tzlocal())
 
 
 def timestamp(moment: datetime, zone: tzinfo) -> float:
     """Return the instant of `moment`, which is read in `zone` if it is naive."""
     if not isinstance(moment, datetime):
         raise TypeError(f"expected a datetime, not {moment!r}")
-    return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()
+    return standard_moment(moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()

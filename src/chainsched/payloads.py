@@ -8,6 +8,8 @@ from pathlib import Path, PurePath
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from chainsched._tzinfo import standard_moment, standard_zone
+
 MAX_SIZE = 1_000_000
 """Characters of JSON in one payload, or one set of parameters."""
 MAX_DEPTH = 100
@@ -82,9 +84,11 @@ def _flatten(value: Any, depth: int) -> object:
 def _tag(value: object) -> list[object]:
     from uuid import UUID
 
-    if isinstance(value, datetime | time):
-        kind = "datetime" if isinstance(value, datetime) else "time"
-        return [kind, value.isoformat(), getattr(value.tzinfo, "key", None), value.fold]
+    if isinstance(value, datetime):
+        return ["datetime", *_with_zone(standard_moment(value))]
+    if isinstance(value, time):
+        zone = value.tzinfo and standard_zone(value.tzinfo)
+        return ["time", *_with_zone(value.replace(tzinfo=zone))]
     if isinstance(value, timedelta):
         return ["timedelta", value.days, value.seconds, value.microseconds]
     for kind, cls in (("date", date), ("decimal", Decimal), ("uuid", UUID), ("path", PurePath)):
@@ -94,6 +98,16 @@ def _tag(value: object) -> list[object]:
         f"is of type {type(value).__name__}, which cannot be stored; use JSON's types, "
         "dates, times, decimals, UUIDs or paths"
     )
+
+
+def _with_zone(value: datetime | time) -> tuple[str, str | None, int]:
+    name = getattr(value.tzinfo, "key", None)
+    if value.tzinfo and not name and value.utcoffset() is None:
+        raise _Unfit(
+            f"is a time in the zone {value.tzinfo!r}, which has no name to store; use one like "
+            'ZoneInfo("Europe/Berlin"), or a datetime'
+        )
+    return value.isoformat(), name, value.fold
 
 
 def _zoned(parse: Callable[[str], Any]) -> Callable[[str, str | None, int], object]:

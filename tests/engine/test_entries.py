@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import pytest
-from dateutil.tz import gettz
+from dateutil.tz import tzstr
 from watching import Recorder, boom, eventually, nothing, sleeper, starts, timeline
 
 from chainsched import (
@@ -350,7 +350,7 @@ def test_a_busy_entry_does_not_push_a_rare_ones_history_out(simulation):
 def test_a_stored_entry_needs_a_zone_that_has_a_name(open_store):
     with pytest.raises(TypeError, match="no name to store"):
         Scheduler(store=open_store()).schedule(
-            "0 9 * * *", "job", id="x", timezone=gettz("America/New_York")
+            "0 9 * * *", "job", id="x", timezone=tzstr("EST5EDT,M3.2.0,M11.1.0")
         )
 
 

@@ -115,7 +115,7 @@ class Never:
     [
         (DAILY | Never(), "Never is code"),
         (DAILY.with_holidays(holidays.Germany()), "list of their dates"),
-        (RunTime("09:00", timezone=tz.gettz("Europe/Berlin")), "no name"),
+        (RunTime("09:00", timezone=tz.tzstr("CET-1CEST,M3.5.0,M10.5.0/3")), "no name"),
     ],
 )
 def test_what_cannot_be_written_down_says_why(trigger, reason):

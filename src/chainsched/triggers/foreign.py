@@ -5,6 +5,7 @@ from typing import Any
 
 from attrs import field, frozen
 
+from chainsched._values import timestamp
 from chainsched.triggers.base import Facts, Timetable, Trigger
 from chainsched.triggers.zones import clamped
 
@@ -56,7 +57,7 @@ class Foreign(Timetable):
             raise TypeError(
                 f"{self._name}.next_after returned {answer!r}; return an aware datetime or None"
             )
-        due = answer.timestamp()
+        due = timestamp(answer, zone)
         if due <= max(after, moment.timestamp()):
             raise ValueError(
                 f"{self._name}.next_after({moment}) returned {answer}; return a later time or None"

@@ -5,6 +5,7 @@ from datetime import date, datetime, time, timedelta, timezone, tzinfo
 from math import inf, nextafter
 from zoneinfo import ZoneInfo
 
+from chainsched._tzinfo import standard_moment
 from chainsched._values import zone_of
 
 
@@ -13,11 +14,11 @@ def checked_moment(value: datetime, what: str) -> datetime:
         raise TypeError(f"{what} must be a datetime, not {value!r}")
     if not 2 <= value.year <= 9998:
         raise ValueError(f"{what} must be in the years 2 to 9998, not {value}")
-    return value
+    return standard_moment(value)
 
 
 def optional_moment(value: date | None, what: str, at: time = time.min) -> datetime | None:
-    """Return a datetime as it is, and a date as the naive datetime `at` that time of day."""
+    """Return a checked datetime; a date becomes the naive datetime `at` that time of day."""
     if value is None:
         return None
     if isinstance(value, date) and not isinstance(value, datetime):
@@ -54,11 +55,11 @@ def optional_zone(zone: str | tzinfo | None) -> tzinfo | None:
 
 
 def zone_key(zone: tzinfo | None) -> Hashable:
-    """Return what to compare: dateutil's zones can't be hashed."""
+    """Return what to compare: `==` tells apart two `ZoneInfo` objects that have the same name."""
     try:
         return zone_to_data(zone)
     except TypeError:
-        return repr(zone)
+        return zone
 
 
 def zone_to_data(zone: tzinfo | None) -> str | int | None:
@@ -67,7 +68,7 @@ def zone_to_data(zone: tzinfo | None) -> str | int | None:
         return None
     if isinstance(zone, ZoneInfo) and zone.key:
         return zone.key
-    offset = zone.utcoffset(None)
+    offset = zone.utcoffset(None) if isinstance(zone, timezone) else None
     if offset is None:
         raise TypeError(f'the zone {zone!r} has no name to store; use one like "Europe/Berlin"')
     return round(offset.total_seconds())

@@ -64,12 +64,11 @@ class WallClock:
         return high, before, since
 
     def _offset(self, instant: int) -> int:
-        # Not utcoffset(): a zone that ignores `fold` gets that wrong in a repeated hour.
         moment = _EPOCH + instant * _SECOND
         return (moment.astimezone(self.zone).replace(tzinfo=UTC) - moment) // _SECOND
 
 
-# By id, as dateutil's zones can't be hashed. Each clock keeps its zone, and so its id, alive.
+# By id, which is quicker than a zone's hash. Each clock keeps its zone, and so its id, alive.
 CLOCKS: dict[int, WallClock] = {}
 
 
