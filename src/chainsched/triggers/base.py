@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from attrs import define
 
+from chainsched._tzinfo import shown_in, standard_moment
+
 if TYPE_CHECKING:
     from chainsched.triggers.holidays import Holidays, HolidaySource
 
@@ -151,9 +153,9 @@ class Timetable:
 
         A trigger that counts from its declaration, or from a run's end, counts from `moment`.
         """
-        zone, now = aware_zone(moment), moment.timestamp()
+        given, zone, now = read_moment(moment)
         found = self.next_time(now, Facts(zone, now, now))
-        return None if found is None else datetime.fromtimestamp(found, zone)
+        return None if found is None else shown_in(given, found)
 
 
 class Compound(Timetable):
@@ -203,9 +205,11 @@ class Compound(Timetable):
 TriggerLike = Trigger | str | timedelta | datetime
 
 
-def aware_zone(moment: datetime) -> tzinfo:
+def read_moment(moment: datetime) -> tuple[tzinfo, tzinfo, float]:
+    """Return an aware moment's own tzinfo, the zone to reckon in, and its instant."""
     if not isinstance(moment, datetime):
         raise TypeError(f"expected an aware datetime, not {moment!r}")
     if moment.tzinfo is None:
         raise ValueError(f"{moment} has no time zone; pass an aware datetime")
-    return moment.tzinfo
+    standard = standard_moment(moment)
+    return moment.tzinfo, standard.tzinfo or moment.tzinfo, standard.timestamp()

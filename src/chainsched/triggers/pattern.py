@@ -4,7 +4,8 @@ from datetime import datetime, tzinfo
 from math import ceil, floor
 from typing import Any, Self
 
-from chainsched.triggers.base import Facts, Timetable, TriggerLike, aware_zone
+from chainsched._tzinfo import STANDARD, shown_in
+from chainsched.triggers.base import Facts, Timetable, TriggerLike, read_moment
 from chainsched.triggers.parsing import DIALECTS, InvalidPatternError, has_seconds, parse
 from chainsched.triggers.search import next_instant
 from chainsched.triggers.zones import EARLIEST
@@ -49,16 +50,16 @@ class SchedulingPattern(Timetable):
 
     def next_after(self, moment: datetime, /) -> datetime | None:
         # The base's method, less the cost of facts that a pattern doesn't read.
-        zone, rules = moment.tzinfo or aware_zone(moment), self._rules
-        if len(rules) == 1:
-            found = next_instant(rules[0], moment.timestamp(), zone)
-        else:
-            found = self._earliest(moment.timestamp(), zone)
+        zone, rules = moment.tzinfo, self._rules
+        if zone is None or type(zone) not in STANDARD or len(rules) > 1:
+            return super().next_after(moment)
+        found = next_instant(rules[0], moment.timestamp(), zone)
         return None if found is None else datetime.fromtimestamp(found, zone)
 
     def previous_before(self, moment: datetime, /) -> datetime | None:
         """Return the last time earlier than the aware `moment`, in its zone, or None."""
-        zone, limit = aware_zone(moment), ceil(moment.timestamp())
+        given, zone, now = read_moment(moment)
+        limit = ceil(now)
 
         def fires_since(second: int) -> bool:
             found = self._earliest(second - 1, zone)
@@ -73,11 +74,12 @@ class SchedulingPattern(Timetable):
         while high - low > 1:
             middle = (low + high) // 2
             low, high = (middle, high) if fires_since(middle) else (low, middle)
-        return datetime.fromtimestamp(low, zone)
+        return shown_in(given, low)
 
     def matches(self, moment: datetime, /) -> bool:
         """Whether it fires in the minute of `moment` or, if it has seconds, in that second."""
-        zone, second = aware_zone(moment), floor(moment.timestamp())
+        _, zone, now = read_moment(moment)
+        second = floor(now)
         for rule, text in zip(self._rules, self._text.split("|"), strict=True):
             due = second if has_seconds(text) else second - moment.second
             if next_instant(rule, due - 1, zone) == due:
@@ -133,8 +135,8 @@ class Predictor:
         from chainsched.triggers.convert import as_timetable
 
         self._timetable = as_timetable(pattern)
-        self._facts = Facts(aware_zone(start), start.timestamp())
-        self._after = start.timestamp()
+        self._given, zone, self._after = read_moment(start)
+        self._facts = Facts(zone, self._after)
 
     def __iter__(self) -> Self:
         return self
@@ -146,4 +148,4 @@ class Predictor:
             raise StopIteration
         self._after = facts.last_end = due
         facts.fired += 1
-        return datetime.fromtimestamp(due, facts.zone)
+        return shown_in(self._given, due)

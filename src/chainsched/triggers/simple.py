@@ -83,14 +83,14 @@ class Every(Timetable):
         return {"kind": "every", "interval": self.interval, "start": moment_to_data(self.start)}
 
 
-@frozen
+@frozen(init=False)
 class At(Timetable):
     """Fires once. A naive `moment` is read in the entry's zone."""
 
     moment: datetime = field(eq=moment_key)
 
-    def __attrs_post_init__(self) -> None:
-        checked_moment(self.moment, "the moment of At")
+    def __init__(self, moment: datetime) -> None:
+        self.__attrs_init__(checked_moment(moment, "the moment of At"))
 
     def next_time(self, after: float, facts: Facts) -> float | None:
         due = timestamp(self.moment, facts.zone)
