@@ -1,5 +1,7 @@
 """The project's chores. With no session named, `nox` runs the checks and the tests."""
 
+from itertools import chain
+
 import nox
 
 nox.options.sessions = ["check", "tests"]
@@ -18,6 +20,16 @@ def check(session):
 @nox.session(python=["3.11", "3.12", "3.13"])
 def tests(session):
     session.install("-e", ".[dev]")
+    session.run("pytest", *session.posargs)
+
+
+@nox.session(python="3.11")
+def lowest(session):
+    """The tests, with each dependency that users get at the oldest release that is allowed."""
+    project = nox.project.load_toml("pyproject.toml")["project"]
+    extras = (project["optional-dependencies"][name] for name in ("postgres", "web", "metrics"))
+    floors = (need.replace(">=", "==") for need in chain(project["dependencies"], *extras))
+    session.install("-e", ".[dev]", *floors)
     session.run("pytest", *session.posargs)
 
 
