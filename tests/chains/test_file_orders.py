@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from watching import Recorder
 
-from chainsched import FileOrderSource, FileSink, JobChain, Node
+from chainsched import DirectoryChanged, FileOrderSource, FileSink, JobChain, Node
 
 
 @pytest.fixture

@@ -446,7 +446,9 @@ def test_a_retried_order_of_an_entry_shows_its_recovery_there(sim):
     sim.advance(hours=2)
     for _ in range(2):
         sim.scheduler.orders.list()[0].retry().wait()
-    history = [(it.due.hour, it.attempt, it.outcome) for it in sim.scheduler.history.list("nightly")]
+    history = [
+        (it.due.hour, it.attempt, it.outcome) for it in sim.scheduler.history.list("nightly")
+    ]
     assert history == [(1, 3, "succeeded"), (1, 2, "failed"), (1, 1, "failed")]
 
 

@@ -110,6 +110,28 @@ def test_plain_arguments_show_and_the_others_still_count():
     assert one != other and one == Scheduler().schedule(DAILY, sync, args=[DSN + "1"])
 
 
+@pytest.mark.parametrize(
+    ("task", "given", "old_id"),
+    [
+        (sync, {"kwargs": {"dsn": DSN}}, f"{__name__}.sync(dsn={DSN!r})"),
+        (partial(sync, DSN), {}, f"{__name__}.sync({DSN!r})"),
+        (ProcessTask(["true", DSN]), {}, f"true {DSN}"),
+    ],
+)
+def test_an_entry_keeps_what_was_stored_under_an_id_with_its_secret(
+    open_store, task, given, old_id
+):
+    with simulate(Scheduler(), START, store=open_store()) as sim:
+        sim.scheduler.schedule(DAILY, lambda: None, id=old_id)
+        sim.advance(days=1)
+        sim.scheduler.pause(old_id)
+    (scheduler := Scheduler()).schedule(DAILY, task, **given)
+    with simulate(scheduler, sim.now, store=open_store()):
+        [entry], [run] = scheduler.entries, scheduler.history.list()
+        assert entry.paused and scheduler.history.list(entry.id) == [run]
+        assert "hunter2" not in f"{entry.id} {run}"
+
+
 def test_a_durable_store_asks_for_ids_where_only_the_order_tells_entries_apart(open_store):
     scheduler = Scheduler(store=open_store())
     scheduler.schedule(DAILY, Device().switch)
@@ -124,13 +146,16 @@ def test_rows_keep_their_own_state_whatever_their_order(sim):
     for hours in ([17, 9], [8, 9, 17], [9]):
         table.rows = [(f"0 {hour} * * *", nothing) for hour in hours]
         sim.advance(days=1)
-        assert (len(sim.scheduler.entries), paused(sim.scheduler)) == (len(hours), {"at 09:00"})
+        assert (len(sim.scheduler.entries), paused(sim.scheduler)) == (
+            len(hours),
+            {"at 09:00 every day"},
+        )
     assert len(sim.scheduler.history.list(sim.scheduler.entries[0].id)) == 3
 
 
 def test_rows_that_cannot_be_told_apart_are_refused(sim):
     table = Table((DAILY, Device().switch), (DAILY, Device().switch))
-    with pytest.raises(ValueError, match="row 2: .* give each its own"):
+    with pytest.raises(ValueError, match=r"row 2: .* give each its own"):
         sim.scheduler.add_collector(table, table.get_tasks())
 
 
@@ -143,7 +168,7 @@ def test_an_edited_table_keeps_its_states_across_a_restart_in_another_order(open
         with simulate(scheduler, START, store=open_store()):
             if len(hours) == 2:
                 scheduler.pause(scheduler.find_entries(by="next_run")[0].id)
-            assert paused(scheduler) == {"at 09:00"}
+            assert paused(scheduler) == {"at 09:00 every day"}
 
 
 def test_a_crontab_that_is_empty_for_a_moment_keeps_its_pauses(sim, tmp_path, caplog):
@@ -159,7 +184,10 @@ def test_a_crontab_that_is_empty_for_a_moment_keeps_its_pauses(sim, tmp_path, ca
         assert len(sim.scheduler.entries) == content.count("\n")
     sim.advance(days=1)
     assert [(run.due.hour, run.outcome) for run in sim.runs] == [(3, "skipped"), (5, "succeeded")]
-    assert [message.rpartition('" ')[2] for message in caplog.messages] == ["have gone", "have been added"]
+    assert [message.rpartition('" ')[2] for message in caplog.messages] == [
+        "have gone",
+        "have been added",
+    ]
 
 
 @pytest.mark.parametrize(("away", "runs"), [(20, 1), (86400, 0)])
@@ -179,7 +207,10 @@ def test_a_line_keeps_its_pause_when_it_gains_a_double_and_loses_it(sim, tmp_pat
     for text in (f"0 8 * * * true\n{line}", line):
         file.write_text(text)
         sim.advance(6)
-        assert (len(sim.scheduler.entries), paused(sim.scheduler)) == (text.count("\n"), {"at 09:00"})
+        assert (len(sim.scheduler.entries), paused(sim.scheduler)) == (
+            text.count("\n"),
+            {"at 09:00 every day"},
+        )
 
 
 def test_a_service_that_came_with_one_launch_is_let_go(store):

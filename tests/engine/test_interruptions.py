@@ -36,7 +36,9 @@ def test_a_monthly_run_whose_job_retries_is_run_again_with_its_key(sim, rules):
 @pytest.mark.parametrize("rules", [{}, {"retry": Retry(5), "on_interrupt": "fail"}], ids=str)
 def test_any_other_is_a_failure_that_is_told_and_stops_no_job(sim, rules):
     sim.scheduler.add_listener(listener := Recorder())
-    job = Job(sleeper(60), name="invoice", stop_on_error=True, on_exit={"error": Job(nothing)}, **rules)
+    job = Job(
+        sleeper(60), name="invoice", stop_on_error=True, on_exit={"error": Job(nothing)}, **rules
+    )
     sim.scheduler.schedule(MONTHLY, job)
     assert cut_off(sim) == ["failed", "succeeded"]
     [failed] = sim.scheduler.history.list("invoice", outcome="failed")

@@ -1,4 +1,4 @@
-"""An entry's times under `reschedule`, a start that has just passed, and a clock that is set back."""
+"""An entry's times: after `reschedule`, from a start just past, and when the clock is set back."""
 
 from datetime import date, datetime, timedelta
 
@@ -6,7 +6,18 @@ import holidays
 import pytest
 from watching import flaky, nothing, starts
 
-from chainsched import Every, Holidays, Job, Period, Retry, RRule, RunTime, Scheduler, as_timetable, config
+from chainsched import (
+    Every,
+    Holidays,
+    Job,
+    Period,
+    Retry,
+    RRule,
+    RunTime,
+    Scheduler,
+    as_timetable,
+    config,
+)
 from chainsched.testing import simulate
 
 START = datetime(2027, 3, 1)
@@ -73,7 +84,9 @@ def test_holidays_that_only_the_code_knows_hold_when_another_process_reschedules
     public, good_friday = holidays.country_holidays("DE"), datetime(2027, 3, 26)
     scheduler = Scheduler(holidays=public if whose == "scheduler" else None)
     trigger = as_timetable("0 9 * * *")
-    scheduler.schedule(trigger.with_holidays(public) if whose == "entry" else trigger, nothing, id="a")
+    scheduler.schedule(
+        trigger.with_holidays(public) if whose == "entry" else trigger, nothing, id="a"
+    )
     with simulate(scheduler, good_friday, store=open_store()) as sim:
         with simulate(Scheduler(), good_friday, store=open_store()) as operator:
             operator.scheduler.reschedule("a", "0 5 * * *")

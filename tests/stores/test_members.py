@@ -75,7 +75,8 @@ def test_after_a_crash_what_was_owed_runs_again_and_a_recurring_run_does_not(sit
     victim = site.member("hold")
     victim("scheduler.schedule(scheduler.now(), 'hold', id='once')")
     victim("scheduler.schedule('@reboot', tasks['hold'], id='recurring')")
-    named, own = (victim(f"scheduler.launch({task}).id") for task in ("'hold'", "tasks['hold']"))
+    tasks = ("'hold'", "Job(tasks['hold'].task)")
+    named, own = (victim(f"scheduler.launch({task}).id") for task in tasks)
     site.began(4)
     victim.kill()
     site.desk.release()
@@ -84,7 +85,7 @@ def test_after_a_crash_what_was_owed_runs_again_and_a_recurring_run_does_not(sit
         eventually(lambda: len(history.list(outcome="succeeded")) == 2)
     assert outcomes(history.list("once")) == ["succeeded", "interrupted"]
     assert outcomes(history.list(id=named)) == ["succeeded", "interrupted"]
-    assert outcomes(history.list("recurring")) == outcomes(history.list(id=own)) == ["interrupted"]
+    assert outcomes(history.list("recurring")) == outcomes(history.list(id=own)) == ["failed"]
 
 
 def test_a_step_that_keeps_killing_its_process_is_suspended_and_its_neighbours_are_not(site):

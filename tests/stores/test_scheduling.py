@@ -73,7 +73,10 @@ def test_a_line_keeps_an_operators_reschedule_across_restarts(application):
         with scheduler:
             if not restart:
                 scheduler.reschedule("acme", "0 17 * * *")
-            assert (scheduler.get("acme").next_run.hour, scheduler.get("acme").stored) == (17, False)
+            assert (scheduler.get("acme").next_run.hour, scheduler.get("acme").stored) == (
+                17,
+                False,
+            )
 
 
 def test_importing_the_application_does_not_touch_its_store(tmp_path, monkeypatch):
@@ -134,7 +137,9 @@ def test_a_result_comes_from_another_process_as_it_was_or_not_at_all(application
         assert client.launch("nothing").result(WAIT) is None
         assert client.run_now("entry").result(WAIT) == 3
         run = client.launch("pair")
-        with pytest.raises(RunError, match="succeeded in another process, but its result has tuples"):
+        with pytest.raises(
+            RunError, match="succeeded in another process, but its result has tuples"
+        ):
             run.result(WAIT)
         assert run.status == "succeeded"
 
@@ -179,7 +184,8 @@ def test_nor_is_one_whose_only_members_lease_has_run_out(site):
 @pytest.mark.parametrize("retries", [False, True])
 def test_a_recurring_run_that_a_kill_cuts_off_is_run_again_or_told_as_failed(site, retries):
     victim, rules = site.process(), {"retry": Retry(5)} if retries else {}
-    job = f"Job(tasks['hold'].task, name='monthly', retry={'chainsched.Retry(5)' if retries else None})"
+    retry = "chainsched.Retry(5)" if retries else None
+    job = f"Job(tasks['hold'].task, name='monthly', retry={retry})"
     victim(f"scheduler.schedule(chainsched.Every(1e6, start=scheduler.now()), {job})")
     victim("scheduler.start()")
     site.began()

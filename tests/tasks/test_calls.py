@@ -13,7 +13,15 @@ from functools import partial
 import pytest
 from watching import WAIT, Recorder, eventually, nothing
 
-from chainsched import ExecutorService, Job, JobChain, Node, Scheduler, SchedulerListener, TaskContext
+from chainsched import (
+    ExecutorService,
+    Job,
+    JobChain,
+    Node,
+    Scheduler,
+    SchedulerListener,
+    TaskContext,
+)
 
 
 def wrapped(function):

@@ -51,6 +51,8 @@ def schedule(engine: "Engine", entry: Declaration, id: str | None, *, is_known: 
 
 def _free_id(engine: "Engine", entry: Declaration, label: str) -> str:
     catalog = engine.catalog
+    if "#" in label:  # something is left out of it
+        entry.formerly = ((declaring.default_text(entry, engine), False),)
     if not engine.is_shared:
         return declaring.numbered(label, catalog.entries, catalog.doubles)
     if label in catalog.entries:
@@ -58,8 +60,6 @@ def _free_id(engine: "Engine", entry: Declaration, label: str) -> str:
             f'another entry has the id "{label}" too; give each an id=, or a change in their order '
             "would give one the pause and the history of the other"
         )
-    if (text := declaring.default_text(entry, engine)) != label:
-        entry.formerly = ((text, False),)
     return label
 
 

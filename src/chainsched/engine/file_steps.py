@@ -44,7 +44,9 @@ class FileWatch:
         if self._may_grow or not has_grown(self._before, after):
             return None
         if self._read(len(self._beginning)) != self._beginning:
-            RunLogger(self._run.run_log).warning("%s was written afresh during the step", self._path)
+            RunLogger(self._run.run_log).warning(
+                "%s was written afresh during the step", self._path
+            )
             return None
         self._run.hopeless = True
         return RunError(

@@ -176,9 +176,11 @@ class TaskExecutor:
             if first is None:
                 self._tell("execution_stopping")
                 self._stop = stop
-            else:  # the first reason stands, but a later stop may be in more of a hurry
+            else:  # the first final reason stands, but a later stop may be in more of a hurry
                 grace, patient = min(first.grace, stop.grace), first.patient and stop.patient
-                self._stop = evolve(first, grace=grace, patient=patient)
+                self._stop = evolve(
+                    stop if first.again and not stop.again else first, grace=grace, patient=patient
+                )
         self._wake()
 
     def _wake(self) -> None:

@@ -38,6 +38,10 @@ class RRule(Timetable):
             raise ValueError(f'the rule "{rule}" never fires from {first}; loosen one of its parts')
 
     @property
+    def has_start(self) -> bool:
+        return True
+
+    @property
     def own_zone(self) -> tzinfo | None:
         return self.timezone
 
