@@ -69,6 +69,9 @@ def test_commands_are_read_as_their_dialect_reads_them(rows, text, dialect, comm
         ("0 9 * * *|30 5 * * *", None, "2027-03-01 05:30:00"),
         ("0 9 * * * | 30 5 * * *", None, "2027-03-01 05:30:00"),
         ("*/10 * * * * *", None, "2027-03-01 00:00:10"),
+        ("30 2 * * * ?", None, "2027-03-01 00:02:30"),
+        ("30 2 * * * *", "unix", "2027-03-01 00:02:30"),
+        ("0 30 2 * * *", None, "2027-03-01 02:30:00"),
         ("5 0 9 * * tue-fri", None, "2027-03-02 09:00:05"),
     ],
 )
@@ -108,6 +111,30 @@ def test_system_crontabs_have_a_user_column(rows, name, dialect):
     assert (hourly.task.user, monthly.task.command) == (user, "test -x /a || { cd / && b; }")
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="has no users to run as")
+@pytest.mark.parametrize("dialect", [None, "unix", "cron4j"])
+@pytest.mark.parametrize("when", ["17 * * * *", "52 6 1 * 7", "@reboot"])
+def test_a_user_column_is_not_run_as_the_program(rows, when, dialect):
+    with pytest.raises(CrontabError, match=r'"root" is a user and no program.*dialect="system"'):
+        rows(f"{when}\troot\tcd / && run-parts /etc/cron.hourly", dialect)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="has no users to run as")
+def test_a_program_may_have_the_name_of_a_user(rows, tmp_path):
+    (tmp_path / "root").touch(0o755)
+    text = f"PATH={tmp_path}\n@daily root analysis.C"
+    assert [row.task.command for row in rows(text)] == ["root analysis.C"]
+    with pytest.raises(CrontabError, match='"root" begins a command'):
+        rows(f"PATH={tmp_path}\n@daily root > out", "system")
+    assert rows("@daily root > emptied.log", "system")
+
+
+@pytest.mark.parametrize("command", ["/srv/backup.sh now", "cd / && run", "root --batch"])
+def test_a_system_crontabs_line_without_a_user_is_refused_as_that(rows, command):
+    with pytest.raises(CrontabError, match="a system crontab has a user before the command"):
+        rows(f"@daily {command}", name="cron.d/backup")
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -133,6 +160,13 @@ BAD_LINES = {
     "CRON_TZ=Europe/Berlim": "Europe/Berlin",
     "0 0 13 * fri run": "dialect",
     "* * * * * date +%F": "dialect",
+    "*/2 * * * * * * echo hi": "one more time field",
+    "0 0 12 * * ? 2027-2030 run": "one more time field",
+    "0 0 12 ? * L run": "one more time field",
+    "@daily * run": "one more time field",
+    "30 2 * * * * run": "or end with a year",
+    "0 9 * * *|0 */5 * * * * run": "or end with a year",
+    "30 2 * * * 2027 run": "ends with a year",
     "0 0 9 * * mon run": "as a number",
     "* * * * * OUT:o": "no command",
     "* * * * * OUT: o run": "path",

@@ -4,6 +4,7 @@ import json
 import os
 import pkgutil
 import re
+import shutil
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -19,6 +20,8 @@ _QUOTED = re.compile(r'"(?:\\.|[^"\\])*"')
 _CRON4J_WORD = re.compile(rf"{_QUOTED.pattern}|\S+")
 _CRON4J_ESCAPES = re.compile(r'(?:\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})+')
 _PERCENT_OR_ESCAPE = re.compile(r"%|\\.")
+# What follows a program, and hardly begins a command.
+_ARGUMENT = re.compile(r"[-&|;#]|\d?[<>]")
 
 
 class Command(NamedTuple):
@@ -58,7 +61,38 @@ def system_command(text: str, variables: Mapping[str, str]) -> Command:
     user, *command = text.split(maxsplit=1)
     if not command:
         raise ValueError(f'a system crontab needs a user and a command, not only "{user}"')
+    could_run = _is_program(user, variables) and _ARGUMENT.match(command[0])
+    if could_run or command[0].startswith("-") or not _is_user(user):
+        raise ValueError(
+            f'a system crontab has a user before the command, and "{user}" '
+            f"{'begins a command' if _is_user(user) else 'is no user on this system'}; "
+            "write one after the time fields, such as root"
+        )
     return unix_command(command[0], variables, user)
+
+
+def refuse_user_column(text: str, variables: Mapping[str, str]) -> None:
+    """Refuse a line of a system crontab, whose user would be run as the program."""
+    first, *rest = text.split(maxsplit=1) or [""]
+    has_command = rest and not _ARGUMENT.match(rest[0])
+    if has_command and _is_user(first) and not _is_program(first, variables):
+        raise ValueError(
+            f'"{first}" is a user and no program; pass dialect="system" for a crontab that names '
+            "a user on each line, or write the program with its path"
+        )
+
+
+def _is_user(word: str) -> bool:
+    try:
+        Account.of(word)
+    except ValueError:
+        return False
+    return True
+
+
+def _is_program(word: str, variables: Mapping[str, str]) -> bool:
+    # Nearly every system has a user "mail", also one that only checks the file.
+    return word == "mail" or shutil.which(word, path=variables.get("PATH")) is not None
 
 
 def _home(user: str | None) -> str | None:

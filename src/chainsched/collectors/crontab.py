@@ -11,11 +11,13 @@ from chainsched.collectors.commands import (
     cron4j_command,
     has_bare_percent,
     is_cron4j,
+    refuse_user_column,
     system_command,
     unix_command,
 )
 from chainsched.tasks.naming import bounded
 from chainsched.triggers.convert import as_timetable
+from chainsched.triggers.pattern import SchedulingPattern
 
 DIALECTS = ("unix", "system", "cron4j")
 MAX_LINES = 50_000
@@ -27,6 +29,8 @@ _DAY = r"(?i:(?:sun|mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?)(?:day)?)"
 _SIXTH = rf"(?:[*?]|(?:\d+|{_DAY})L?)(?:[-,/#](?:\d+|{_DAY})L?)*"
 _ONE_PATTERN = rf"(?:@\w+|[^\s|]+(?:\s+[^\s|]+){{4}}(?:\s+{_SIXTH})?)(?![^\s|])"
 _ENTRY = re.compile(rf"(?=[\d*?@])({_ONE_PATTERN}(?:\s*\|\s*{_ONE_PATTERN})*)\s*(.*)")
+_YEAR = re.compile(r"\d{4}[-,/\d]*")
+_TIME_FIELD = re.compile(r"(?:[*?\dL][-,/#*\dL]*)(?!\S)")
 _VARIABLE = re.compile(r"""(["']?)([^\s="'*@]+)\1\s*=\s*(.*)""")
 
 
@@ -100,6 +104,9 @@ class _Reader:
         self._variables[name] = value
 
     def _add(self, when: str, text: str) -> None:
+        _refuse_surplus_fields(when, text)
+        if self._dialect != "system":
+            refuse_user_column(text, self._variables)
         dialect = self._dialect or _dialect_of(when, text)
         trigger = as_timetable(when, dialect="cron4j" if dialect == "cron4j" else "unix")
         if not text or text.startswith("#"):
@@ -118,6 +125,11 @@ def _dialect_of(when: str, command: str) -> str:
         return "cron4j"
     for pattern in when.split("|"):
         fields = pattern.split()
+        if _may_end_in_a_year(fields):
+            raise ValueError(
+                f'"{when}" could begin with seconds, or end with a year as in supercronic; '
+                'for seconds write its last field as "?", and for a year leave that field out'
+            )
         if len(fields) > 1 and fields[-3][0] not in "*?" and fields[-1][0] not in "*?":
             raise ValueError(
                 f'"{when}" restricts both day fields; pass dialect="unix" to run when either '
@@ -129,6 +141,26 @@ def _dialect_of(when: str, command: str) -> str:
             'dialect="cron4j"; pass one of them, or write \\% for the character'
         )
     return "unix"
+
+
+def _may_end_in_a_year(fields: list[str]) -> bool:
+    if len(fields) != 6 or not fields[5].startswith("*"):
+        return False
+    # "*/10 * * * * *" is the usual way to write "every 10 seconds".
+    is_interval = fields[0].startswith("*") and set(fields[1:]) == {"*"}
+    return not is_interval and SchedulingPattern.validate(" ".join(fields[:5]), dialect="unix")
+
+
+def _refuse_surplus_fields(when: str, command: str) -> None:
+    """Refuse a year, which would be read as a day of the week or run as the command."""
+    fields = when.rpartition("|")[2].split()
+    if len(fields) == 6 and _YEAR.fullmatch(fields[5]):
+        raise ValueError(f'"{when}" ends with a year, which a crontab cannot have; leave it out')
+    if surplus := _TIME_FIELD.match(command):
+        raise ValueError(
+            f'"{surplus[0]}" after "{when}" is one more time field, not a command; '
+            "a line has five, or six with the seconds first, and no year"
+        )
 
 
 def _refuse_day_or_program(when: str) -> None:
