@@ -1,9 +1,11 @@
-from datetime import datetime
+import socket
+from datetime import UTC, datetime
+from math import inf
 from pathlib import Path
 
 import pytest
 
-from chainsched import config
+from chainsched import config, remote
 
 ROOT = Path(__file__).parents[2]
 
@@ -333,3 +335,79 @@ def test_an_escaped_dollar_reaches_the_shell_whatever_follows_it(write, run):
     executor = run("live").scheduler.launch("a")
     executor.join()
     assert executor.log() == "plain\n"
+
+
+@pytest.mark.parametrize(
+    "program", ['<script language="shell">true</script>', '<process file="true"/>']
+)
+@pytest.mark.parametrize("times", ['begin="08:00" end="09:00"', 'schedule="office"'])
+def test_the_end_of_its_period_never_ends_a_program(write, program, times):
+    write("live/office.schedule.xml", '<schedule begin="08:00" end="09:00" let_run="no"/>')
+    write("live/a.job.xml", f"<job>{program}<run_time {times}/></job>")
+    path = write("a.toml", 'scheduler.sos = "live"\nholidays.dates = [2027-03-01]')
+    window = config.load(path).jobs["a"].window
+    monday, tuesday = (datetime(2027, 3, day, 8, tzinfo=UTC).timestamp() for day in (1, 2))
+    assert window.span(monday, UTC) == (tuesday, inf)
+
+
+def test_what_a_step_returns_reaches_the_later_steps_even_if_it_fails(write, run):
+    returns = 'printf " region = a=b \\r\\n\\ncount=1\\n" > "$SCHEDULER_RETURN_VALUES"'
+    write("live/a.job.xml", shell(returns))
+    fails = """-c 'echo why=broken >> $SCHEDULER_RETURN_VALUES; exit 1'"""
+    write("live/b.job.xml", f'<job stop_on_error="no"><process file="sh" param="{fails}"/></job>')
+    show = '<process file="echo" param="$region $count $why"/>'
+    write("live/c.job.xml", f"<job>{show}</job>")
+    write("live/inner.job_chain.xml", chain("a"))
+    text = """
+    <job_chain>
+      <job_chain_node.job_chain state="a" job_chain="inner"/>
+      <job_chain_node state="b" job="b" error_state="c"/>
+      <job_chain_node state="c" job="c"/>
+    </job_chain>"""
+    write("live/outer.job_chain.xml", text)
+    order = run("live").scheduler.orders.add("outer", params={"REGION": "old"}).wait()
+    assert order.params == {"REGION": "a=b", "count": "1", "why": "broken"}
+    assert order.steps()[-1].log == "a=b 1 broken\n"
+
+
+def test_a_returned_line_that_is_no_value_fails_the_step(write, run):
+    write("live/a.job.xml", shell('echo oops > "$SCHEDULER_RETURN_VALUES"', 'stop_on_error="no"'))
+    write("live/c.job_chain.xml", chain("a"))
+    order = run("live").scheduler.orders.add("c").wait()
+    assert order.status == "failed" and "line 1 of $SCHEDULER_RETURN_VALUES" in order.error
+
+
+def test_a_program_is_told_where_it_runs(write, run, tmp_path):
+    names = "ORDER_STATE HOST ID TCP_PORT UDP_PORT CONFIGURATION_DIRECTORY"
+    names += " JOB_CONFIGURATION_DIRECTORY JOB_CHAIN_CONFIGURATION_DIRECTORY"
+    write("live/jobs/a.job.xml", shell(" ".join(["echo", *(f"$SCHEDULER_{n}" for n in names.split())])))  # fmt: skip  # noqa: E501
+    node = '<job_chain_node state="first" job="/jobs/a"/>'
+    write("live/chains/c.job_chain.xml", f"<job_chain>{node}</job_chain>")
+    sim = run(write("a.xml", '<spooler><config spooler_id="main" tcp_port="4444"/></spooler>'))
+
+    def told():
+        return sim.scheduler.orders.add("chains/c").wait().steps()[0].log.split()
+
+    folders = [str(tmp_path / "live" / name) for name in ("", "jobs", "chains")]
+    assert told() == ["first", socket.gethostname(), "main", "4444", "0", *folders]
+    with remote.serve(sim.scheduler, udp_port=0) as server:
+        assert told()[3:5] == ["0", str(server.udp_port)]
+
+
+@pytest.mark.parametrize("table", ["", '<delay_after_error error_count="2" delay="STOP"/>'])
+def test_an_order_whose_failure_stops_its_job_waits_at_the_node(write, run, table):
+    write("live/a.job.xml", shell("test -e mended", more=table))
+    text = """
+    <job_chain>
+      <job_chain_node state="a" job="a" next_state="done" error_state="failed"/>
+      <job_chain_node state="failed"/>
+      <job_chain_node state="done"/>
+    </job_chain>"""
+    write("live/c.job_chain.xml", text)
+    sim = run("live")
+    order = sim.scheduler.orders.add("c")
+    sim.advance(hours=1)
+    assert (order.refresh().state, order.refresh().status) == ("a", "waiting")
+    write("mended", "")
+    sim.scheduler.resume_job("a")
+    assert (order.wait().state, order.wait().status) == ("done", "succeeded")

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from chainsched import config
+from chainsched import MemoryStore, config
 
 SAMPLES = Path(__file__).parents[3] / "shared" / "sos-samples"
 SCRIPT = '<script language="shell">true</script>'
@@ -86,6 +86,13 @@ def test_a_mistake_is_named(write, problems, name, text, words):
     assert words in problem
 
 
+def test_commands_that_an_endless_delay_table_never_reaches_are_logged(write, problems, caplog):
+    table = '<delay_after_error error_count="1" delay="5"/>'
+    commands = '<commands on_exit_code="error"><start_job job="a"/></commands>'
+    assert problems(write("live/a.job.xml", job(table + commands)[1]).parent) == []
+    assert "the delay table tries for ever" in caplog.text
+
+
 def test_includes_and_links_cannot_loop(write, problems, tmp_path):
     write("live/a.job.xml", job('<params><include live_file="one.xml"/></params>')[1])
     write("live/one.xml", '<params><include live_file="two.xml"/></params>')
@@ -112,6 +119,6 @@ def test_the_samples_of_sos_pass_or_name_a_true_cause():
         "js995": 'no schedule "test-b"',
         "scheduler-fileorder": 'no process class "test"',
     }
-    found = {folder.name: config.check(folder) for folder in SAMPLES.iterdir()}
+    found = {folder.name: config.check(folder, store=MemoryStore()) for folder in SAMPLES.iterdir()}
     assert {name for name in found if found[name]} == causes.keys()
     assert all(any(causes[name] in it.message for it in found[name]) for name in causes)

@@ -269,3 +269,69 @@ def test_a_given_store_goes_before_the_files(write):
     store = MemoryStore()
     assert config.load(path, store=store).store is store
     assert config.check(path, store=store) == []
+
+
+@pytest.mark.parametrize(
+    "when",
+    [
+        'cron = "0 0 13 * 5"',
+        'cron = "@daily|0 0 0 1-7 * mon"',
+        'cron = "@daily"\nalert.late_by = "0 6 13 * fri"',
+    ],
+)
+def test_a_pattern_with_both_day_fields_needs_a_dialect(write, problems, when):
+    text = f'{NOTHING}[entries.e]\njob = "a"\n{when}'
+    [problem] = problems(write("a.toml", text))
+    assert problem.startswith(f"a.toml:{len(text.splitlines())}: ")
+    assert 'dialect = "unix"' in problem and 'dialect = "cron4j"' in problem
+    for dialect in ("unix", "cron4j"):
+        assert problems(write("a.toml", f'scheduler.dialect = "{dialect}"\n{text}')) == []
+
+
+def test_the_options_for_interruptions_coroutines_and_growing_files_are_read(write, problems):
+    text = f"""
+    scheduler.max_coroutines = 0
+    {NOTHING}on_interrupt = "rerun"
+    [chains.c]
+    steps = "a"
+    sources = {{ directory = "in", steps_write = true }}
+    [entries.e]
+    job = "a"
+    watch = "in"
+    settle = "1m"
+    """
+    [problem] = problems(write("a.toml", text))
+    assert "max_coroutines" in problem
+    scheduler = config.load(write("a.toml", text.replace("= 0", "= 5")))
+    assert scheduler.jobs["a"].on_interrupt == "rerun"
+    assert scheduler.chains["c"].sources[0].steps_write
+    assert [row.trigger.settle for row in scheduler.collectors[0].get_tasks()] == [60]
+
+
+def test_a_removed_configuration_takes_its_mailer_along(write, memory_sim):
+    scheduler = memory_sim.scheduler
+    path = write("a.toml", 'mail = { host = "localhost", to = "ops@example.com" }')
+    added = config.add(scheduler, path)
+    scheduler.remove_collector(added)
+    scheduler.launch(int, args=["no number"]).join()
+    assert added.mailer.simulated == []
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        'entries.e = { job = "a", cron = "@daily", params.key = "${API_TOKEN}" }',
+        'orders.o = { chain = "c", payload = { from = ["${SOURCE}"] } }',
+        'jobs.b = { shell = "true", on_exit.error = { job = "a", params.key = "${API_TOKEN}" } }',
+        'scheduler.sos = "live"',
+    ],
+)
+def test_a_secret_of_the_environment_is_not_put_into_the_store(write, problems, monkeypatch, work):
+    monkeypatch.setenv("API_TOKEN", "hunter2")
+    monkeypatch.setenv("SOURCE", "postgres://app:hunter2@db/x")
+    params = '<params><param name="key" value="$API_TOKEN"/></params>'
+    write("live/c,o.order.xml", f"<order>{params}</order>")
+    text = f'scheduler.store = "jobs.db"\nchains.c.steps = "a"\n{work}\n{NOTHING}'
+    [problem] = problems(write("a.toml", text))
+    assert "would be kept in the store" in problem and "hunter2" not in problem
+    assert problems(write("a.toml", text.replace("jobs.db", "memory"))) == []

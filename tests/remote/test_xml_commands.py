@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 from watching import nothing, sleeper
 
-from chainsched import Job, JobChain, Setback
+from chainsched import Job, JobChain, Setback, config
 from chainsched.remote.commands import answer
 from chainsched.remote.reading import Reader, Unreadable
 
@@ -255,3 +255,23 @@ def test_a_command_with_a_bad_time_changes_nothing(sim, send):
     for command in ('add_order id="new"', 'modify_order order="o"'):
         assert send(f'<{command} job_chain="etl" suspended="yes" at="soon"/>').tag == "ERROR"
     assert [(it.id, it.status) for it in orders.list()] == [(order.id, "waiting")]
+
+
+@pytest.mark.parametrize(
+    "command", ['<start_job job="off" force="yes"/>', '<modify_job job="off" cmd="start"/>']
+)
+def test_a_forced_start_waits_for_a_disabled_job(sim, send, tmp_path, command):
+    path = tmp_path / "off.job.xml"
+    path.write_text('<job enabled="no"><process file="true"/></job>')
+    config.add(sim.scheduler, tmp_path)
+    assert send(command).tag == "ok"
+    sim.advance(hours=1)
+    assert sim.runs == []
+    path.write_text('<job><process file="true"/></job>')
+    sim.advance(seconds=5)
+    assert [run.outcome for run in sim.runs] == ["succeeded"]
+
+
+def test_the_state_of_one_job_is_that_job_alone(send):
+    reply = send('<show_state job="talk" what="all"/>')
+    assert [job.get("job") for job in reply.iter("job")] == ["talk"]

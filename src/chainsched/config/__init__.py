@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from chainsched import Scheduler, TaskCollector
+from chainsched import MemoryStore, Scheduler, TaskCollector
 from chainsched.config.blueprint import Settings
 from chainsched.config.collector import Configuration, logger
 from chainsched.config.problems import ConfigError, Problem
@@ -13,12 +13,15 @@ __all__ = ["ConfigError", "Problem", "Settings", "add", "check", "load", "settin
 _Path = str | os.PathLike[str]
 
 
-def load(path: _Path, profile: str | None = None, *, store: Any = None) -> Scheduler:
+def load(
+    path: _Path, profile: str | None = None, *, store: Any = None, strict: bool = False
+) -> Scheduler:
     """Return the scheduler that the file describes, not yet started. It follows later edits.
 
-    `store` goes before the file's.
+    `store` goes before the file's. If neither names one, work that each restart would repeat
+    is a warning or, with `strict`, a problem.
     """
-    configuration = Configuration(path, profile, store)
+    configuration = Configuration(path, profile, store, strict=strict)
     scheduler = Scheduler(**configuration.arguments)
     configuration.add_to(scheduler)
     return scheduler
@@ -29,9 +32,10 @@ def add(scheduler: Scheduler, path: _Path, profile: str | None = None) -> TaskCo
 
     `scheduler.remove_collector` takes the result, and removes its jobs, chains and entries.
     """
-    configuration = Configuration(path, profile)
+    store = None if isinstance(scheduler.store, MemoryStore) else scheduler.store
+    configuration = Configuration(path, profile, store)
     configuration.add_to(scheduler)
-    if configuration.arguments.get("store") is not None:
+    if configuration.names_store:
         logger.warning("%s: its store is not used, as the scheduler has its own", path)
     return configuration
 
@@ -39,7 +43,7 @@ def add(scheduler: Scheduler, path: _Path, profile: str | None = None) -> TaskCo
 def check(path: _Path, profile: str | None = None, *, store: Any = None) -> list[Problem]:
     """Return every problem. It imports the Python tasks, runs none, and touches no store."""
     try:
-        Configuration(path, profile, store).warn()
+        Configuration(path, profile, store, strict=True).warn()
     except ConfigError as error:
         return error.problems
     return []

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable
-from datetime import tzinfo
+from datetime import datetime, tzinfo
 from functools import partial
 from typing import Any, NamedTuple
 
 from attrs import Factory, define
 
 from chainsched import (
+    At,
     DirectoryChanged,
     Holidays,
     Job,
@@ -19,7 +20,6 @@ from chainsched import (
     TaskTable,
     ThreadPoolService,
     Timetable,
-    Window,
 )
 from chainsched.config import tasks
 from chainsched.config.files import Files
@@ -27,7 +27,12 @@ from chainsched.config.mail import Mail
 from chainsched.config.part import Part
 from chainsched.config.problems import Problem
 from chainsched.config.workshop import Workshop
-from chainsched.support import near_miss
+from chainsched.support import near_miss, store_in_place
+
+_NO_STORE = (
+    "as no store remembers what is done; name one with --store or under [scheduler] in TOML, "
+    'or write "memory" there to have it repeated'
+)
 
 
 @define
@@ -50,7 +55,7 @@ class Entry(NamedTuple):
 class Blueprint:
     """One reading of a configuration. None stands for whatever could not be made."""
 
-    def __init__(self, files: Files, workshop: Workshop) -> None:
+    def __init__(self, files: Files, workshop: Workshop, store: Any = None) -> None:
         self.files = files
         self.workshop = workshop
         self.parts: list[Part] = []
@@ -60,6 +65,12 @@ class Blueprint:
         self.mail = Mail()
         self.scheduler: dict[str, Any] = {}
         """The arguments of a scheduler that is made for this configuration."""
+        self.store = store
+        """The one that was given, or else the file's."""
+        self.names_store = False
+        self.repeats: dict[Part, Problem] = {}
+        """One-time work that each restart would do again, as nobody has chosen a store."""
+        self.dialect: str | None = None
         # These go into each job and entry, as a scheduler's own could not follow an edit.
         self.timezone: tzinfo | None = None
         self.holidays: Holidays | None = None
@@ -75,7 +86,7 @@ class Blueprint:
         self, part: Part, name: str, task: Any, params: dict[str, Any], window: Any, **rules: Any
     ) -> None:
         if window is not None and self.holidays is not None:
-            window = part.make(Window.observing, window, self.holidays)
+            window = part.make(type(window).observing, window, self.holidays)
         # The rules of a job whose task is bad are still checked.
         task = _nothing if task is None else task
         params = {**self.params, **params}
@@ -94,6 +105,8 @@ class Blueprint:
         if id in self._entries:
             part.complain(f'the id "{id}" is taken by {_place(self._entries[id].part)}')
         options["timezone"] = options.get("timezone") or self.timezone
+        if isinstance(trigger, At):
+            self._check_one_off(part, trigger, options["timezone"])
         given = {key: value for key, value in options.items() if value is not None}
         self._entries[id] = Entry(part, trigger, target, given)
 
@@ -103,6 +116,7 @@ class Blueprint:
         """Have one order added when the trigger fires. `options` are those of `add_order`."""
         given = {key: value for key, value in options.items() if value is not None}
         self.check_states(part, chain, given)
+        self.once(part, "the order would be added again at each restart")
         self.errand(part, entry, trigger, tasks.add_order, chain=chain, **given)
 
     def errand(
@@ -113,6 +127,11 @@ class Blueprint:
         # The default service may run its tasks in other processes, away from the scheduler.
         service = self.service(part, "\0errands", "threads", 1)
         self.entry(part, entry, trigger, part.make(Job, task, name=entry, service=service))
+
+    def once(self, part: Part, repeat: str, key: str | None = None) -> None:
+        """Note work that only a durable store can remember as done."""
+        if self._forgets:
+            self.repeats.setdefault(part, part.problem(f"{repeat}, {_NO_STORE}", key))
 
     def refer(self, part: Part, key: str, kind: str | None, name: str | None) -> str | None:
         """Return the name, and check in the end that a "job", a "chain" or either has it."""
@@ -134,7 +153,8 @@ class Blueprint:
         table = TaskTable()
         table.register(*(made for _, _, made in self._named.values() if made is not None))
         # A scheduler that never starts says what the real one would refuse, and for which part.
-        rehearsal = Scheduler(service=self.scheduler.get("service") or ManualService())
+        with store_in_place(None):
+            rehearsal = Scheduler(service=self.scheduler.get("service") or ManualService())
         known = self._rehearse_definitions(rehearsal)
         for id, (part, trigger, target, options) in self._entries.items():
             if trigger and target and (isinstance(target, Job) or target in known):
@@ -144,6 +164,16 @@ class Blueprint:
                 rules = {k: v for k, v in options.items() if k not in ("order", "payload")}
                 part.attempt(rehearsal.schedule, "@daily", _nothing, id=id, **rules)
         return table
+
+    @property
+    def _forgets(self) -> bool:
+        return self.store is None and not self.names_store
+
+    def _check_one_off(self, part: Part, trigger: At, zone: tzinfo | None) -> None:
+        if trigger.next_after(datetime.now(zone).astimezone(zone)) is None:
+            self.once(part, "its time has passed, so it would run at each restart", "at")
+        elif self._forgets and part not in self.repeats:
+            part.warn(f"once its time has passed it will be refused, {_NO_STORE}", "at")
 
     def _define(self, part: Part, kind: str, name: str, made: Job | JobChain | None) -> None:
         if name in self._named:

@@ -17,16 +17,25 @@ logger = logging.getLogger("chainsched.config")
 
 
 class Configuration(TaskCollector):
-    """The last good reading of a file or a hot folder. Raises ConfigError if the first is bad."""
+    """The last good reading of a file or a hot folder. Raises ConfigError if the first is bad.
+
+    Work that each restart would repeat is a warning or, if it is `strict`, a problem.
+    """
 
     interval = 1
 
     def __init__(
-        self, path: str | os.PathLike[str], profile: str | None = None, store: Any = None
+        self,
+        path: str | os.PathLike[str],
+        profile: str | None = None,
+        store: Any = None,
+        *,
+        strict: bool = False,
     ) -> None:
         self.path = Path(path).absolute()
         self.profile = profile
         self._store = store
+        self._strict = strict
         self._files = Files()
         self._workshop = Workshop()
         self._problems: list[Problem] = []
@@ -35,6 +44,7 @@ class Configuration(TaskCollector):
         if self._problems:
             raise ConfigError(*self._problems)
         self.settings, self.arguments = blueprint.settings, blueprint.scheduler
+        self.names_store = blueprint.names_store
         self.mailer = blueprint.mail.mailer
         self._accept(blueprint)
 
@@ -52,6 +62,10 @@ class Configuration(TaskCollector):
         if self.mailer is not None:
             scheduler.add_listener(self.mailer)
         self.warn()
+
+    def removed(self, scheduler: Scheduler) -> None:
+        if self.mailer is not None:
+            scheduler.remove_listener(self.mailer)
 
     def warn(self) -> None:
         """Log what has no effect, unless an earlier reading has."""
@@ -74,7 +88,7 @@ class Configuration(TaskCollector):
         fixed = blueprint.settings, blueprint.scheduler, blueprint.mail.mailer
         if fixed != (self.settings, self.arguments, self.mailer):
             message = (
-                "the scheduler's zone, dialect, store, service, ports, allowed hosts or [mail] "
+                "the scheduler's zone, dialect, store, workers, ports, allowed hosts or [mail] "
                 "have changed, which takes a restart; until then no edit takes effect"
             )
             self._problems = [Problem(str(self.path), None, message)]
@@ -91,16 +105,17 @@ class Configuration(TaskCollector):
 
     def _read(self) -> tuple[Blueprint, TaskTable]:
         self._files = Files(self._files)
-        blueprint = Blueprint(self._files, Workshop(self._workshop))
+        blueprint = Blueprint(self._files, Workshop(self._workshop), self._store)
         if self.path.suffix.lower() == ".toml":
             read_toml(blueprint, self.path, self.profile)
         elif self.profile is None:
             read_sos(blueprint, self.path)
         else:
             blueprint.problems.append(Problem(str(self.path), None, "only TOML has profiles"))
-        if self._store is not None:
-            blueprint.scheduler["store"] = self._store
+        blueprint.scheduler["store"] = blueprint.store
         table = blueprint.table()
+        found = blueprint.problems if self._strict else blueprint.warnings
+        found.extend(repeat for part, repeat in blueprint.repeats.items() if part.is_sound)
         self._problems = in_order(blueprint.problems)
         return blueprint, table
 

@@ -1,9 +1,11 @@
 """A table or an element, which knows its place and notices what nobody has asked it for."""
 
+import os
 import re
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
+from chainsched import MemoryStore
 from chainsched.config.problems import Problem
 from chainsched.support import near_miss
 
@@ -14,6 +16,7 @@ T = TypeVar("T")
 
 _REFUSALS = (TypeError, ValueError, OverflowError, RuntimeError)  # the last for "~nobody/path"
 _SECRET = re.compile(r"password\s*=|://[^/]*:.*@", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"(passw(or)?d|secret|token|(api|access|secret)_?key)$", re.IGNORECASE)
 
 
 class Part:
@@ -25,6 +28,7 @@ class Part:
         self.blueprint = blueprint
         self.file = file
         self.given = given
+        self.is_sound = True
         self._asked: set[str] = set()
         blueprint.parts.append(self)
 
@@ -65,6 +69,18 @@ class Part:
         self._asked.update(converters)
         found = {key: self.get(key, converters[key]) for key in self.given if key in converters}
         return {key: value for key, value in found.items() if value is not None}
+
+    def refuse_secrets(self, written: object) -> None:
+        """For a value that goes into the store, and from there to its backups and its viewers."""
+        store = self.blueprint.store
+        if store is None or isinstance(store, MemoryStore):
+            return
+        for name in re.findall(r"(?<!\$)\$\{(\w+)\}", str(written)):
+            if _SECRET_NAME.search(name) or _SECRET.search(os.environ.get(name, "")):
+                raise ValueError(
+                    f"{name} looks like a secret, and would be kept in the store; "
+                    "give it to the job through its environment"
+                )
 
     def one_of(self, *keys: str) -> str | None:
         """Return which of the keys is given, as exactly one must be."""
@@ -107,11 +123,12 @@ class Part:
                 return None if refused else made
 
     def complain(self, message: str, key: str | None = None) -> None:
-        self.blueprint.problems.append(self._problem(message, key))
+        self.is_sound = False
+        self.blueprint.problems.append(self.problem(message, key))
 
     def warn(self, message: str, key: str | None = None) -> None:
         """Note what has no effect here, and changes nothing about what runs when."""
-        self.blueprint.warnings.append(self._problem(message, key))
+        self.blueprint.warnings.append(self.problem(message, key))
 
     def finish(self) -> None:
         for key in self.given:
@@ -121,7 +138,7 @@ class Part:
     def _value(self, key: str) -> Any:
         return self.given[key]
 
-    def _problem(self, message: str, key: str | None) -> Problem:
+    def problem(self, message: str, key: str | None) -> Problem:
         label = self.label
         return Problem(self.file, self.line(key), f"{label}: {message}" if label else message)
 

@@ -6,29 +6,95 @@ import re
 import shlex
 import sys
 from collections.abc import Mapping
+from datetime import UTC, timedelta
+from functools import partial
 from importlib import invalidate_caches
 from pathlib import Path
 from typing import Any
 
 from chainsched import Job, JobChain, ProcessTask, RunError, TaskContext
+from chainsched.config.code_words import roles
 from chainsched.config.values import substitute
+
+# A run's variables: those that whoever starts it can choose, and those that they cannot.
+_OF_A_RUN = re.compile(r"SCHEDULER_(PARAM_.*|ORDER_ID|TASK_TRIGGER_FILES)")
+_OWN = re.compile(r"SCHEDULER_(JOB_NAME|JOB_CHAIN\w*|ORDER_STATE|RETURN_VALUES|TASK_ID)")
+_INERT = re.compile(r"[\w@+=:,./-]*")
+_OPTION = re.compile(r"-(?![\d.]*\Z)")
 
 
 class Command(ProcessTask):
-    """Fills in `${NAME}` for each run, word by word, so that a value stays one argument."""
+    """Fills in `${NAME}` for each run, so that a value is text within its one argument.
+
+    `params` are the job's own, which its author may use to pass options.
+    """
+
+    dollar = "$"
+    """How the file's format writes a dollar sign that reaches the program."""
+
+    def __init__(self, command: list[str], *, params: Mapping[str, Any], **options: Any) -> None:
+        super().__init__(command, **options)
+        self._written = [str(value) for value in params.values()]
+        settled = [substitute(word, self._settled_or_kept) for word in command]
+        self._roles = roles(settled)
+        for word, role in zip(command, self._roles, strict=True):
+            if role in ("program", "code"):
+                substitute(word, partial(self._refuse_as, role))
 
     def arguments(self, env: Mapping[str, str]) -> list[str]:
-        return [substitute(word, lambda name: self.lookup(name, env)) for word in self.command]
+        filled = [substitute(word, lambda name: self.lookup(name, env)) for word in self.command]
+        takes_options = True
+        for word, value, role in zip(self.command, filled, self._roles, strict=False):
+            takes_options = role == "program" or (takes_options and word != "--")
+            is_open = role == "text" and takes_options
+            is_written = (
+                substitute(word, self._settled_or_kept)[:1] == "-" or value in self._written
+            )
+            if is_open and _OPTION.match(value) and not is_written:
+                raise RunError(
+                    f'{word} begins with "-", so the program would take it for an option; '
+                    f'write "--" before it, or ./{word} for a file'
+                )
+        return filled
 
     def lookup(self, name: str, env: Mapping[str, str]) -> str:
         # The environment first, or whoever adds an order could redefine ${HOME}.
-        for variable in (name, "SCHEDULER_PARAM_" + name.replace(".", "_").upper()):
-            if variable in env:
-                return env[variable]
+        parameter = None if _OWN.fullmatch(name) else env.get(_of_parameter(name))
+        for value in (env.get(name), self._settled(name), parameter):
+            if value is not None:
+                return value
         return self.unset(name)
 
     def unset(self, name: str) -> str:
         raise RunError(f"the command has ${{{name}}}, which is no variable and no parameter")
+
+    def _settled(self, name: str) -> str | None:
+        """Return a variable that is known now, and that no run can choose."""
+        return None if _OF_A_RUN.fullmatch(name) else self.env.get(name, os.environ.get(name))
+
+    def _settled_or_kept(self, name: str) -> str:
+        value = self._settled(name)
+        return f"${{{name}}}" if value is None else value
+
+    def _refuse_as(self, role: str, name: str) -> str:
+        value = "" if _OWN.fullmatch(name) else self._settled(name)
+        if value is not None and (role == "program" or _INERT.fullmatch(value)):
+            return value
+        if role == "program":
+            raise ValueError(
+                f"${{{name}}} in the command would choose the program, and is no variable of the "
+                "scheduler's environment; set it there, or write the program's name"
+            )
+        variable = name if value is not None or _OF_A_RUN.fullmatch(name) else _of_parameter(name)
+        raise ValueError(
+            f"${{{name}}} in the command would be run as code; pass it as an argument or as input "
+            f'to that code, or have it read the variable, as a shell does with "{self.dollar}'
+            f'{variable}"'
+        )
+
+
+def _of_parameter(name: str) -> str:
+    return "SCHEDULER_PARAM_" + name.replace(".", "_").upper()
 
 
 def words(line: str) -> list[str]:
@@ -81,6 +147,7 @@ def add_order(context: TaskContext, chain: str, suspended: bool = False, **optio
         order.suspend().update(at=now)
 
 
-def start_job(context: TaskContext, job: str, **options: Any) -> None:
+def start_job(context: TaskContext, job: str, delay: float = 0, **options: Any) -> None:
     """Start a job whatever its window, or in it. An entry's run would be skipped outside it."""
-    context.scheduler.launch(job, **options)
+    at = context.now.astimezone(UTC) + timedelta(seconds=delay) if delay else None
+    context.scheduler.launch(job, at=at, **options)

@@ -1,5 +1,5 @@
 """SOS JobScheduler's XML commands, over TCP and UDP."""
 
-from chainsched.remote.server import RemoteServer, serve
+from chainsched.remote.server import RemoteServer, serve, server_of
 
-__all__ = ["RemoteServer", "serve"]
+__all__ = ["RemoteServer", "serve", "server_of"]

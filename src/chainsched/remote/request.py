@@ -73,6 +73,11 @@ class Request:
         renamed = _spelled(f"{path}.job", jobs)
         return renamed if renamed in jobs else _spelled(path, jobs)
 
+    def may_force(self) -> bool:
+        """A job that its configuration has disabled waits, whatever the command says."""
+        job = self._scheduler.jobs.get(self.job())
+        return not getattr(job and job.window, "holds_forced_starts", False)
+
     def chain(self) -> str:
         return _spelled(self.need("job_chain"), self._scheduler.chains)
 

@@ -31,6 +31,14 @@ class RemoteServer:
     udp_port: int | None
 
 
+_serving: list[tuple[Scheduler, RemoteServer]] = []
+
+
+def server_of(scheduler: Scheduler) -> RemoteServer | None:
+    """Return where the scheduler takes commands now, if it does."""
+    return next((server for owner, server in _serving.copy() if owner is scheduler), None)
+
+
 @contextmanager
 def serve(
     scheduler: Scheduler,
@@ -68,7 +76,10 @@ def serve(
         thread.start()
         stack.callback(thread.join)
         stack.callback(loop.call_soon_threadsafe, stop.set)
-        yield RemoteServer(host, *ports)
+        server = RemoteServer(host, *ports)
+        _serving.append((scheduler, server))
+        stack.callback(_serving.remove, (scheduler, server))
+        yield server
 
 
 class _Listener:

@@ -11,6 +11,8 @@ MAX_LOGS = 20
 
 
 def show_state(request: Request) -> Element:
+    if request.get("job"):
+        return show_job(request)
     operations = request.operations
     health, running = operations.health(), operations.running()["runs"]
     jobs, chains = operations.jobs(limit=MAX_PAGE), operations.chains(limit=MAX_PAGE)

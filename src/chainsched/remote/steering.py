@@ -19,7 +19,9 @@ def start_job(request: Request) -> Element:
         at, force = None, False
     if (after := request.number("after")) is not None:
         at = request.after(after)
-    run = request.operations.start_job(job, request.params(), at, bool(force))
+    run = request.operations.start_job(
+        job, request.params(), at, bool(force) and request.may_force()
+    )
     return element("ok", answers.task({**run, "name": job}))
 
 
@@ -37,7 +39,7 @@ def modify_job(request: Request) -> Element:
             with suppress(NotFound):  # it has just ended
                 operations.call(_FOR_EACH_RUN[command], {"id": run["id"]})
     elif command == "start" or not (job["running"] or job["stopped"]):
-        operations.start_job(name, force=command == "start")
+        operations.start_job(name, force=command == "start" and request.may_force())
     return element("ok")
 
 

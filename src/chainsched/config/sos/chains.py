@@ -50,7 +50,7 @@ def _node(
         return element.make(End, state)
     job = index.job(element)
     way["setbacks"] = setbacks.get(job or "")
-    if way.get("on_error") == "setback":
+    if way.setdefault("on_error", "stay") == "setback":
         way["setbacks"] = way["setbacks"] or _NO_SETBACKS
     return element.make(Node, state, job, on_exit=_exits(element), **way)
 
@@ -79,4 +79,5 @@ def _source(element: Element) -> FileOrderSource | None:
         # "no" leaves it to the system's events, for which the usual interval stands in.
         interval=element.get("repeat", lambda it: None if it == "no" else duration(it)),
         max_orders=element.get("max", values.integer),
+        steps_write=element.get("steps_write", values.flag),
     )

@@ -6,7 +6,7 @@ from typing import Any
 
 from chainsched import At, Start, as_timetable
 from chainsched.config import tasks, values
-from chainsched.config.sos.element import Element, duration
+from chainsched.config.sos.element import Element, duration, template
 from chainsched.config.sos.index import Index
 from chainsched.config.sos.run_time import Schedules, moment
 from chainsched.config.triggers import AfterLoading, OnDemand
@@ -34,6 +34,8 @@ def _params(owner: Element, *, may_copy: bool = False) -> tuple[dict[str, str], 
             copies = element.need("from", values.choice(("task", "order"))) is not None
             continue
         name, value = element.need("name", values.name), element.get("value", element.expanded, "")
+        if owner.tag in (*STARTS, "payload"):
+            element.attempt(element.refuse_secrets, template(element.given.get("value", "")))
         if name is not None:
             found[name] = value
         if name and re.fullmatch(r"scheduler[._]variable_name_prefix", name, re.IGNORECASE):
@@ -66,9 +68,13 @@ def follow_up(element: Element, index: Index) -> Start | None:
 def start_job(element: Element, index: Index, number: int) -> None:
     """Read a `<start_job>` among the commands at start-up."""
     job, at = index.job(element), _at(element)
-    options = {"job": job, "force": _force(element, index, job), "params": params(element)}
-    trigger = _once(element, at) if at else as_timetable("@reboot")
-    element.blueprint.errand(element, f"{job}:start#{number}", trigger, tasks.start_job, **options)
+    options: dict[str, Any] = {"force": _force(element, index, job), "params": params(element)}
+    if isinstance(at, datetime):
+        trigger = _once(element, at)
+    else:
+        trigger, options["delay"] = as_timetable("@reboot"), at
+    entry = f"{job}:start#{number}"
+    element.blueprint.errand(element, entry, trigger, tasks.start_job, job=job, **options)
 
 
 def order(element: Element, chain: str | None, id: str | None, entry: str, at: Schedules) -> None:
@@ -87,6 +93,8 @@ def order(element: Element, chain: str | None, id: str | None, entry: str, at: S
     if first or element.given.get("at") == "now":
         once = _once(element, first)
         trigger = trigger | once if trigger and once else once
+        if not isinstance(first, datetime):
+            blueprint.once(element, "the start in its at= would be made again at each restart")
     options = {"params": own, "payload": payload, "order": options, "paused": suspended or None}
     blueprint.entry(element, entry, trigger or OnDemand(), chain, **options)
 

@@ -8,6 +8,7 @@ KINDS = ("job", "job_chain", "order", "schedule", "lock", "process_class")
 
 class Index:
     def __init__(self) -> None:
+        self.spooler_id = ""
         self.elements: dict[str, dict[str, Element]] = {kind: {} for kind in KINDS}
 
     def add(self, element: Element, name: str) -> None:

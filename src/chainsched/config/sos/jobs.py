@@ -2,9 +2,11 @@
 
 import signal
 from collections.abc import Callable, Iterable
-from typing import Any
+from datetime import tzinfo
+from math import inf
+from typing import Any, Self
 
-from chainsched import DirectoryChanged, Lock, Retry, Start, Window
+from chainsched import DirectoryChanged, Holidays, Lock, Retry, Start, Window
 from chainsched.config import tasks, values
 from chainsched.config.mail import EVENTS, RECIPIENTS
 from chainsched.config.sos import commands, programs
@@ -17,7 +19,31 @@ MAX_PROCESSES = 30
 
 _CODES = frozenset(range(1, 256))
 _SIGNALS = frozenset(-number for number in signal.Signals)
-_NEVER = Window(dates="2000-01-01")
+
+
+class _Starts(Window):
+    """SOS ends no program with its period, whatever `let_run` says."""
+
+    def span(self, now: float, zone: tzinfo) -> tuple[float, float] | None:
+        span = super().span(now, zone)
+        return span and (span[0], inf)
+
+    def observing(self, holidays: Holidays) -> Window:
+        return self.of(self.calendar.observing(holidays))
+
+
+class _Disabled(Window):
+    holds_forced_starts = True
+    """Read by the XML commands, whose starts are forced unless they say otherwise."""
+
+    def observing(self, holidays: Holidays) -> Self:
+        return self
+
+    def describe(self) -> str:
+        return 'never, while the job has enabled="no"'
+
+
+_NEVER = _Disabled(dates="2000-01-01")
 
 
 class Jobs:
@@ -37,7 +63,10 @@ class Jobs:
         owners = [job, program] if program and program.tag == "process" else [job]
         times = self._schedules.times(job) or Times()
         is_enabled = job.get("enabled", values.flag, True)
-        window = job.make(Window.of, times.calendar) if times.confines else None
+        params = commands.params(job)
+        task = programs.task(job, program, own_name, params, self._index.spooler_id)
+        kind = _Starts if isinstance(task, programs.Process) else Window
+        window = job.make(kind.of, times.calendar) if times.confines else None
         retry = _delays(it for owner in owners for it in owner.all("delay_after_error"))
         self.setbacks[name] = _setbacks(job.all("delay_order_after_setback"))
         for description in job.all("description"):
@@ -47,8 +76,8 @@ class Jobs:
         blueprint.job(
             job,
             name,
-            programs.task(job, program, own_name),
-            params=commands.params(job),
+            task,
+            params=params,
             window=window if is_enabled else _NEVER,
             title=job.get("title", values.text),
             max_instances=job.get("tasks", values.integer, 1),
@@ -57,7 +86,7 @@ class Jobs:
             retry=retry,
             locks=[lock for lock in map(self._lock, job.all("lock.use")) if lock],
             service=self._service(job),
-            on_exit=self._follow_ups(owners),
+            on_exit=self._follow_ups(owners, retry),
         )
         self._starts(job, name, times, is_enabled)
 
@@ -87,7 +116,7 @@ class Jobs:
         name = job.get("process_class", _among(job, "process class", self._services))
         return name and self._services[name]
 
-    def _follow_ups(self, owners: list[Element]) -> dict[Any, list[Start]]:
+    def _follow_ups(self, owners: list[Element], retry: Retry | None) -> dict[Any, list[Start]]:
         rows: dict[Any, list[Start]] = {}
         for element in (it for owner in owners for it in owner.all("commands")):
             starts = [commands.follow_up(it, self._index) for it in element.all(*commands.STARTS)]
@@ -95,6 +124,11 @@ class Jobs:
                 if key in rows:
                     element.complain(f"an earlier <commands> is for {key} already")
                 rows[key] = [start for start in starts if start]
+                if starts and key != "success" and retry and retry.attempts is None:
+                    element.warn(
+                        "it follows the last attempt, and the delay table tries for ever; "
+                        'end that with a row that has delay="STOP"'
+                    )
 
         job, *process = owners
         excused = set(job.get("ignore_signals", _signals) or ())

@@ -82,7 +82,7 @@ class _Reader:
 
     def _settings(self, config: Element) -> None:
         blueprint, settings = self._blueprint, self._blueprint.settings
-        config.get("spooler_id", values.text)
+        self._index.spooler_id = config.get("spooler_id", values.text, "")
         blueprint.timezone = config.get("time_zone", values.zone) or blueprint.timezone
         blueprint.scheduler["timezone"] = blueprint.scheduler.get("timezone") or blueprint.timezone
         blueprint.params = {**blueprint.params, **commands.params(config)}

@@ -1,20 +1,27 @@
 """`<process>` and `<script>`: a job's task."""
 
 import re
+import socket
 import sys
+from contextlib import suppress
 from copy import copy
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from textwrap import dedent
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from chainsched import ProcessTask, TaskContext
+from chainsched import ProcessTask, RunError, TaskContext
 from chainsched.config import tasks, values
 from chainsched.config.sos.element import Element, template
+
+if TYPE_CHECKING:
+    from chainsched.remote import RemoteServer
 
 
 class Process(tasks.Command):
     """A program that sees its variables as it would under SOS JobScheduler."""
+
+    dollar = "\\$"
 
     def __init__(self, command: list[str], *, job: str, **options: Any) -> None:
         super().__init__(command, **options)
@@ -23,14 +30,67 @@ class Process(tasks.Command):
     def environment(self, context: TaskContext) -> dict[str, str]:
         env = super().environment(context)
         env["SCHEDULER_JOB_NAME"] = self.job.rpartition("/")[2]
-        env["SCHEDULER_JOB_CHAIN"] = env["SCHEDULER_JOB_CHAIN"].rpartition("/")[2]
+        order = context.order
+        folder, _, env["SCHEDULER_JOB_CHAIN"] = env["SCHEDULER_JOB_CHAIN"].rpartition("/")
+        root = env["SCHEDULER_CONFIGURATION_DIRECTORY"]
+        env["SCHEDULER_JOB_CHAIN_CONFIGURATION_DIRECTORY"] = (
+            str(Path(root, folder)) if order else ""
+        )
+        env["SCHEDULER_ORDER_STATE"] = (order and order.state) or ""
+        # The command line may have chosen other ports than the file.
+        if server := _server(context):
+            env["SCHEDULER_TCP_PORT"] = str(server.tcp_port or 0)
+            env["SCHEDULER_UDP_PORT"] = str(server.udp_port or 0)
         # Each firing of a standing order is an order of its own, named CHAIN,ID@NUMBER.
         if standing := re.fullmatch(r"[^,]+,(.+)@\d+", env["SCHEDULER_ORDER_ID"]):
             env["SCHEDULER_ORDER_ID"] = standing[1]
         return env
 
+    def execute(self, context: TaskContext) -> None:
+        with TemporaryDirectory(prefix="chainsched-") as folder:
+            returned = Path(folder, "return_values")
+            returned.touch()
+            run = copy(self)
+            run.env = {**self.env, "SCHEDULER_RETURN_VALUES": str(returned)}
+            run.command = (*self.command, *self.files(Path(folder)))
+            try:
+                ProcessTask.execute(run, context)
+            finally:
+                bad_line = _pass_on(returned, context)
+            if bad_line is not None:
+                raise RunError(f"line {bad_line} of $SCHEDULER_RETURN_VALUES is not name=value")
+
+    def files(self, folder: Path) -> list[str]:
+        """Write what a run needs into its folder, and return that as further arguments."""
+        return []
+
     def unset(self, name: str) -> str:
         return ""
+
+
+def _server(context: TaskContext) -> "RemoteServer | None":
+    from chainsched.remote import server_of
+
+    with suppress(RuntimeError):  # a worker process has no scheduler
+        return server_of(context.scheduler)
+    return None
+
+
+def _pass_on(file: Path, context: TaskContext) -> int | None:
+    """Pass on what the program has written, or return the number of a line that is no value."""
+    text = file.read_text("utf-8-sig", "surrogateescape") if file.exists() else ""
+    returned: dict[str, str] = {}
+    for number, line in enumerate(text.split("\n"), 1):
+        name, equals, value = map(str.strip, line.partition("="))
+        if name and equals:
+            # Names that differ only in case are one variable, so none may keep the old value.
+            twins = [it for it in (*context.params, *returned) if it.upper() == name.upper()]
+            returned |= dict.fromkeys(twins or [name], value)
+        elif line.strip():
+            return number
+    if returned:
+        context.pass_on(returned)
+    return None
 
 
 class Script(Process):
@@ -45,16 +105,15 @@ class Script(Process):
     def task_label(self) -> str:
         return f"the script of {self.job}"
 
-    def execute(self, context: TaskContext) -> None:
-        with TemporaryDirectory(prefix="chainsched-") as folder:
-            path = Path(folder, "script.cmd" if sys.platform == "win32" else "script")
-            path.write_text(self.text, "utf-8", "surrogateescape")
-            run = copy(self)
-            run.command = (*self.command, str(path))
-            ProcessTask.execute(run, context)
+    def files(self, folder: Path) -> list[str]:
+        path = folder / ("script.cmd" if sys.platform == "win32" else "script")
+        path.write_text(self.text, "utf-8", "surrogateescape")
+        return [str(path)]
 
 
-def task(job: Element, program: Element | None, name: str) -> Any:
+def task(
+    job: Element, program: Element | None, name: str, params: dict[str, str], spooler_id: str
+) -> Any:
     owners = [job, program] if program and program.tag == "process" else [job]
     variables = [it for owner in owners for it in owner.within("environment", "variable")]
     env = {it.need("name", values.name): it.get("value", it.expanded, "") for it in variables}
@@ -62,21 +121,38 @@ def task(job: Element, program: Element | None, name: str) -> Any:
     if program is None:
         job.complain("it needs a <script> or a <process>")
         return None
+    options = {
+        "job": name,
+        "env": _surroundings(job, spooler_id) | env,
+        "params": job.blueprint.params | params,
+    }
     if program.tag == "process":
         file = program.need("file", lambda file: template(values.name(file)))
         words = program.get("param", lambda line: tasks.words(template(line).strip())) or []
         log_file = program.get("log_file", lambda file: program.path(file) if file else None)
-        return program.make(Process, [file, *words], job=name, env=env, log_file=log_file)
+        return program.make(Process, [file, *words], log_file=log_file, **options)
 
     language = (program.need("language", values.name) or "shell").strip().lower()
     if language == "shell":
-        return program.make(Script, _text(program), job=name, env=env)
+        return program.make(Script, _text(program), **options)
     if language != "python":
         program.refuse(f'language="{language}" is not supported: write "shell" or "python"')
         return None
     if env:
         job.complain("<environment> is for programs; give a Python task <params>")
     return program.make(tasks.python_task, program.need("task", values.name), program.origin.root)
+
+
+def _surroundings(job: Element, spooler_id: str) -> dict[str | None, str]:
+    settings = job.blueprint.settings
+    return {
+        "SCHEDULER_ID": spooler_id,
+        "SCHEDULER_HOST": socket.gethostname(),
+        "SCHEDULER_TCP_PORT": str(settings.tcp_port or 0),
+        "SCHEDULER_UDP_PORT": str(settings.udp_port or 0),
+        "SCHEDULER_CONFIGURATION_DIRECTORY": str(job.origin.root),
+        "SCHEDULER_JOB_CONFIGURATION_DIRECTORY": str(job.origin.path.parent),
+    }
 
 
 def _text(script: Element) -> str:

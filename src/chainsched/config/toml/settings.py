@@ -19,14 +19,19 @@ def read_toml(blueprint: Blueprint, path: Path, profile: str | None) -> None:
     if root is None:
         return
     scheduler = root.table("scheduler")
-    dialect = scheduler.get("dialect", choice(("cron4j", "unix", "quartz")), "cron4j")
+    blueprint.dialect = scheduler.get("dialect", choice(("cron4j", "unix", "quartz")))
+    dialect = blueprint.dialect or "cron4j"
     blueprint.timezone = scheduler.get("timezone", zone)
     blueprint.scheduler = {
         "timezone": blueprint.timezone,
         "dialect": dialect,
-        "store": _store(scheduler),
         "service": _service(scheduler, "", "service"),
+        **scheduler.pick({"max_coroutines": _size}),
     }
+    blueprint.names_store = scheduler.has("store")
+    options = scheduler.pick({"lease": duration, "keep": duration})
+    if blueprint.store is None:
+        blueprint.store = _store(scheduler, options)
     blueprint.settings = _remote(root.table("remote"))
     blueprint.holidays = times.holidays(root)
     blueprint.params = root.table("params").every()
@@ -47,14 +52,19 @@ def read_toml(blueprint: Blueprint, path: Path, profile: str | None) -> None:
         read_sos(blueprint, sos)
 
 
+def _size(value: object) -> int:
+    if integer(value) < 1:
+        raise ValueError("write 1 or more")
+    return integer(value)
+
+
 def _service(table: Table, own_name: str, key: str) -> Any:
     kind, size = table.get(key, _KIND, "threads"), table.get("max_workers", integer)
     return table.blueprint.service(table, own_name, kind, size)
 
 
-def _store(table: Table) -> Any:
+def _store(table: Table, options: dict[str, Any]) -> Any:
     place = table.get("store", name, "memory")
-    options = table.pick({"lease": duration, "keep": duration})
     if place == "memory":
         for key in options:
             table.warn(f"{key} has no effect on a store in memory", key)

@@ -10,6 +10,7 @@ from typing import Any
 
 from attrs import frozen
 
+from chainsched import SchedulingPattern, Timetable, as_timetable
 from chainsched.config import values
 from chainsched.config.blueprint import Blueprint
 from chainsched.config.part import Part
@@ -44,6 +45,7 @@ class Table(Part):
         super().__init__(document.blueprint, str(document.path), given)
         self._document = document
         self._keys = keys
+        self._tables: dict[str, Table] = {}
         self.folder = document.path.parent
 
     @property
@@ -56,7 +58,9 @@ class Table(Part):
 
     def table(self, key: str) -> "Table":
         """Return the table under the key, which is empty if there is none."""
-        return self._child((key,), self.given[key] if self.has(key) else {})
+        if key not in self._tables:
+            self._tables[key] = self._child((key,), self.given[key] if self.has(key) else {})
+        return self._tables[key]
 
     def tables(self, key: str) -> list["Table"]:
         """Return the one table under the key, or each of a list."""
@@ -76,6 +80,18 @@ class Table(Part):
     def path(self, value: object) -> Path:
         return self.folder / os.path.expanduser(values.name(value))
 
+    def pattern(self, value: object) -> Timetable:
+        """Read a pattern. With no dialect named, it must mean the same to cron and to cron4j."""
+        text, dialect = values.text(value), self.blueprint.dialect
+        if dialect is None and SchedulingPattern.validate(text, dialect="unix"):
+            unix, cron4j = (as_timetable(text, it).describe() for it in ("unix", "cron4j"))
+            if unix != cron4j:
+                raise ValueError(
+                    'it restricts both day fields; under [scheduler], write dialect = "unix" to '
+                    f'run {unix}, or dialect = "cron4j" to run {cron4j}'
+                )
+        return as_timetable(text, dialect or "cron4j")
+
     def _child(self, keys: KeyPath, given: Any) -> "Table":
         is_table = isinstance(given, dict)
         child = Table(self._document, (*self._keys, *keys), given if is_table else {})
@@ -84,6 +100,9 @@ class Table(Part):
         return child
 
     def _value(self, key: str) -> Any:
+        is_stored = self._keys[:1] in (("entries",), ("orders",)) or "on_exit" in self._keys
+        if is_stored and (key == "payload" or self._keys[-1] == "params"):
+            self.refuse_secrets(self.given[key])
         # A program's line gets its variables when it runs, so that no id or log has them.
         is_line = key in ("command", "shell") and self._keys[:1] == ("jobs",)
         return self.given[key] if is_line and len(self._keys) == 2 else _expanded(self.given[key])

@@ -89,10 +89,10 @@ def window(table: Table, calendars: Names) -> Window | None:
     return table.make(Window.of, table.get("window", calendars) if given is not None else None)
 
 
-def trigger(table: Table, calendars: Names, dialect: str) -> Timetable | DirectoryChanged | None:
+def trigger(table: Table, calendars: Names) -> Timetable | DirectoryChanged | None:
     kind = table.one_of(*TRIGGERS)
     if kind == "watch":
-        options = table.pick({"regex": text, "interval": duration})
+        options = table.pick({"regex": text, "interval": duration, "settle": duration})
         return table.make(DirectoryChanged, table.get("watch", table.path), **options)
     bounds = table.pick({"start": moment, "end": moment, "count": anything})
     start = instant(bounds["start"]) if "start" in bounds else None
@@ -106,7 +106,7 @@ def trigger(table: Table, calendars: Names, dialect: str) -> Timetable | Directo
     elif kind == "calendar":
         made = table.make(as_timetable, table.get("calendar", calendars))
     else:
-        made = table.get("cron", lambda pattern: as_timetable(text(pattern), dialect))
+        made = table.get("cron", table.pattern)
     if rule := table.get("when_holiday", text):
         made = made and table.make(type(made).with_holidays, made, when_holiday=rule)
     return table.make(Timetable.bounded, made, **bounds) if bounds else made

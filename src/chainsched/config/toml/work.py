@@ -35,6 +35,7 @@ def job(table: Table, own_name: str, calendars: Names, services: Names) -> None:
             "max_instances": integer,
             "priority": integer,
             "stop_on_error": flag,
+            "on_interrupt": text,
             "service": services,
         }
     )
@@ -42,12 +43,13 @@ def job(table: Table, own_name: str, calendars: Names, services: Names) -> None:
     limits = table.table("shared_locks").every(_limit)
     locks += [table.make(Lock.shared, lock, limit=n or None) for lock, n in limits.items()]
     exits = table.table("on_exit")
+    params = table.table("params").every()
     notices.rule(table, own_name)
     table.blueprint.job(
         table,
         own_name,
-        _task(table),
-        params=table.table("params").every(),
+        _task(table, params),
+        params=params,
         window=times.window(table, calendars),
         retry=_retry(table, "retry"),
         locks=[lock for lock in locks if lock],
@@ -63,7 +65,7 @@ def _limit(value: object) -> int:
     return 0 if value is True else integer(value)
 
 
-def _task(table: Table) -> Any:
+def _task(table: Table, params: dict[str, Any]) -> Any:
     kind = table.one_of("command", "shell", "python")
     if kind == "python":
         task = table.make(tasks.python_task, table.get("python", text), table.folder)
@@ -80,7 +82,8 @@ def _task(table: Table) -> Any:
     options["env"] = table.table("env").every(_word)
     if kind == "shell":
         return table.make(ProcessTask, table.get("shell", text), shell=True, **options)
-    return table.make(tasks.Command, table.get("command", _command), **options)
+    params = table.blueprint.params | params
+    return table.make(tasks.Command, table.get("command", _command), params=params, **options)
 
 
 def _word(value: object) -> str:
@@ -196,13 +199,14 @@ def _source(table: Table) -> FileOrderSource | None:
             "settle": duration,
             "interval": duration,
             "max_orders": integer,
+            "steps_write": flag,
         }
     )
     return table.make(FileOrderSource, table.need("directory", table.path), **options)
 
 
 def entry(table: Table, id: str, calendars: Names, dialect: str) -> None:
-    trigger = times.trigger(table, calendars, dialect)
+    trigger = times.trigger(table, calendars)
     target, is_chain = _target(table)
     options = table.pick(
         {
@@ -216,9 +220,12 @@ def entry(table: Table, id: str, calendars: Names, dialect: str) -> None:
     if is_chain:
         options |= {"order": table.pick(_ORDER), "payload": table.get("payload", anything)}
     notices.rule(table, id)
+    table.table("alert").get("late_by", table.pattern)  # refuses an ambiguous one
     alerts = notices.alerts(table, id, dialect)
     if table.get("enabled", flag, True):
         table.blueprint.entry(table, id, trigger, target, **options)
+        if table.has("count") and getattr(trigger, "needs_facts", False):
+            table.blueprint.once(table, "its count would begin again at each restart", "count")
         for when, check in alerts:
             table.blueprint.entry(table, check.name, when, check, timezone=options.get("timezone"))
 
