@@ -3,19 +3,30 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import tracemalloc
 from datetime import date
 from pathlib import Path
 
 import pytest
 from tasks.process_probes import state_of
-from watching import eventually
+from watching import WAIT, eventually
 
-from chainsched import Job, JobChain, Scheduler
+from chainsched import Job, JobChain, ProcessService, Scheduler, SQLiteStore
 from chainsched.tasks.errors import ProcessFailed, TaskTimeout
 from chainsched.tasks.process import ProcessTask
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="uses a POSIX shell")
+needs_root = pytest.mark.skipif(sys.platform == "win32" or os.geteuid() != 0, reason="needs root")
+
+UNTIL_GO = "echo $$; until [ -e go ]; do sleep 0.01; done"
+
+
+@pytest.fixture
+def open_folder():
+    with tempfile.TemporaryDirectory() as name:
+        os.chmod(name, 0o777)
+        yield Path(name)
 
 
 @pytest.fixture
@@ -126,12 +137,19 @@ def test_only_this_runs_part_of_a_log_file_is_copied(scheduler, tmp_path, before
 def test_a_log_file_is_copied_while_the_program_runs(scheduler, tmp_path):
     run = scheduler.launch(sh("echo begun > log; exec sleep 600", cwd=tmp_path, log_file="log"))
     eventually(lambda: run.log() == "begun\n")
+    run.stop()
 
 
 def test_a_background_child_does_not_hold_up_the_run(scheduler):
     pid = int(log_of(scheduler, sh("sleep 600 & echo $!")))
     assert state_of(pid)
     os.kill(pid, signal.SIGKILL)
+
+
+def test_a_background_child_survives_its_own_output(scheduler, tmp_path):
+    log_of(scheduler, sh(f"({UNTIL_GO}; seq 100000 && touch done) &", cwd=tmp_path))
+    (tmp_path / "go").touch()
+    eventually((tmp_path / "done").exists)
 
 
 def test_stop_ends_the_whole_group(scheduler):
@@ -156,6 +174,69 @@ def test_a_program_that_ignores_term_is_killed_after_the_grace(scheduler):
     child = printed_pid(run)
     scheduler.stop(grace=0.1)
     eventually(lambda: not state_of(child))
+
+
+@pytest.mark.parametrize("service", [None, ProcessService(1)])
+@pytest.mark.parametrize(("code", "status"), [(0, "succeeded"), (3, "failed")])
+def test_a_shutdown_lets_a_program_come_to_its_own_end(tmp_path, service, code, status):
+    with Scheduler(service=service) as scheduler:
+        run = scheduler.launch(sh(f"{UNTIL_GO}; exit {code}", cwd=tmp_path))
+        printed_pid(run)
+        scheduler.stop(wait=False, grace=600)
+        assert not run.join(0.2)
+        (tmp_path / "go").touch()
+    assert run.status == status
+
+
+def test_a_shutdown_lets_a_paused_program_go_on(scheduler, tmp_path):
+    run = scheduler.launch(sh(UNTIL_GO, cwd=tmp_path))
+    pid = printed_pid(run)
+    run.pause()
+    eventually(lambda: state_of(pid) == "T")
+    (tmp_path / "go").touch()
+    scheduler.stop()
+    assert run.status == "succeeded"
+
+
+def test_a_step_that_exits_with_0_after_a_shutdowns_term_is_not_repeated(tmp_path):
+    pay = sh(f"trap 'echo paid >> books; exit 0' TERM; touch in; {UNTIL_GO}", cwd=tmp_path)
+    receipt = Job(sh("echo receipt >> books", cwd=tmp_path), name="receipt")
+    scheduler = Scheduler(store=SQLiteStore(tmp_path / "jobs.db"))
+    scheduler.register(receipt, JobChain.of("c", Job(pay, name="pay", on_exit={0: "receipt"})))
+    with scheduler:
+        order = scheduler.orders.add("c")
+        eventually((tmp_path / "in").exists)
+        scheduler.stop(grace=0)
+    with scheduler:
+        assert order.wait(WAIT).status == "succeeded"
+        eventually(lambda: (tmp_path / "books").read_text() == "paid\nreceipt\n")
+
+
+@pytest.mark.parametrize("hurry", ["run", "scheduler", "timeout"])
+def test_a_later_stop_cuts_a_shutdowns_grace_short(scheduler, hurry):
+    timeout = 1 if hurry == "timeout" else None
+    run = scheduler.launch(Job(sh("echo $$; exec sleep 600"), timeout=timeout))
+    pid = printed_pid(run)
+    scheduler.stop(wait=False, grace=600)
+    if hurry == "run":
+        run.stop()
+    elif hurry == "scheduler":
+        scheduler.stop(wait=False, grace=0)
+    eventually(lambda: not state_of(pid))
+
+
+@pytest.mark.parametrize("line", ["echo $$; exec sleep 600", "sleep 600 & echo $!; wait $!"])
+def test_a_program_that_is_ended_together_with_the_scheduler_is_stopped(scheduler, line):
+    run = scheduler.launch(Job(sh(line), on_interrupt="ignore"))
+    os.kill(pid := printed_pid(run), signal.SIGTERM)
+    eventually(lambda: not state_of(pid))
+    scheduler.stop(grace=600)
+    assert run.status == "stopped"
+
+
+def test_a_program_that_dies_of_term_with_no_shutdown_has_failed(scheduler):
+    with pytest.raises(ProcessFailed, match="signal 15"):
+        scheduler.launch(sh("kill $$")).result()
 
 
 def test_a_time_out_ends_the_program(scheduler):
@@ -216,13 +297,57 @@ def test_secrets_in_env_are_passed_and_never_shown(scheduler):
     assert "hunter2" not in f"{task!r} {task.task_label()} {failure.value!r} {refusal.value}"
 
 
-@pytest.mark.skipif(sys.platform == "win32" or os.geteuid() != 0, reason="needs root")
+@needs_root
 def test_a_program_runs_as_another_user(scheduler):
     user, name, groups = log_of(
         scheduler, sh("id -un; echo $USER; id -G", user="nobody", cwd="/")
     ).splitlines()
     assert user == name == "nobody"
     assert "0" not in groups.split()
+
+
+@needs_root
+@pytest.mark.parametrize(("user", "seen"), [("nobody", ""), ("root", "secret")])
+def test_only_our_own_user_gets_our_environment(scheduler, monkeypatch, user, seen):
+    monkeypatch.setenv("DATABASE_URL", "secret")
+    task = sh("echo $DATABASE_URL/$OWN/$SCHEDULER_PARAM_A", user=user, env={"OWN": "own"})
+    assert log_of(scheduler, Job(task, params={"a": 1})) == f"{seen}/own/1\n"
+
+
+def test_env_goes_before_the_variables_of_the_run(scheduler):
+    task = sh("echo $SCHEDULER_JOB_NAME", env={"SCHEDULER_JOB_NAME": "mine"})
+    assert log_of(scheduler, task) == "mine\n"
+
+
+@needs_root
+def test_another_users_files_are_that_users_own(scheduler, open_folder):
+    (open_folder / "in").write_text("hello\n")
+    files = {"stdin": "in", "stdout": "out", "stderr": "err", "log_file": "log"}
+    task = sh("cat; echo noted > log; echo oh >&2; exit 3", user="nobody", cwd=open_folder, **files)
+    run = scheduler.launch(task)
+    with pytest.raises(ProcessFailed, match="code 3: oh"):
+        run.result()
+    assert run.log().startswith("noted\n")
+    assert (open_folder / "out").read_text() == "hello\n"
+    assert (open_folder / "out").owner() == "nobody"
+
+
+@needs_root
+@pytest.mark.parametrize("stream", ["stdin", "stdout", "stderr"])
+def test_a_file_that_the_user_may_not_open_is_not_opened_for_it(scheduler, open_folder, stream):
+    (private := open_folder / "private").write_text("secret")
+    private.chmod(0o660)
+    with pytest.raises(PermissionError, match="private"):
+        scheduler.launch(ProcessTask("cat", user="nobody", **{stream: private})).result()
+    assert private.read_text() == "secret"
+
+
+@needs_root
+def test_a_log_file_shows_nothing_that_the_user_may_not_read(scheduler, open_folder):
+    (private := open_folder / "private").write_text("secret")
+    private.chmod(0o600)
+    task = sh("ln -s private log", user="nobody", cwd=open_folder, log_file="log")
+    assert log_of(scheduler, task) == ""
 
 
 @pytest.mark.parametrize(

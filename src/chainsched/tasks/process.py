@@ -24,7 +24,8 @@ class ProcessTask(Task):
     """Runs a program, and fails with ProcessFailed unless it exits with code 0.
 
     `command` is an argument list, or a string: one that is split into words or, with `shell`
-    (True, or the path of a shell), a shell line. `env` adds to the scheduler's environment.
+    (True, or the path of a shell), a shell line. `env` adds to the scheduler's environment or,
+    for another `user`, to a clean one.
     `stdin`, `stdout` and `stderr` name files, and `input` is text to read in place of `stdin`.
     Output that goes to no file goes to the run's log, as does what the program writes to its own
     `log_file`. Relative file names count from `cwd`.
@@ -80,29 +81,29 @@ class ProcessTask(Task):
         from chainsched.tasks.process_group import ProcessGroup
         from chainsched.tasks.process_streams import Streams
 
-        account = None if self.user is None else Account.of(self.user)
-        env = self.environment(context)
+        credentials = {} if self.user is None else Account.of(self.user).credentials()
+        run, env = context.executor, self.environment(context)
         context.checkpoint()
         with ExitStack() as stack:
-            streams = Streams(stack, self.cwd or Path(), context.executor.run_log.write)
+            streams = Streams(stack, self.cwd or Path(), credentials, run.run_log.write)
             redirections = streams.connect(self.input, self.stdin, self.stdout, self.stderr)
             if self.log_file:
                 streams.follow(self.log_file)
             group = ProcessGroup(
                 **self._invocation(env),
                 **redirections,
-                **(account.credentials() if account else {}),
+                **credentials,
                 env=env,
                 cwd=self.cwd,
             )
-            code = group.supervise(context, streams)
+            code = group.supervise(run, streams)
         if code or (self.fail_on_stderr and streams.stderr_end):
             raise ProcessFailed(self.task_label(), code, streams.stderr_end.strip())
 
     def environment(self, context: TaskContext) -> dict[str, str]:
         """Return the program's variables. A subclass may add to them."""
-        identity = {} if self.user is None else Account.of(self.user).variables()
-        return {**os.environ, **identity, **self.env, **run_variables(context)}
+        base = os.environ if self.user is None else Account.of(self.user).environment()
+        return {**base, **run_variables(context), **self.env}
 
     def _invocation(self, env: Mapping[str, str]) -> dict[str, Any]:
         command = self.arguments(env)

@@ -85,12 +85,18 @@ class Account(NamedTuple):
             raise ValueError(f'there is no user "{user}" on this system') from None
         return cls(entry.pw_name, entry.pw_uid, entry.pw_gid, entry.pw_dir)
 
-    def variables(self) -> dict[str, str]:
-        return {"HOME": self.home, "USER": self.name, "LOGNAME": self.name}
+    @property
+    def is_ours(self) -> bool:
+        return sys.platform == "win32" or self.uid == os.geteuid()
+
+    def environment(self) -> dict[str, str]:
+        """Return what its programs start from. Our variables may be secrets from another user."""
+        base = os.environ if self.is_ours else {"PATH": "/usr/bin:/bin", "SHELL": "/bin/sh"}
+        return {**base, "HOME": self.home, "USER": self.name, "LOGNAME": self.name}
 
     def credentials(self) -> dict[str, Any]:
         """Return Popen's arguments for this account: none for our own, which needs no privilege."""
-        if sys.platform == "win32" or self.uid == os.geteuid():
+        if sys.platform == "win32" or self.is_ours:
             return {}
         groups = os.getgrouplist(self.name, self.gid)
         return {"user": self.uid, "group": self.gid, "extra_groups": groups}

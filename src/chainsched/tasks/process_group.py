@@ -8,8 +8,8 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from chainsched.tasks.context import TaskContext
-from chainsched.tasks.errors import TaskStopped
+from chainsched.tasks.executor import TaskExecutor
+from chainsched.tasks.process_stop import Countdown, raise_if_stopped
 from chainsched.tasks.process_streams import Streams
 
 TICK = 0.05
@@ -30,11 +30,21 @@ def signal_group(leader: int, name: str) -> bool:
     return True
 
 
+def has_survivors(leader: int) -> bool:
+    """Say whether the group of a `leader` that has been waited for still has members."""
+    if sys.platform != "win32":
+        # As a container's first process we inherit orphans, which count until they are reaped.
+        with suppress(ChildProcessError):
+            os.waitpid(-leader, os.WNOHANG)
+    return signal_group(leader, "")
+
+
 def _guard(leader: int) -> "subprocess.Popen[bytes] | None":
     """Start a shell that kills the group if we die, or it would run beside its own repeat."""
     if not os.path.exists("/bin/sh"):
         return None
-    command = ["/bin/sh", "-c", 'read word || kill -s KILL -- "-$0"', str(leader)]
+    script = 'trap "" TERM INT HUP; read word || kill -s KILL -- "-$0"'
+    command = ["/bin/sh", "-c", script, str(leader)]
     quiet = subprocess.DEVNULL
     return subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
@@ -49,48 +59,44 @@ class ProcessGroup:
             options["creationflags"] = subprocess.CREATE_NEW_PROCESS_GROUP
         self._leader = subprocess.Popen(**options, start_new_session=True)
 
-    def supervise(self, context: TaskContext, streams: Streams) -> int:
+    def supervise(self, run: TaskExecutor, streams: Streams) -> int:
         """Carry output and obey the run's controls until the program ends; return its code."""
-        executor, paused, guard = context.executor, False, None
+        countdown, guard = Countdown(), None
         try:
             guard = _guard(self._leader.pid)
             streams.hand_over()
-            while self._leader.poll() is None:
-                if context.is_stopped and (stop := executor._stop):
-                    self._ask_to_end(streams, stop.grace)
-                    raise TaskStopped(stop.reason)
-                if executor._paused != paused:
-                    paused = not paused
-                    self._signal("SIGSTOP" if paused else "SIGCONT")
-                self._wait(streams)
-            if paused:
-                self._signal("SIGCONT")
+            self._watch(run, streams, countdown)
         except BaseException:
-            self._signal("SIGKILL")
-            self._leader.wait()
+            self._kill()
             raise
         finally:
             if guard is not None:
                 guard.communicate(b"over\n")
-            # One more read, and no waiting for the end: a background child may keep the pipes.
-            streams.copy(0, last=True)
-        return self._leader.wait()
+            streams.finish()
+        code = self._leader.wait()
+        raise_if_stopped(run, code, was_asked=countdown.is_asked)
+        return code
 
-    def _ask_to_end(self, streams: Streams, grace: float) -> None:
-        self._signal("SIGTERM")
-        self._signal("SIGCONT")
-        deadline = time.monotonic() + grace
-        while self._has_members() and time.monotonic() < deadline:
+    def _watch(self, run: TaskExecutor, streams: Streams, countdown: Countdown) -> None:
+        leader, is_held = self._leader, False
+        while leader.poll() is None or (countdown.is_asked and has_survivors(leader.pid)):
+            stop = run._stop
+            if stop and countdown.follow(stop):
+                self._signal("SIGTERM")
+                self._signal("SIGCONT")  # whoever has stopped it
+            if countdown.is_over:
+                self._kill()
+                return
+            if is_held != (run._paused and not stop):
+                is_held = not is_held
+                self._signal("SIGSTOP" if is_held else "SIGCONT")
             self._wait(streams)
+        if is_held:
+            self._signal("SIGCONT")
 
-    def _has_members(self) -> bool:
-        if self._leader.poll() is None:
-            return True
-        if sys.platform != "win32":
-            # As a container's first process we inherit orphans, which count until they are reaped.
-            with suppress(ChildProcessError):
-                os.waitpid(-self._leader.pid, os.WNOHANG)
-        return self._signal("")
+    def _kill(self) -> None:
+        self._signal("SIGKILL")
+        self._leader.wait()
 
     def _wait(self, streams: Streams) -> None:
         if streams.has_pipes:

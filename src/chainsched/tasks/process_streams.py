@@ -3,12 +3,13 @@
 import codecs
 import os
 import selectors
+import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 CHUNK = 1 << 20
 """As much as a pipe can be made to hold, so that one read empties it."""
@@ -31,15 +32,16 @@ class _Decoder:
 class _Follower:
     """Passes on what is written to a file from now on, be it appended or written afresh."""
 
-    def __init__(self, path: Path, write: Write) -> None:
+    def __init__(self, path: Path, read: Callable[[], IO[bytes]], write: Write) -> None:
         self._path = path
+        self._read = read
         self._decoder = _Decoder(write)
         self._offset = 0
         # The bytes before the offset: if they change, the file was truncated or replaced.
         self._mark = b""
         self._old_mtime: int | None = None
         if path.is_file():
-            with suppress(OSError), path.open("rb") as file:
+            with suppress(OSError), read() as file:
                 status = os.fstat(file.fileno())
                 file.seek(max(0, status.st_size - _MARK))
                 self._mark = file.read(_MARK)
@@ -49,7 +51,7 @@ class _Follower:
         # The file is the program's: it may come late, or never, and that fails no run.
         with suppress(OSError):
             if self._path.is_file():
-                with self._path.open("rb") as file:
+                with self._read() as file:
                     self._copy_from(file, last)
 
     def _copy_from(self, file: IO[bytes], last: bool) -> None:
@@ -67,12 +69,22 @@ class _Follower:
 
 
 class Streams:
-    """Connects one program to its files and to `log`. Closing `stack` releases everything."""
+    """Connects one program to its files and to `log`. Closing `stack` releases everything.
 
-    def __init__(self, stack: ExitStack, directory: Path, log: Write) -> None:
+    With `credentials`, which are Popen's arguments, the files are opened as that user.
+    """
+
+    def __init__(
+        self, stack: ExitStack, directory: Path, credentials: Mapping[str, Any], log: Write
+    ) -> None:
         self.stderr_end = ""
         self._stack = stack
         self._directory = directory
+        self._opener: Callable[[str, int], int] = self._open_as_ourselves
+        if credentials:
+            from chainsched.tasks.process_opener import Opener
+
+            self._opener = Opener(stack, directory, **credentials)
         self._log = log
         self._pipes = stack.enter_context(selectors.DefaultSelector())
         self._followers: list[_Follower] = []
@@ -82,7 +94,7 @@ class Streams:
         self, text: str | None, stdin: Path | None, stdout: Path | None, stderr: Path | None
     ) -> dict[str, IO[bytes]]:
         """Return the program's three standard streams, by name."""
-        source = self._open(stdin or Path(os.devnull), "rb") if text is None else self._spool(text)
+        source = self._open(stdin, "rb") if stdin else self._spool(text)
         out = self._open(stdout, "wb") if stdout else self._capture(self._log)
         if stderr:
             err = out if stderr == stdout else self._open(stderr, "wb")
@@ -92,7 +104,10 @@ class Streams:
         return {"stdin": source, "stdout": out, "stderr": err}
 
     def follow(self, path: Path, write: Write | None = None) -> None:
-        self._followers.append(_Follower(self._directory / path, write or self._log))
+        def read() -> IO[bytes]:
+            return open(path, "rb", opener=self._open_without_waiting)
+
+        self._followers.append(_Follower(self._directory / path, read, write or self._log))
 
     def hand_over(self) -> None:
         """Close our copies of what the program now holds, so that its pipes can end."""
@@ -112,10 +127,31 @@ class Streams:
         for follower in self._followers:
             follower.copy(last=last)
 
-    def _open(self, path: Path, mode: str) -> IO[bytes]:
-        return self._far_ends.enter_context((self._directory / path).open(mode))
+    def finish(self) -> None:
+        """Pass on the rest, without waiting for the end: a background child may keep the pipes."""
+        self.copy(0)
+        self.copy(0, last=True)
+        for pipe in self._pipes.get_map().values():
+            # With no reader, that child would die of its next line.
+            drain, quiet = ["/bin/sh", "-c", "exec 3<&0; cat <&3 &"], subprocess.DEVNULL
+            with suppress(OSError):
+                subprocess.run(
+                    drain, stdin=pipe.fd, stdout=quiet, stderr=quiet, start_new_session=True
+                )
 
-    def _spool(self, text: str) -> IO[bytes]:
+    def _open(self, path: Path, mode: str) -> IO[bytes]:
+        return self._far_ends.enter_context(open(path, mode, opener=self._opener))
+
+    def _open_as_ourselves(self, path: str, flags: int) -> int:
+        return os.open(self._directory / path, flags, 0o666)
+
+    def _open_without_waiting(self, path: str, flags: int) -> int:
+        # What was a file a moment ago may be a named pipe by now.
+        return self._opener(path, flags | getattr(os, "O_NONBLOCK", 0))
+
+    def _spool(self, text: str | None) -> IO[bytes]:
+        if text is None:
+            return self._far_ends.enter_context(open(os.devnull, "rb"))
         # A file, unlike a pipe, needs no feeding while the program runs.
         file = self._far_ends.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         file.write(os.fsencode(text))
