@@ -3,9 +3,12 @@
 import asyncio
 import logging
 import os
+import signal
 import subprocess
 import threading
 import time
+from decimal import Decimal
+from pathlib import Path
 
 from chainsched.tasks.errors import Setback, Skip
 
@@ -91,6 +94,27 @@ def hog(context):
     context.report(message=f"{os.getpid()} {child.pid}")
     time.sleep(0.05)
     return sum(range(10**15))
+
+
+def wait_for(context, path):
+    context.report(message=str(os.getpid()))
+    while not path.exists():
+        time.sleep(0.005)
+
+
+def finish_on_term(context):
+    asked = []
+    signal.signal(signal.SIGTERM, lambda *_: asked.append(True))
+    context.report(message=str(os.getpid()))
+    while not asked:
+        time.sleep(0.005)
+    return "finished"
+
+
+def log_in(password):
+    logging.getLogger("app.login").warning("%r logs in with %s", Path("/me"), password)
+    logging.getLogger("app.login").warning("it costs %.1f", Decimal(2))
+    logging.getLogger("app.muted").warning("with %s", password)
 
 
 def use_own_pool():

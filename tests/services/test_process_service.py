@@ -11,7 +11,7 @@ from services import remote_tasks as tasks
 from tasks.process_probes import state_of
 from watching import eventually
 
-from chainsched import Job, Scheduler
+from chainsched import Job, RunLogHandler, Scheduler
 from chainsched.services.processes import ProcessService
 from chainsched.tasks.errors import ProcessFailed
 
@@ -22,6 +22,13 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX sign
 def scheduler():
     with Scheduler(service=ProcessService(2)) as scheduler:
         yield scheduler
+
+
+@pytest.fixture
+def run_logs():
+    logging.root.addHandler(handler := RunLogHandler())
+    yield
+    logging.root.removeHandler(handler)
 
 
 def reported_pids(run):
@@ -87,11 +94,58 @@ def test_pause_and_resume_reach_the_task(scheduler):
     run.stop()
 
 
-def test_logging_reaches_the_run_and_the_applications_handlers(scheduler, caplog):
+def test_logging_reaches_the_run_and_the_applications_handlers(scheduler, caplog, run_logs):
     run = scheduler.launch(tasks.talk)
     run.result()
     assert run.log() == "DEBUG chainsched.task: own words\nWARNING app: shared words\n"
     assert caplog.record_tuples == [("app", logging.WARNING, "shared words")]
+
+
+def test_a_workers_records_obey_filters_and_muted_loggers(scheduler, run_logs, monkeypatch):
+    def redact(record):
+        record.args = tuple("***" if it == "hunter2" else it for it in record.args)
+        return True
+
+    monkeypatch.setattr(logging.getLogger("app.login"), "filters", [redact])
+    monkeypatch.setattr(logging.getLogger("app.muted"), "propagate", False)
+    run = scheduler.launch(tasks.log_in, args=["hunter2"])
+    run.result()
+    assert run.log().splitlines() == [
+        "WARNING app.login: PosixPath('/me') logs in with ***",
+        "WARNING app.login: it costs 2.0",
+    ]
+    logging.disable()
+    try:
+        run = scheduler.launch(tasks.log_in, args=["hunter2"])
+        run.result()
+    finally:
+        logging.disable(logging.NOTSET)
+    assert run.log() == ""
+
+
+def test_a_shutdown_lets_a_task_finish_though_its_worker_is_still_starting(scheduler):
+    run = scheduler.launch(tasks.pid)
+    eventually(lambda: run.started)
+    scheduler.stop()
+    assert run.status == "succeeded"
+
+
+def test_a_worker_gets_term_once_a_shutdowns_grace_is_over(scheduler):
+    run = scheduler.launch(tasks.finish_on_term)
+    reported_pids(run)
+    scheduler.stop(wait=False, grace=600)
+    assert not run.join(0.2)
+    scheduler.stop(grace=0)
+    assert run.result() == "finished"
+
+
+def test_a_worker_that_is_ended_together_with_the_scheduler_is_stopped(scheduler, tmp_path):
+    run = scheduler.launch(Job(tasks.wait_for, on_interrupt="ignore"), args=[tmp_path / "never"])
+    [worker] = reported_pids(run)
+    os.kill(worker, signal.SIGTERM)
+    eventually(lambda: not state_of(worker))
+    scheduler.stop(grace=600)
+    assert run.status == "stopped"
 
 
 def test_workers_ignore_ctrl_c(scheduler):

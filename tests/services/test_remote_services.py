@@ -2,7 +2,7 @@
 
 import threading
 import traceback
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
 
 import pytest
@@ -106,6 +106,27 @@ def test_a_stop_cancels_what_the_executor_has_not_begun():
             release.set()
         assert pool.submit(int).result() == 0
     assert (run.status, ran) == ("stopped", [])
+
+
+def test_a_run_keeps_its_locks_while_a_cluster_that_would_accept_a_cancellation_runs_it():
+    class Cluster(Executor):
+        """As with Dask, a future is pending until it is done."""
+
+        def submit(self, function, *args):
+            future = Future()
+            threading.Thread(target=lambda: future.set_result(function(*args))).start()
+            return future
+
+    begun, release = threading.Event(), threading.Event()
+    with Scheduler(service=ExecutorService(Cluster())) as scheduler:
+        first = scheduler.launch(Job(lambda: begun.set() or release.wait(), locks="db"))
+        begun.wait()
+        second = scheduler.launch(Job(lambda: release.is_set(), locks="db"))
+        first.stop()
+        has_ended = first.join(0.2)
+        release.set()
+        assert not has_ended
+        assert second.result()
 
 
 def test_anything_but_an_executor_is_refused():

@@ -27,11 +27,11 @@ class ExecutorService(ThreadPoolService):
 
     At most `max_workers` are submitted at a time: by default as many as a standard pool has
     workers, and otherwise 32. A task's log and last report arrive when it ends. A stop cancels
-    work that has not begun, and cannot reach work that has.
+    work that a standard pool has not begun, and waits for all other work.
     """
 
     def __init__(self, executor: "Executor", max_workers: int | None = None) -> None:
-        from concurrent.futures import Executor, ProcessPoolExecutor
+        from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 
         if not isinstance(executor, Executor):
             raise TypeError(
@@ -44,6 +44,8 @@ class ExecutorService(ThreadPoolService):
         self.executor = executor
         # A process pool breaks for good on what it cannot unpickle, so it only gets bytes.
         self._needs_bytes = isinstance(executor, ProcessPoolExecutor)
+        # Others, such as Dask's, accept a cancellation while the task goes on, still needing locks.
+        self._can_cancel = isinstance(executor, ProcessPoolExecutor | ThreadPoolExecutor)
 
     def check(self, task: object, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> None:
         if self._needs_bytes:
@@ -54,9 +56,23 @@ class ExecutorService(ThreadPoolService):
     ) -> Any:
         request = Request.of(job, context, args, kwargs)
         if self._needs_bytes:
-            data = _outcome(self.executor.submit(_run_pickled, request.pickled()), context)
+            data = self._outcome(self.executor.submit(_run_pickled, request.pickled()), context)
             return pickle.loads(data).deliver(context)
-        return _outcome(self.executor.submit(run_task, request), context).deliver(context)
+        return self._outcome(self.executor.submit(run_task, request), context).deliver(context)
+
+    def _outcome(self, future: "Future[Any]", context: TaskContext) -> Any:
+        run, changed = context.executor, threading.Event()
+        future.add_done_callback(lambda _: changed.set())
+        with run._waking(changed.set):
+            # Not `is_stopped`: work that a stop cannot reach keeps its own outcome.
+            while not (future.done() or (run._stop and self._can_cancel and future.cancel())):
+                changed.wait()
+                changed.clear()
+        if future.cancelled():
+            if context.is_stopped:
+                context.checkpoint()
+            raise RunError("the executor cancelled the task; it may have been shut down")
+        return future.result()
 
 
 def run_task(request: Request) -> Reply:
@@ -70,18 +86,3 @@ def run_task(request: Request) -> Reply:
 def _run_pickled(data: bytes) -> bytes:
     loaded = unpickled_request(data)
     return (loaded if isinstance(loaded, Reply) else run_task(loaded)).pickled()
-
-
-def _outcome(future: "Future[Any]", context: TaskContext) -> Any:
-    changed = threading.Event()
-    future.add_done_callback(lambda _: changed.set())
-    with context.executor._waking(changed.set):
-        # Not `is_stopped`: work that a stop cannot reach keeps its own outcome.
-        while not (future.done() or (context.executor._stop and future.cancel())):
-            changed.wait()
-            changed.clear()
-    if future.cancelled():
-        if context.is_stopped:
-            context.checkpoint()
-        raise RunError("the executor cancelled the task; it may have been shut down")
-    return future.result()

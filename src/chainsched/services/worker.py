@@ -157,11 +157,37 @@ class _Relay(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         try:
             self.format(record)  # fills in `message` and `exc_text`
-            plain = {
-                name: value
-                for name, value in vars(record).items()
-                if type(value) in (str, int, float, bool)
-            }
-            self._send({**plain, "msg": record.message})
+            fields = _plain({**vars(record), "exc_info": None})
+            # Filters redact arguments, so these stay apart if their copies read the same.
+            if _message(fields) != record.message:
+                fields |= {"msg": record.message, "args": ()}
+            self._send(fields)
         except Exception:
             self.handleError(record)
+
+
+class _Text(str):
+    """Reads like an object that may not survive the way to another process."""
+
+    as_code: str
+
+    def __repr__(self) -> str:
+        return self.as_code
+
+
+def _plain(value: Any, depth: int = 5) -> Any:
+    if value is None or type(value) in (str, bytes, int, float, bool):
+        return value
+    if depth and type(value) in (tuple, list):
+        return type(value)(_plain(item, depth - 1) for item in value)
+    if depth and type(value) is dict:
+        return {_plain(key, 0): _plain(item, depth - 1) for key, item in value.items()}
+    text = _Text(value)
+    text.as_code = repr(value)
+    return text
+
+
+def _message(fields: dict[str, Any]) -> str | None:
+    with suppress(TypeError, ValueError, KeyError):
+        return logging.makeLogRecord(fields).getMessage()
+    return None

@@ -1,19 +1,19 @@
 """The scheduler's end of one worker process."""
 
 import logging
-import math
 import multiprocessing
 import pickle
 import time
 from contextlib import suppress
-from typing import Any, NoReturn
+from typing import Any, cast
 
 from chainsched.services.detached import Reply
 from chainsched.services.worker import serve
 from chainsched.tasks.context import TaskContext
 from chainsched.tasks.errors import ProcessFailed, TaskStopped
 from chainsched.tasks.executor import Stop
-from chainsched.tasks.process_group import TICK, signal_group
+from chainsched.tasks.process_group import TICK, has_survivors, signal_group
+from chainsched.tasks.process_stop import Countdown, raise_if_stopped
 
 _BOOT_HINT = (
     "it had not finished starting, and its reason is on stderr; a worker imports the main script, "
@@ -34,7 +34,8 @@ class Worker:
         # Or else multiprocessing reaps it from any thread, and at exit waits for it before the
         # scheduler has had its turn to stop it.
         multiprocessing.process._children.discard(self._process)  # type: ignore[attr-defined]
-        self._is_ready = False
+        self._pid = cast(int, self._process.pid)
+        self._is_ready = self._has_had_term = False
 
     @property
     def is_alive(self) -> bool:
@@ -42,30 +43,40 @@ class Worker:
 
     def kill(self) -> None:
         """End the worker, and whatever its tasks have started."""
-        if self._process.pid is not None:
-            signal_group(self._process.pid, "SIGKILL")
+        signal_group(self._pid, "SIGKILL")
         self._process.kill()
         self._process.join()
         self._connection.close()
 
     def run(self, request: bytes, context: TaskContext) -> Reply:
         """Return the worker's reply. If this raises instead, the worker must be killed."""
-        run = context.executor
-        while not self._is_ready:
-            if context.is_stopped:
-                context.checkpoint()
-            self._is_ready = self._receive() is not None
-        told = run._paused, run._stop
-        self._send("run", request, _log_levels(), *told)
-        deadline = math.inf
+        run, countdown = context.executor, Countdown()
+        try:
+            reply = self._converse(request, context, countdown)
+        except WorkerDied as death:
+            while self._has_had_term and not countdown.is_over and has_survivors(self._pid):
+                time.sleep(TICK)
+            # Only a reply is a success, whatever the code.
+            raise_if_stopped(run, death.returncode or 1, was_asked=self._has_had_term)
+            raise
+        if self._has_had_term:
+            reply.saw_stop |= reply.error is not None
+            self.kill()  # it is not fit for another run
+        return reply
+
+    def _converse(self, request: bytes, context: TaskContext, countdown: Countdown) -> Reply:
+        run, told = context.executor, None
         while True:
-            if (controls := (run._paused, run._stop)) != told:
+            controls = run._paused, run._stop
+            if stop := controls[1]:
+                self._enforce(stop, countdown)
+            if self._is_ready and told is None:
+                self._send("run", request, _log_levels(), *(told := controls))
+            elif self._is_ready and told != controls:
                 self._send("control", *(told := controls))
-            if stop := told[1]:
-                deadline = min(deadline, time.monotonic() + _patience(stop))
-                if time.monotonic() >= deadline and context.is_stopped:
-                    raise TaskStopped(stop.reason)
             match self._receive():
+                case ("ready",):
+                    self._is_ready = True
                 case ("reply", data):
                     reply: Reply = pickle.loads(data)
                     return reply
@@ -73,10 +84,21 @@ class Worker:
                     context.report(completeness, message)
                 case ("write", text):
                     run.run_log.write(text)
-                case ("context.log", record):
-                    context.log.handle(logging.makeLogRecord(record))
-                case ("logging", record):
-                    logging.getLogger(record["name"]).handle(logging.makeLogRecord(record))
+                case ("context.log", fields):
+                    context.log.handle(logging.makeLogRecord(fields))
+                case ("logging", fields):
+                    logger = logging.getLogger(fields["name"])
+                    if logger.isEnabledFor(fields["levelno"]):
+                        logger.handle(logging.makeLogRecord(fields))
+
+    def _enforce(self, stop: Stop, countdown: Countdown) -> None:
+        # Any other stop leaves the worker alive for the next run, if its task heeds it.
+        if countdown.follow(stop) and stop.patient:
+            self._has_had_term = True
+            signal_group(self._pid, "SIGTERM")
+        is_unstarted = countdown.is_asked and not self._is_ready
+        if countdown.is_over or is_unstarted or stop.outcome == "timed_out":
+            raise TaskStopped(stop.reason)
 
     def _send(self, *message: object) -> None:
         with suppress(OSError):  # it has died, which the next `_receive` finds out
@@ -91,11 +113,9 @@ class Worker:
                 return self._connection.recv()
             if was_alive:
                 return None
-        return self._died()
-
-    def _died(self) -> NoReturn:
         self._process.join(1)
-        self.kill()
+        if self.is_alive:
+            self.kill()
         raise WorkerDied(
             "the worker process", self._process.exitcode or 0, "" if self._is_ready else _BOOT_HINT
         )
@@ -106,10 +126,6 @@ class WorkerDied(ProcessFailed):
 
     def __str__(self) -> str:
         return super().__str__() if self.returncode else f"{self.command} exited with code 0"
-
-
-def _patience(stop: Stop) -> float:
-    return 0 if stop.outcome == "timed_out" else stop.grace
 
 
 def _log_levels() -> dict[str, int]:
