@@ -94,6 +94,24 @@ def test_plan_lists_the_starts_and_neither_runs_a_task_nor_makes_the_store(cli):
     assert not Path("ran").exists() and not Path("jobs.db").exists()
 
 
+@pytest.mark.parametrize("command", ["check", "plan"])
+def test_what_a_module_adds_on_import_does_not_reach_its_store(cli, command):
+    adding = 'scheduler.register(JobChain.of("c", touch)); scheduler.orders.add("c")'
+    Path("app.py").write_text(APP + adding)
+    cli(command, "app:scheduler")
+    assert not Path("jobs.db").exists()
+
+
+def test_check_reports_warnings_too(cli):
+    Path("live").mkdir()
+    Path("live/a.job.xml").write_text(
+        '<job idle_timeout="5"><script language="shell">true</script></job>'
+    )
+    report = json.loads(cli("check", "live", "--json"))
+    assert report["ok"] and [warning["line"] for warning in report["warnings"]] == [1]
+    assert cli("check", "live").count("idle_timeout") == 1
+
+
 def test_check_lists_a_configurations_problems(cli):
     Path("jobs.toml").write_text("\n[jbos]\n")
     Path("live").mkdir()

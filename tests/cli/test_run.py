@@ -1,3 +1,4 @@
+import getpass
 import os
 import re
 import signal
@@ -29,12 +30,27 @@ SOS = """<spooler><config>
 </add_order></commands>
 </config></spooler>"""
 
+UNTIL_GO = "echo begun; until [ -e go ]; do sleep 0.01; done"
+
+LOGGING_APP = """
+import logging, chainsched
+class Redacting(logging.Formatter):
+    def format(self, record):
+        return super().format(record).replace("hunter2", "***")
+def work():
+    logging.getLogger("muted").warning("hunter2")
+    logging.getLogger("app").warning("logs in with hunter2")
+logging.getLogger("muted").disabled = True
+scheduler = chainsched.Scheduler()
+scheduler.schedule("@reboot", work, id="work")
+"""
+
 fetch = build_opener(ProxyHandler({})).open
 
 
 class Running(subprocess.Popen):
     def expect(self, pattern):
-        seen = []
+        self.seen = seen = []
         for line in self.stdout:
             seen.append(line)
             if found := re.search(pattern, line):
@@ -60,7 +76,8 @@ def run(cli):
     with ExitStack() as stack:
 
         def run(name, text, *words, under=(), **env):
-            Path(name).write_text(text)
+            if text is not None:
+                Path(name).write_text(text)
             command = [*under, *COMMAND, "run", name.replace(".py", ":scheduler"), *words]
             pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
             process = stack.enter_context(Running(command, env=os.environ | env, **pipes))
@@ -73,12 +90,140 @@ def run(cli):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_output_shows_as_it_comes_and_a_signal_stops_the_run_cleanly(run, cli, number):
-    script = r"trap 'printf bye; exit' TERM; printf 'a\033[2J\n'; while :; do sleep 0.01; done"
-    process = run("jobs", f"@reboot {script}\n", "--store", "jobs.db")
+    script = r"trap 'printf bye; exit 1' TERM; printf 'a\033[2J\n'; while :; do sleep 0.01; done"
+    process = run("jobs", f"@reboot {script}\n", "--store", "jobs.db", "--grace", "0")
     process.expect(r"\] \| a\\x1b\[2J$")
     assert "1 run under way" in cli("status", "jobs.db")
     assert re.search(r"(?s)\| .*bye\n.* stopped after .* stopped\n$", process.end(number))
     assert "bye" in cli("logs", "jobs.db", "trap")
+
+
+def test_a_program_may_finish_within_the_grace(run):
+    process = run("jobs", f"@reboot {UNTIL_GO}\n", "--grace", "600")
+    process.expect(r"\| begun")
+    process.terminate()
+    process.expect("stopping on SIGTERM")
+    Path("go").touch()
+    process.expect("succeeded after")
+    assert process.wait(WAIT) == 0
+
+
+def test_a_second_signal_ends_the_grace(run):
+    process = run("jobs", f"@reboot trap '' TERM; {UNTIL_GO}\n", "--grace", "600")
+    process.expect(r"\| begun")
+    process.send_signal(signal.SIGQUIT)
+    process.expect("stopping on SIGQUIT")
+    assert "the grace is over" in process.end(signal.SIGINT)
+
+
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGUSR2])
+def test_a_signal_has_the_target_read_again_while_jobs_go_on(run, number):
+    process = run("jobs", line := f"@reboot {UNTIL_GO}\n")
+    process.expect(r"\| begun")
+    Path("jobs").write_text(line + "@daily true\n")
+    process.send_signal(number)
+    process.expect(f"reading jobs again on {number.name}")
+    process.expect("read again, with 2 entries")
+    Path("jobs").write_text("0 24 * * * true\n")
+    process.send_signal(number)
+    process.expect("after reading again.*jobs:1: hour 24")
+    Path("go").touch()
+    process.expect("succeeded after")
+    process.end()
+
+
+def test_a_configuration_is_read_again_on_hup(run):
+    process = run("a.toml", text := 'jobs.a.command = "true"\n')
+    process.expect("running a.toml")
+    Path("a.toml").write_text(text + 'entries.a = { cron = "@daily", job = "a" }')
+    process.send_signal(signal.SIGHUP)
+    process.expect("read again, with 1 entry")
+    process.end()
+
+
+def test_signals_that_can_do_nothing_say_so(run):
+    process = run("app.py", "import chainsched\nscheduler = chainsched.Scheduler()")
+    process.expect("running app")
+    for number, words in ((signal.SIGHUP, "only by a restart"), (signal.SIGUSR1, "no effect")):
+        process.send_signal(number)
+        process.expect(words)
+    process.end()
+
+
+def test_files_may_come_and_go_in_a_cron_d_folder(run, cli):
+    user = getpass.getuser()
+    Path("cron.d").mkdir()
+    Path("cron.d/old").write_text(f"@daily {user} echo old\n")
+    process = run("cron.d", None, "--store", "jobs.db")
+    process.expect("running cron.d")
+    Path("cron.d/old").unlink()
+    Path("cron.d/new").write_text(f"@reboot {user} echo boot\n@daily {user} echo new\n")
+    process.send_signal(signal.SIGHUP)
+    process.expect("read again, with 2 entries")
+    Path("cron.d/later").write_text(f"@daily {user} echo later\n")
+    eventually(lambda: "echo later" in cli("entries", "list", "jobs.db"))
+    assert "echo old" not in cli("entries", "list", "jobs.db")
+    assert "ERROR" not in process.end()
+    assert cli("history", "jobs.db") == "No runs.\n"
+
+
+def test_jobs_go_on_when_the_reader_of_the_output_leaves(run, cli):
+    process = run("jobs", f"@reboot {UNTIL_GO}; echo more\n", "--store", "jobs.db")
+    process.expect(r"\| begun")
+    process.stdout.close()
+    Path("go").touch()
+    eventually(lambda: "succeeded" in cli("history", "jobs.db"))
+    process.terminate()
+    assert process.wait(WAIT) == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.toml", 'jobs.a.command = "true"\nentries.a = { cron = "@reboot", job = "a" }'),
+        (
+            "app.py",
+            "from chainsched import *\nscheduler = Scheduler(store=SQLiteStore('own.db'))\n"
+            "scheduler.schedule('@reboot', print, id='a')",
+        ),
+    ],
+)
+def test_any_target_may_be_given_a_store(run, cli, name, text):
+    target = name.replace(".py", ":scheduler")
+    process = run(name, text, "--store", "jobs.db")
+    process.expect("succeeded after")
+    process.end()
+    assert "succeeded" in cli("history", target, "--store", "jobs.db")
+    assert cli("check", target, "--store", "other.db") == "No problems.\n"
+    assert [path.name for path in Path().glob("*.db")] == ["jobs.db"]
+
+
+@pytest.mark.parametrize(
+    ("handlers", "shown"),
+    [
+        ("", "hunter2"),
+        ("logging.StreamHandler()", "***"),
+        ("logging.FileHandler('app.log')", "***"),
+        ("chainsched.RunLogHandler()", "***"),
+        ("chainsched.RunLogHandler(), logging.StreamHandler()", "***"),
+    ],
+)
+def test_a_tasks_record_is_kept_and_shown_once_as_the_application_writes_it(
+    run, cli, handlers, shown
+):
+    setup = f"for h in [{handlers}]: h.setFormatter(Redacting()); logging.root.addHandler(h)"
+    process = run("app.py", LOGGING_APP + setup, "--store", "jobs.db")
+    process.expect("succeeded after")
+    text = "".join(process.seen) + process.end()
+    for log in (text, cli("logs", "jobs.db", "work")):
+        assert re.findall(r"hunter2|\*\*\*", log) == [shown]
+
+
+def test_a_warning_from_outside_any_task_is_still_shown(run):
+    code = "import atexit; atexit.register(logging.getLogger('app').warning, 'leaving')"
+    process = run("app.py", LOGGING_APP + code)
+    process.expect("succeeded after")
+    assert "leaving" in process.end()
 
 
 def test_all_of_a_long_output_shows_and_then_the_exit_code(run):

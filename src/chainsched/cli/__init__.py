@@ -8,12 +8,13 @@ from importlib import import_module
 
 from chainsched import StoreError
 from chainsched.cli.arguments import parser
-from chainsched.cli.output import Mistake, complain
+from chainsched.cli.output import Mistake, complain, discard_output
 from chainsched.operations import OperationError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Return 0, or 1 if there is a problem. A command line that cannot be read exits with 2."""
+    sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115  started with it closed
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     options = parser().parse_args(argv)
@@ -23,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         code = getattr(import_module(f"chainsched.cli.{module}"), function)(options)
         sys.stdout.flush()
     except BrokenPipeError:  # as with `| head`; Python would complain again when it exits
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard_output(sys.stdout)
         return 141
     except KeyboardInterrupt:
         return 130

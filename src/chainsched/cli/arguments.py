@@ -63,15 +63,19 @@ class Parser(ArgumentParser):
 
     def target(self, **more: Any) -> "Parser":
         self.word("target", "a crontab, TOML or XML file, hot folder or module:scheduler", **more)
-        self.option("--profile", "NAME", "the profile of a TOML file")
+        self._source()
         self.option("--timezone", "ZONE", "the zone of a crontab, or to show a store's times in")
         return self.option("--dialect", "NAME", "a crontab's: unix, system or cron4j")
 
     def store(self) -> "Parser":
         self.word("target", "a SQLite file, a PostgreSQL DSN, or a configuration that has a store")
-        self.option("--profile", "NAME", "the profile of a TOML file")
+        self._source()
         self.set_defaults(dialect=None)
         return self.option("--timezone", "ZONE", "the zone to read and show times in")
+
+    def _source(self) -> None:
+        self.option("--profile", "NAME", "the profile of a TOML file")
+        self.option("--store", "STORE", "a SQLite file or PostgreSQL DSN, in place of the target's")
 
     def limit(self, default: int) -> "Parser":
         self.add_argument(
@@ -123,8 +127,7 @@ def _run(top: Parser) -> None:
         "run jobs.toml --profile production --web",
         "run live/ --tcp-port 4444 --allow 127.0.0.1=all",
     ).target()
-    run.option("--store", "STORE", "a SQLite file or PostgreSQL DSN for a crontab's history")
-    run.option("--grace", "SECONDS", "the time for runs to end at a stop", type=float, default=8)
+    run.option("--grace", "SECONDS", "the time for runs to end at a stop", type=float, default=7)
     run.flag("--quiet", "log only warnings and failures")
     run.option("--bind", "ADDRESS", "where all that listens does so; 127.0.0.1 if left out")
     run.option(

@@ -4,6 +4,8 @@ import os
 import signal
 import sys
 
+from chainsched.cli.signals import IDLE, RELOADS, STOPS, numbers
+
 
 def leave_init_behind() -> None:
     """As PID 1, go on in a child, while this process passes on signals and reaps orphans.
@@ -12,7 +14,7 @@ def leave_init_behind() -> None:
     """
     if sys.platform == "win32" or os.getpid() != 1:
         return
-    signals = {signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT}
+    signals = numbers("SIGCHLD", *STOPS, *RELOADS, *IDLE)
     # Blocked before the fork, so that none is lost: PID 1 gets no signal that it doesn't expect.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, signals)
     if not (child := os.fork()):

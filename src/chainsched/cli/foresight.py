@@ -1,11 +1,14 @@
 """The commands that look ahead and run nothing: check, next and plan."""
 
+import logging
 import re
+import sys
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
 from itertools import islice
+from logging.handlers import BufferingHandler
 
 from chainsched import Predictor, Scheduler, Timetable, as_timetable
 from chainsched.cli import targets
@@ -16,18 +19,31 @@ _PLACED = re.compile(r"(.+?):(\d+): (.*)", re.S)
 
 
 def check(options: Namespace) -> int:
-    problems = [
-        _problem(target, str(problem))
-        for target in options.target
-        for problem in _problems(target, options)
-    ]
+    problems: list[Data] = []
+    warnings: list[Data] = []
+    for target in options.target:
+        with _warnings() as records:
+            problems += (_problem(target, str(it)) for it in _problems(target, options))
+        warnings += (_problem(target, record.getMessage()) for record in records)
 
     def render(data: Data) -> Iterator[str]:
+        yield from (f"warning: {warning['text']}" for warning in warnings)
         yield from (problem["text"] for problem in problems)
         yield counted(len(problems), "problem") if problems else "No problems."
 
-    show(options, {"ok": not problems, "problems": problems}, render)
+    show(options, {"ok": not problems, "problems": problems, "warnings": warnings}, render)
     return 1 if problems else 0
+
+
+@contextmanager
+def _warnings() -> Iterator[list[logging.LogRecord]]:
+    library, handler = logging.getLogger("chainsched"), BufferingHandler(sys.maxsize)
+    handler.setLevel(logging.WARNING)
+    library.addHandler(handler)
+    try:
+        yield handler.buffer
+    finally:
+        library.removeHandler(handler)
 
 
 def _problems(target: str, options: Namespace) -> list[object]:
@@ -35,10 +51,10 @@ def _problems(target: str, options: Namespace) -> list[object]:
         kind = targets.kind_of(target)
         if kind == "store":
             return [f'{target} is a store; "chainsched status" shows its problems']
-        targets.load_idle(target, options)
+        with targets.rehearsal(target, options):
+            return []
     except Mistake as mistake:
         return list(mistake.args)
-    return []
 
 
 def _problem(target: str, text: str) -> Data:
@@ -83,7 +99,11 @@ def _clock_change(pattern: Timetable, before: datetime, time: datetime) -> str |
 
 
 def plan(options: Namespace) -> None:
-    scheduler = targets.load_idle(options.target, options)
+    with targets.rehearsal(options.target, options) as scheduler:
+        show(options, _starts(scheduler, options), _plan)
+
+
+def _starts(scheduler: Scheduler, options: Namespace) -> Data:
     now = scheduler.now()
     start = read_time(options.since, "--since", now)
     end = read_time(options.until, "--until", now) if options.until else start + timedelta(days=1)
@@ -98,7 +118,7 @@ def plan(options: Namespace) -> None:
             stack.enter_context(simulate(scheduler, start - timedelta(microseconds=1)))
         entries = scheduler.find_entries(options.entry, limit=None)
         starts = soonest(scheduler, entries, start, end, options.limit + 1)
-    data = {
+    return {
         "since": start.isoformat(),
         "until": end.isoformat(),
         "starts": [
@@ -112,7 +132,6 @@ def plan(options: Namespace) -> None:
             if entry.next_run is None
         ],
     }
-    show(options, data, _plan)
 
 
 def _plan(data: Data) -> Iterator[str]:

@@ -1,12 +1,13 @@
 """What the commands print. Whatever users have written stays text, and steers no terminal."""
 
 import json
+import os
 import re
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, TextIO
 from unicodedata import combining, east_asian_width
 
 from chainsched.support import printable
@@ -21,6 +22,12 @@ class Mistake(Exception):
 def complain(*lines: object) -> None:
     for line in lines:
         print("chainsched:", printable(without_password(str(line))), file=sys.stderr)
+
+
+def discard_output(stream: TextIO) -> None:
+    """For a stream whose reader has left: let what is written to it vanish without an error."""
+    with open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def without_password(text: str) -> str:

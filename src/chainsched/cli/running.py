@@ -1,42 +1,38 @@
 """`chainsched run`: a scheduler in the foreground, with whatever was asked for around it."""
 
 import os
-import signal
 import socket
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from queue import Empty, SimpleQueue
 from urllib.parse import urlsplit
 
 from chainsched import FileTaskCollector, ManualService, ProcessTask, Scheduler
 from chainsched.cli import targets
 from chainsched.cli.first_process import leave_init_behind
 from chainsched.cli.output import Mistake, counted, without_password
+from chainsched.cli.signals import IDLE, RELOADS, STOPS, Signals
 from chainsched.cli.terminal import log_to_terminal, logger
 from chainsched.support import seconds
 
 LOOPBACK = "127.0.0.1"
-KILL_WAIT = 1.5
-"""Seconds after the grace, for what was killed to be recorded."""
 
 
 def run(options: Namespace) -> None:
     leave_init_behind()
+    signals = Signals()
+    signals.catch(*RELOADS, *IDLE)  # before the target's code, which may have a use for them
     with targets.plainly():
         grace = seconds(options.grace, "--grace")
     if (kind := targets.kind_of(options.target)) == "store":
         raise Mistake(f"{options.target} is a store, and has no tasks; run what defines them")
-    scheduler = targets.load(options.target, options)
+    scheduler = targets.load(options.target, options, targets.store_of(options))
     if isinstance(scheduler.service, ManualService):
         raise Mistake(f"{options.target} has a ManualService, so its own program must run it")
     options.remote_bind = options.bind
     log_to_terminal(scheduler, quiet=options.quiet)
-    # The only thing that is safe to do in a signal handler, whatever it has interrupted.
-    signals: SimpleQueue[int] = SimpleQueue()
-    for name in ("SIGINT", "SIGTERM"):
-        signal.signal(signal.Signals[name], lambda number, _: signals.put(number))
+    signals.catch(*STOPS)
     with ExitStack() as stack:
         if kind == "configuration":
             _take_settings(scheduler, options, stack)
@@ -46,21 +42,15 @@ def run(options: Namespace) -> None:
         scheduler.start()
         entries = counted(scheduler.count_entries(), "entry", "entries")
         logger.info("running %s, with %s", without_password(options.target), entries)
-        _wait(scheduler, signals)
-        has_ended = scheduler.stop(grace=grace, timeout=grace + KILL_WAIT)
+        cause = signals.serve(scheduler, options.target, is_module=kind == "module")
+        has_ended = signals.stop(scheduler, grace, cause)
     if not has_ended:
         names = ", ".join(run.name for run in scheduler.executors if run.status == "stopping")
         logger.error("gave up waiting for %s", names or "the store")
-        sys.stdout.flush()
+        with suppress(OSError):
+            sys.stdout.flush()
         os._exit(1)  # a thread cannot be killed, and a normal exit would wait for it again
     logger.info("stopped")
-
-
-def _wait(scheduler: Scheduler, signals: SimpleQueue[int]) -> None:
-    while scheduler.is_started:  # a task may stop it
-        with suppress(Empty):
-            logger.info("stopping on %s", signal.Signals(signals.get(timeout=1)).name)
-            return
 
 
 def _take_settings(scheduler: Scheduler, options: Namespace, stack: ExitStack) -> None:

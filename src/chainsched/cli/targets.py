@@ -6,27 +6,27 @@ import sys
 import traceback
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import reduce
 from importlib import import_module
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import chainsched
 from chainsched import MemoryStore, Scheduler
+from chainsched.cli.cron_folder import CronFolder, FolderCrontab, crontabs_in
 from chainsched.cli.output import Mistake
 from chainsched.operations import Operations
-from chainsched.support import near_miss
+from chainsched.support import near_miss, store_in_place
 
 _DSN = re.compile(r"postgres(ql)?://|(.*\s)?(host|hostaddr|dbname|service|user|password)\s*=")
 _OBJECT = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
-# The files that cron itself reads there: no backups, and none of a package manager's leftovers.
-_IN_CRON_D = re.compile(r"[\w-]+", re.ASCII)
 
 _TAKEN_BY = {
     "profile": ("configuration",),
     "dialect": ("crontab",),
-    "store": ("crontab",),
+    "store": ("crontab", "configuration", "module"),
     "timezone": ("crontab", "store"),
 }
 
@@ -55,8 +55,14 @@ def kind_of(target: str) -> str:
     return "store" if is_database or path.suffix in (".db", ".sqlite", ".sqlite3") else "crontab"
 
 
-def load(target: str, options: Namespace) -> Scheduler:
-    """Return the target's scheduler. Of a store, that is one which only looks at it."""
+def store_of(options: Namespace) -> Any:
+    """Return the store that `--store` names, if any. It is not opened yet."""
+    with plainly():
+        return None if options.store is None else _store(options.store)
+
+
+def load(target: str, options: Namespace, store: Any = None) -> Scheduler:
+    """Return the target's scheduler, on `store` if given. Of a store, it only looks at it."""
     kind = kind_of(target)
     for name, kinds in _TAKEN_BY.items():
         if getattr(options, name, None) is not None and kind not in kinds:
@@ -65,19 +71,34 @@ def load(target: str, options: Namespace) -> Scheduler:
         with plainly():
             return Scheduler(store=_existing(_store(target)), timezone=options.timezone)
     if kind == "crontab":
-        return _crontabs(Path(target), options)
+        return _crontabs(Path(target), options, store)
     if sys.path[0] not in ("", os.getcwd()):  # as with `python -m`, for modules and their tasks
         sys.path.insert(0, os.getcwd())
     if kind == "module":
-        return _imported(target)
+        with store_in_place(store):
+            return _imported(target)
     from chainsched import config
 
     with plainly():
-        return config.load(target, profile=options.profile)
+        return config.load(target, profile=options.profile, store=store)
 
 
-def load_idle(target: str, options: Namespace) -> Scheduler:
-    scheduler = load(target, options)
+@contextmanager
+def rehearsal(target: str, options: Namespace) -> Iterator[Scheduler]:
+    """Yield the target's scheduler, with a throwaway store where loading might write to one."""
+    if store_of(options) is None and kind_of(target) != "module":
+        yield _load_idle(target, options)
+        return
+    with ExitStack() as stack:
+        folder = stack.enter_context(TemporaryDirectory(prefix="chainsched-"))
+        store = stack.enter_context(closing(chainsched.SQLiteStore(Path(folder, "rehearsal.db"))))
+        if (module := target.partition(":")[0]) not in sys.modules:
+            stack.callback(sys.modules.pop, module, None)  # its scheduler is of no further use
+        yield _load_idle(target, options, store)
+
+
+def _load_idle(target: str, options: Namespace, store: Any = None) -> Scheduler:
+    scheduler = load(target, options, store)
     if scheduler.is_started:
         scheduler.stop()
         raise Mistake(f'{target} starts on import; start it under `if __name__ == "__main__":`')
@@ -86,23 +107,30 @@ def load_idle(target: str, options: Namespace) -> Scheduler:
 
 def operations(options: Namespace) -> Operations:
     """Open the target's store, without writing the target's own entries to it."""
-    target, kind = options.target, kind_of(options.target)
+    target, kind, store = options.target, kind_of(options.target), store_of(options)
     if kind == "store":
         return Operations(load(target, options), "all")
-    if kind == "crontab":
-        raise Mistake(
-            f"{target} is a crontab, whose history is in memory, where no other process can see "
-            'it; run it with "--store jobs.db", and name that file here'
-        )
-    defined = load_idle(target, Namespace(profile=options.profile))
-    if isinstance(defined.store, MemoryStore):
+    if kind == "crontab":  # which defines no jobs and no chains
+        with plainly():
+            return _viewer(target, Scheduler(timezone=options.timezone), store, None)
+    source = Namespace(profile=options.profile, store=options.store)
+    if store is None:
+        defined = _load_idle(target, source)
+        return _viewer(target, defined, defined.store, options.timezone)
+    with rehearsal(target, source) as defined:
+        return _viewer(target, defined, store, options.timezone)
+
+
+def _viewer(target: str, defined: Scheduler, store: Any, zone: str | None) -> Operations:
+    if store is None or isinstance(store, MemoryStore):
         raise Mistake(
             f"the store of {target} is in memory, where no other process can see it; "
-            "give it a SQLite or PostgreSQL store"
+            'run it with "--store jobs.db", and give that option here too'
         )
     with plainly():
-        zone = options.timezone or defined.timezone
-        viewer = Scheduler(store=_existing(defined.store), timezone=zone, dialect=defined.dialect)
+        viewer = Scheduler(
+            store=_existing(store), timezone=zone or defined.timezone, dialect=defined.dialect
+        )
         viewer.register(*defined.jobs.values(), *defined.chains.values())
     return Operations(viewer, "all")
 
@@ -135,22 +163,24 @@ def _existing(store: Any) -> Any:
     return store
 
 
-def _crontabs(path: Path, options: Namespace) -> Scheduler:
+def _crontabs(path: Path, options: Namespace, store: Any) -> Scheduler:
     with plainly():
-        name = getattr(options, "store", None)
-        store = None if name is None else _store(name)
-        scheduler, files = Scheduler(timezone=options.timezone, store=store), [path]
-        if path.is_dir():
-            files = sorted(file for file in path.iterdir() if _IN_CRON_D.fullmatch(file.name))
+        scheduler = Scheduler(timezone=options.timezone, store=store)
+        if not path.is_dir():
+            scheduler.schedule_file(path, dialect=options.dialect)
+            return scheduler
+        files = crontabs_in(path)
     problems: list[object] = []
     for file in files:
         try:
             with plainly():
-                scheduler.schedule_file(file, dialect=options.dialect)
+                crontab = FolderCrontab(file, dialect=options.dialect)
+                scheduler.add_collector(crontab, crontab.load())
         except Mistake as mistake:
             problems += mistake.args
     if problems:
         raise Mistake(*problems)
+    scheduler.add_collector(CronFolder(scheduler, path, options.dialect))
     return scheduler
 
 

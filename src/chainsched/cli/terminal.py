@@ -1,10 +1,12 @@
 """What `chainsched run` writes while it runs: each run's start, output and end."""
 
+import errno
 import logging
 import sys
 from contextvars import Context
 from datetime import datetime
 from functools import partial
+from typing import TextIO
 
 from chainsched import (
     Order,
@@ -16,7 +18,8 @@ from chainsched import (
     TaskExecutor,
     TaskExecutorListener,
 )
-from chainsched.cli.output import length, lines_of
+from chainsched.cli.output import complain, discard_output, length, lines_of
+from chainsched.cli.task_logging import is_news, keep_in_run_logs
 from chainsched.support import printable
 
 MAX_LINE = 16_000
@@ -26,7 +29,8 @@ logger = logging.getLogger("chainsched.run")
 
 
 def log_to_terminal(scheduler: Scheduler, *, quiet: bool) -> None:
-    handler = logging.StreamHandler(sys.stdout)
+    keep_in_run_logs()
+    handler = _Terminal(sys.stdout)
     handler.setFormatter(_Formatter(scheduler, quiet))
     library = logging.getLogger("chainsched")
     library.addHandler(handler)
@@ -36,6 +40,18 @@ def log_to_terminal(scheduler: Scheduler, *, quiet: bool) -> None:
         # What a task logs there arrives with the rest of its output.
         handler.addFilter(lambda record: record.name != "chainsched.task")
         scheduler.add_listener(_Narrator())
+
+
+class _Terminal(logging.StreamHandler[TextIO]):
+    def handleError(self, record: logging.LogRecord) -> None:
+        if getattr(sys.exception(), "errno", None) not in (errno.EPIPE, errno.EIO):
+            super().handleError(record)
+            return
+        discard_output(sys.stdout)  # or each task that prints would fail from now on
+        try:
+            complain("standard output is closed; the jobs go on, and their output is not shown")
+        except OSError:
+            discard_output(sys.stderr)
 
 
 class _Formatter(logging.Formatter):
@@ -93,6 +109,8 @@ class _Narrator(SchedulerListener, TaskExecutorListener):
             logger.error("that came from:", exc_info=error)
 
     def _output(self, executor: TaskExecutor, text: str) -> None:
+        if not is_news():
+            return
         *lines, self._unended[executor] = (self._unended.get(executor, "") + text).split("\n")
         for line in lines:
             _say(_label(executor), f"| {line}")
