@@ -76,7 +76,7 @@ class Scheduler:
         params: Mapping[str, Any] | None = None,
         max_coroutines: int = 100,
     ) -> None:
-        store = _store_in_place.get() or store
+        store = _store_in_place.get()(store)
         store = _checked(store, "store", "begin", 'SQLiteStore("jobs.db")') or MemoryStore()
         service = _checked(service, "service", "free_capacity", "ExecutorService(executor)")
         if holidays is not None:
@@ -106,7 +106,7 @@ class Scheduler:
     ) -> bool:
         """Start nothing new, ask what runs to stop, and return whether all of it has ended.
 
-        Processes and coroutines are killed or cancelled after `grace`.
+        Programs, worker processes and coroutines are ended once `grace` is over.
         """
         limit = optional_seconds(timeout, "timeout")
         return self._engine.life.stop(wait, seconds(grace, "grace"), limit)
@@ -120,15 +120,23 @@ class Scheduler:
             return self.stop(grace=grace, timeout=timeout)
         return await asyncio.to_thread(self.stop, grace=grace, timeout=timeout)
 
-    def run_forever(self) -> None:
-        """Start, and block until `stop()`, Ctrl-C or SIGTERM; then stop cleanly."""
+    def run_forever(self, *, grace: Duration = 7) -> None:
+        """Start, and block until `stop()`, Ctrl-C or SIGTERM; then stop cleanly.
+
+        The default `grace` lets the whole stop fit within the 10 seconds that Docker allows.
+        """
         import signal
 
+        grace = seconds(grace, "grace")
         with ExitStack() as stack:
             if threading.current_thread() is threading.main_thread():
-                previous = signal.signal(signal.SIGTERM, lambda *_: self.stop(wait=False))
+                previous = signal.signal(
+                    signal.SIGTERM, lambda *_: self.stop(wait=False, grace=grace)
+                )
                 stack.callback(signal.signal, signal.SIGTERM, previous or signal.SIG_DFL)
-            with self, suppress(KeyboardInterrupt):
+            self.start()
+            stack.callback(self.stop, grace=grace)
+            with suppress(KeyboardInterrupt):
                 while not self._engine.life.ended.wait(1):  # Windows delivers Ctrl-C between waits
                     pass
 
@@ -397,13 +405,14 @@ def _checked(value: T, what: str, method: str, example: str) -> T:
     return value
 
 
-_store_in_place: ContextVar[Store | None] = ContextVar("chainsched_store", default=None)
+_Swap = Callable[[Store | None], Store | None]
+_store_in_place: ContextVar[_Swap] = ContextVar("chainsched_store", default=lambda own: own)
 
 
 @contextmanager
-def store_in_place(store: Store | None) -> Iterator[None]:
-    """Each scheduler that is made in this block uses `store` in place of its own, unless None."""
-    token = _store_in_place.set(store)
+def store_in_place(swap: _Swap) -> Iterator[None]:
+    """Each scheduler that is made in this block uses the store that `swap` gives for its own."""
+    token = _store_in_place.set(swap)
     try:
         yield
     finally:

@@ -102,6 +102,12 @@ def test_what_a_module_adds_on_import_does_not_reach_its_store(cli, command):
     assert not Path("jobs.db").exists()
 
 
+def test_a_module_in_memory_is_not_held_to_the_rules_of_a_durable_store(cli):
+    code = "s = Scheduler(store=MemoryStore(copy=False), params={'a': print})"
+    Path("app.py").write_text(f"from chainsched import *\n{code}")
+    assert cli("check", "app:s") == "No problems.\n"
+
+
 def test_check_reports_warnings_too(cli):
     Path("live").mkdir()
     Path("live/a.job.xml").write_text(
@@ -160,3 +166,13 @@ def test_every_command_has_help_with_examples_that_it_accepts(cli):
 
 def test_a_pattern_without_quotes_is_told_so(cli):
     assert "in quotes" in cli("next", "30", "2", code=2)
+
+
+def test_an_order_that_each_restart_would_repeat_needs_a_store_or_the_word_memory(cli):
+    Path("a.toml").write_text(
+        '[jobs.j]\ncommand = "true"\n[chains.c]\nsteps = ["j"]\n[orders.x]\nchain = "c"'
+    )
+    for command in ("check", "run"):
+        assert "memory" in cli(command, "a.toml", code=1)
+    for store in ("memory", "jobs.db"):
+        assert cli("check", "a.toml", "--store", store) == "No problems.\n"

@@ -93,9 +93,11 @@ def test_a_module_lends_its_store_and_chains_but_its_entries_are_not_written(cli
     Path("app.py").write_text(
         "from chainsched import *\nscheduler = Scheduler(store=SQLiteStore('jobs.db'))\n"
         "scheduler.register(JobChain.of('new', print))\n"
-        "scheduler.schedule('@daily', print, id='draft')"
+        "scheduler.schedule('@daily', print, id='draft')\n"
+        "scheduler.orders.add('new', id='on-import')"
     )
     assert "waiting" in cli("orders", "add", "app:scheduler", "new")
+    assert "on-import" not in cli("orders", "list", "jobs.db")
     assert "draft" not in cli("entries", "list", "app:scheduler")
 
 

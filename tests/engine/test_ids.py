@@ -190,7 +190,7 @@ def test_a_crontab_that_is_empty_for_a_moment_keeps_its_pauses(sim, tmp_path, ca
     ]
 
 
-@pytest.mark.parametrize(("away", "runs"), [(20, 1), (86400, 0)])
+@pytest.mark.parametrize(("away", "runs"), [(20, 1), (3600, 0)])
 def test_a_row_that_returns_makes_up_only_a_time_that_has_just_passed(sim, away, runs):
     sim.scheduler.add_collector(table := Table(row := ("0 1 * * *", nothing)))
     sim.advance(minutes=59, seconds=50)

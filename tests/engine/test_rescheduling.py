@@ -93,6 +93,7 @@ def test_holidays_that_only_the_code_knows_hold_when_another_process_reschedules
         sim.advance(days=2)
         assert days(sim) == [(27, 5)]
     with simulate(scheduler, datetime(2027, 3, 28, 12), store=open_store()) as sim:
+        sim.advance(0)
         assert scheduler.get("a").next_run.strftime("%d %H") == "30 05"
 
 

@@ -21,6 +21,7 @@ _PLACED = re.compile(r"(.+?):(\d+): (.*)", re.S)
 def check(options: Namespace) -> int:
     problems: list[Data] = []
     warnings: list[Data] = []
+    options.strict = True
     for target in options.target:
         with _warnings() as records:
             problems += (_problem(target, str(it)) for it in _problems(target, options))
@@ -99,7 +100,7 @@ def _clock_change(pattern: Timetable, before: datetime, time: datetime) -> str |
 
 
 def plan(options: Namespace) -> None:
-    with targets.rehearsal(options.target, options) as scheduler:
+    with targets.rehearsal(options.target, options) as (scheduler, _):
         show(options, _starts(scheduler, options), _plan)
 
 

@@ -48,6 +48,10 @@ def _details(order: Data) -> Iterator[str]:
             yield from lines_of(f"{part.capitalize()}: {text}")
     for step in (*order["steps"], *order["running"]):
         yield from attempt_with_log(step)
+    if order["earlier_steps"]:
+        yield "Steps of the orders that it replaced:"
+    for step in order["earlier_steps"]:
+        yield from attempt_with_log(step)
 
 
 def _table(orders: list[Data]) -> list[str]:

@@ -27,7 +27,8 @@ def run(options: Namespace) -> None:
         grace = seconds(options.grace, "--grace")
     if (kind := targets.kind_of(options.target)) == "store":
         raise Mistake(f"{options.target} is a store, and has no tasks; run what defines them")
-    scheduler = targets.load(options.target, options, targets.store_of(options))
+    store, options.strict = targets.store_of(options), True
+    scheduler = targets.load(options.target, options, lambda own: store or own)
     if isinstance(scheduler.service, ManualService):
         raise Mistake(f"{options.target} has a ManualService, so its own program must run it")
     options.remote_bind = options.bind

@@ -5,7 +5,7 @@ import re
 import sys
 import traceback
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import reduce
 from importlib import import_module
@@ -61,8 +61,11 @@ def store_of(options: Namespace) -> Any:
         return None if options.store is None else _store(options.store)
 
 
-def load(target: str, options: Namespace, store: Any = None) -> Scheduler:
-    """Return the target's scheduler, on `store` if given. Of a store, it only looks at it."""
+def load(target: str, options: Namespace, swap: Callable[[Any], Any]) -> Scheduler:
+    """Return the target's scheduler, on the store that `swap` gives for its own, or for None.
+
+    Of a store, that is one which only looks at it.
+    """
     kind = kind_of(target)
     for name, kinds in _TAKEN_BY.items():
         if getattr(options, name, None) is not None and kind not in kinds:
@@ -71,53 +74,58 @@ def load(target: str, options: Namespace, store: Any = None) -> Scheduler:
         with plainly():
             return Scheduler(store=_existing(_store(target)), timezone=options.timezone)
     if kind == "crontab":
-        return _crontabs(Path(target), options, store)
+        return _crontabs(Path(target), options, swap(None))
     if sys.path[0] not in ("", os.getcwd()):  # as with `python -m`, for modules and their tasks
         sys.path.insert(0, os.getcwd())
     if kind == "module":
-        with store_in_place(store):
+        with store_in_place(swap):
             return _imported(target)
     from chainsched import config
 
     with plainly():
-        return config.load(target, profile=options.profile, store=store)
+        return config.load(
+            target,
+            profile=options.profile,
+            store=swap(None),
+            strict=getattr(options, "strict", False),
+        )
 
 
 @contextmanager
-def rehearsal(target: str, options: Namespace) -> Iterator[Scheduler]:
-    """Yield the target's scheduler, with a throwaway store where loading might write to one."""
-    if store_of(options) is None and kind_of(target) != "module":
-        yield _load_idle(target, options)
-        return
-    with ExitStack() as stack:
+def rehearsal(target: str, options: Namespace) -> Iterator[tuple[Scheduler, Any]]:
+    """Yield the target's scheduler, and its real store, to which loading has not written."""
+    given = store_of(options)
+    reals: dict[object, object] = {}
+
+    def stand_in(own: Any) -> Any:
+        if (real := given or own) is None or isinstance(real, MemoryStore):
+            return real
         folder = stack.enter_context(TemporaryDirectory(prefix="chainsched-"))
         store = stack.enter_context(closing(chainsched.SQLiteStore(Path(folder, "rehearsal.db"))))
+        reals[store] = real
+        return store
+
+    with ExitStack() as stack:
         if (module := target.partition(":")[0]) not in sys.modules:
             stack.callback(sys.modules.pop, module, None)  # its scheduler is of no further use
-        yield _load_idle(target, options, store)
-
-
-def _load_idle(target: str, options: Namespace, store: Any = None) -> Scheduler:
-    scheduler = load(target, options, store)
-    if scheduler.is_started:
-        scheduler.stop()
-        raise Mistake(f'{target} starts on import; start it under `if __name__ == "__main__":`')
-    return scheduler
+        scheduler = load(target, options, stand_in)
+        if scheduler.is_started:
+            scheduler.stop()
+            guard = '`if __name__ == "__main__":`'
+            raise Mistake(f"{target} starts on import; start it under {guard}")
+        yield scheduler, reals.get(scheduler.store, scheduler.store)
 
 
 def operations(options: Namespace) -> Operations:
     """Open the target's store, without writing the target's own entries to it."""
-    target, kind, store = options.target, kind_of(options.target), store_of(options)
+    target, kind = options.target, kind_of(options.target)
     if kind == "store":
-        return Operations(load(target, options), "all")
+        return Operations(load(target, options, lambda own: own), "all")
     if kind == "crontab":  # which defines no jobs and no chains
         with plainly():
-            return _viewer(target, Scheduler(timezone=options.timezone), store, None)
+            return _viewer(target, Scheduler(timezone=options.timezone), store_of(options), None)
     source = Namespace(profile=options.profile, store=options.store)
-    if store is None:
-        defined = _load_idle(target, source)
-        return _viewer(target, defined, defined.store, options.timezone)
-    with rehearsal(target, source) as defined:
+    with rehearsal(target, source) as (defined, store):
         return _viewer(target, defined, store, options.timezone)
 
 
@@ -148,6 +156,8 @@ def plainly() -> Iterator[None]:
 
 
 def _store(name: str) -> Any:
+    if name == "memory":
+        return MemoryStore()
     if _DSN.match(name):
         return chainsched.PostgresStore(name)
     if "://" in name:

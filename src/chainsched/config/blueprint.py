@@ -153,7 +153,7 @@ class Blueprint:
         table = TaskTable()
         table.register(*(made for _, _, made in self._named.values() if made is not None))
         # A scheduler that never starts says what the real one would refuse, and for which part.
-        with store_in_place(None):
+        with store_in_place(lambda own: own):
             rehearsal = Scheduler(service=self.scheduler.get("service") or ManualService())
         known = self._rehearse_definitions(rehearsal)
         for id, (part, trigger, target, options) in self._entries.items():

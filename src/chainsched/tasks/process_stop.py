@@ -49,5 +49,5 @@ def raise_if_stopped(run: TaskExecutor, code: int, *, was_asked: bool) -> None:
                 changed.wait(NOTICE)
     # Not `context.is_stopped`, which would make any outcome "stopped".
     stop = run._stop
-    if stop and (was_asked or was_told) and not (stop.patient and code == 0):
+    if stop and (was_asked or was_told) and not (stop.again and code == 0):
         raise TaskStopped(stop.reason)
