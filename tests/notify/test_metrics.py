@@ -1,10 +1,11 @@
 import subprocess
 import sys
+from datetime import datetime
 
 import pytest
 from prometheus_client import CollectorRegistry, generate_latest
 
-from chainsched import Job, JobChain, Retry
+from chainsched import Job, JobChain, Retry, Scheduler
 from chainsched.notify.metrics import Metrics
 
 
@@ -74,3 +75,35 @@ def test_a_missing_extra_says_what_to_install():
     script = "import sys; sys.modules['prometheus_client'] = None; import chainsched.notify.metrics"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert 'pip install "chainsched[metrics]"' in done.stderr
+
+
+def test_a_pause_of_everything_shows(memory_sim, registry, read):
+    Metrics(memory_sim.scheduler, registry=registry)
+    assert read("paused") == 0
+    memory_sim.scheduler.pause_all()
+    assert read("paused") == 1
+
+
+def test_a_process_that_only_watches_tells_of_the_members(open_store, registry, read):
+    def upload(): ...
+
+    Metrics(Scheduler(store=open_store()), registry=registry)
+    assert read("healthy") == 0
+    with Scheduler(store=open_store()) as member:
+        member.orders.add(JobChain.of("thumbs", upload)).wait()
+        member.set_node("thumbs", "upload", "stop")
+        member.orders.add("thumbs")
+        assert read("healthy") == 1
+        assert read("orders", chain="thumbs", state="upload", status="waiting") == 1
+    assert read("healthy") == 0
+
+
+def test_the_last_success_follows_those_of_other_members(open_store, simulation, registry, read):
+    start = datetime(2027, 3, 1)
+    member, other = (simulation(Scheduler(), start, store=open_store()) for _ in range(2))
+    Metrics(other.scheduler, registry=registry)
+    member.scheduler.schedule("0 0 * * *", Job(dict, name="nightly"))
+    for _ in range(2):
+        member.advance(days=1)
+        other.advance(days=1)
+        assert read("last_success_timestamp_seconds", name="nightly") == member.now.timestamp()

@@ -4,6 +4,7 @@ import threading
 from collections import Counter as Tally
 from collections.abc import Iterator
 from contextlib import suppress
+from math import inf
 
 from chainsched import (
     Order,
@@ -23,6 +24,7 @@ except ModuleNotFoundError as error:
 
 OTHER = "(other)"
 MAX_LABEL = 200
+HISTORY_INTERVAL = 60
 DURATIONS = (0.01, 0.1, 1, 5, 15, 60, 300, 900, 3600, 4 * 3600)
 DELAYS = (0.001, 0.01, 0.1, 1, 10, 60, 600)
 
@@ -39,7 +41,7 @@ class Metrics(SchedulerListener):
         self._lock = threading.Lock()  # guards the next two
         self._names: set[str] = set()
         self._successes: dict[str, float] = {}
-        self._has_read_history = False
+        self._history_read = -inf
         # Not "job", which Prometheus keeps for the target that it scrapes.
         self._runs = Counter("chainsched_runs", "Attempts", ["name", "outcome"], registry=None)
         self._orders = Counter(
@@ -101,7 +103,10 @@ class Metrics(SchedulerListener):
         for metric in (self._runs, self._orders, self._duration, self._lateness):
             yield from metric.collect()
         health = self._scheduler.health()
-        yield GaugeMetricFamily("chainsched_healthy", "Started, with no problem", health.ok)
+        # A process that only watches a shared store is well if some member does the work.
+        is_well = bool(health.is_started or health.members) and not health.problems
+        yield GaugeMetricFamily("chainsched_healthy", "At work, with no problem", is_well)
+        yield GaugeMetricFamily("chainsched_paused", "All is paused", health.is_paused)
         yield GaugeMetricFamily("chainsched_running", "Runs in this process", health.running)
         with suppress(StoreError):  # chainsched_healthy tells of it
             self._read_history()
@@ -115,7 +120,7 @@ class Metrics(SchedulerListener):
 
     def _orders_by_node(self) -> Metric:
         counts: Tally[tuple[str, str, str]] = Tally()
-        for chain in self._scheduler.chains:
+        for chain in self._scheduler.outlines():
             label = self._label(chain)
             for (state, status), number in self._scheduler.orders.counts(chain).items():
                 counts[label, "" if label == OTHER else state or "", status] += number
@@ -127,12 +132,13 @@ class Metrics(SchedulerListener):
         return family
 
     def _read_history(self) -> None:
-        """After a restart, a nightly job's last success would otherwise be unknown for a day."""
-        if not self._has_read_history:
+        """For the successes from before a restart, and those of other members."""
+        now = self._scheduler.now().timestamp()
+        if abs(now - self._history_read) >= HISTORY_INTERVAL:
             for entry in self._scheduler.find_entries(limit=self._max_names):
                 for run in self._scheduler.history.list(entry.id, outcome="succeeded", limit=1):
                     self._succeeded(run.name, run.ended.timestamp())
-            self._has_read_history = True
+            self._history_read = now
 
     def _ended(self, executor: TaskExecutor, outcome: str) -> None:
         name = self._label(executor.name)
