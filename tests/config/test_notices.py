@@ -60,3 +60,22 @@ def test_mail_that_could_not_be_sent_is_not_passed_over(write, problems, caplog)
     assert "no mail is sent, as there is no server" in caplog.text
     [problem] = problems(write("a.toml", job + MAIL))
     assert problem.startswith("a.toml:3: jobs.a.mail: its mail has no recipient")
+
+
+def test_a_weekend_does_not_hold_back_an_alert(write, run):
+    task = "def backup(context):\n    if context.due.day == 5:\n        context.sleep(9 * 3600)"
+    write("our_tasks.py", task)
+    text = """
+[holidays]
+weekdays = "sat sun"
+[jobs.backup]
+python = "our_tasks:backup"
+[entries.night]
+cron = "0 23 * * *"
+job = "backup"
+alert = { late_by = "0 6 * * *", slow_after = "2h" }
+"""
+    sim = run(write("a.toml", text))
+    sim.advance(days=9)
+    failed = [(run.entry, f"{run.due:%a %R}") for run in sim.runs if run.outcome == "failed"]
+    assert failed == [("slow:night", "Sat 01:00"), ("late:night", "Sat 06:00")]

@@ -6,14 +6,27 @@ it, and it shows wherever a failure does.
 
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
+from itertools import pairwise
 from typing import Any
 
-from chainsched import Every, Job, ManualService, Scheduler, Skip, TaskContext, ThreadPoolService
+from chainsched import (
+    At,
+    Every,
+    Job,
+    ManualService,
+    Run,
+    Scheduler,
+    TaskContext,
+    ThreadPoolService,
+    Timetable,
+    as_timetable,
+)
+from chainsched.notify.lateness import behind_since
 from chainsched.support import seconds
 
 LEAST_PAUSE = timedelta(seconds=1)
-TICK = timedelta(milliseconds=1)
+NEVER = datetime.fromtimestamp(0, UTC)
 
 
 class Overdue(Exception):
@@ -30,14 +43,20 @@ class Overdue(Exception):
 
 
 def alert_if_late(
-    scheduler: Scheduler, entry: str, *, by: Any, within: float | timedelta | None = None
+    scheduler: Scheduler,
+    entry: str,
+    *,
+    by: Any,
+    within: float | timedelta | None = None,
+    timezone: str | tzinfo | None = None,
 ) -> str:
     """Fail at each time of the trigger `by` if the entry is behind. Return the check's own id.
 
     It is behind if it fell due since the last deadline and has not succeeded since. With `within`,
     it is behind if it has not succeeded for that long, due or not.
     """
-    return _schedule(scheduler, *late_alert(entry, by=by, within=within))
+    trigger, job = late_alert(entry, by=as_timetable(by, scheduler.dialect), within=within)
+    return _schedule(scheduler, trigger, job, timezone)
 
 
 def alert_if_slow(scheduler: Scheduler, entry: str, *, after: float | timedelta) -> str:
@@ -50,22 +69,29 @@ def late_alert(entry: str, *, by: Any, within: float | timedelta | None = None) 
     span = None if within is None else timedelta(seconds=seconds(within, "within", positive=True))
 
     def check(context: TaskContext) -> None:
-        scheduler = context.scheduler
-        deadline, job = context.due.astimezone(UTC), scheduler.get(entry).name
+        scheduler, deadline = context.scheduler, context.due.astimezone(UTC)
+        checked, _ = _last_check(context)
+        try:
+            watched = scheduler.get(entry)
+        except KeyError as error:
+            # A one-off leaves once it has run.
+            if scheduler.history.list(entry, outcome="succeeded", since=checked, limit=1):
+                return
+            names = (run.name for run in scheduler.history.list(entry, limit=1))
+            raise Overdue(entry, next(names, entry), "is late", f"{error.args[0]}.") from None
         if span is None:
-            previous = _last_check(context) or deadline - _period(context, deadline)
-            due = scheduler.upcoming(entry, since=previous + TICK, until=deadline, limit=1)
-            if not due:
-                raise Skip("the entry was not due")
-        since = due[0] if span is None else deadline - span
-        successes = scheduler.history.list(entry, outcome="succeeded", limit=1)
-        # A run that was due earlier is the previous deadline's, however late it ended.
-        if not any((run.due if span is None else run.ended) >= since for run in successes):
+            since = behind_since(scheduler, watched, checked, deadline, _period(context))
+        else:
+            successes = scheduler.history.list(entry, outcome="succeeded", limit=1)
+            is_recent = any(run.ended >= deadline - span for run in successes)
+            since = None if is_recent else deadline - span
+        if since is not None:
+            missed = f"by {context.due:%Y-%m-%d %H:%M:%S} it had not succeeded"
             shown = f"{since.astimezone(context.due.tzinfo):%Y-%m-%d %H:%M:%S}"
-            details = f"it has not succeeded since {shown}.\n{scheduler.explain(entry)}"
-            raise Overdue(entry, job, "is late", details)
+            details = f"{missed} since {shown}.\n{scheduler.explain(entry)}"
+            raise Overdue(entry, watched.name, "is late", details)
 
-    return by, _job(f"late:{entry}", check)
+    return _on_holidays_too(by), _job(f"late:{entry}", check)
 
 
 def slow_alert(entry: str, *, after: float | timedelta) -> tuple[Any, Job]:
@@ -77,22 +103,44 @@ def slow_alert(entry: str, *, after: float | timedelta) -> tuple[Any, Job]:
     # while there is still time, and moves the next check to the moment when that one is overdue.
     def check(context: TaskContext) -> None:
         scheduler = context.scheduler
-        checked, now = _last_check(context), context.due.astimezone(UTC)
-        runs = [
-            (run.started.astimezone(UTC) + limit, run)
-            for run in scheduler.history.running()
-            if run.entry == entry and run.started
+        (checked, has_alerted), now = _last_check(context), context.due.astimezone(UTC)
+        live = [run for run in scheduler.history.running() if run.entry == entry]
+        # A check is held up by a pause, or by the run itself if both are lent one thread.
+        over = [
+            run
+            for run in scheduler.history.list(entry, outcome="succeeded")
+            if _has_lasted(run, limit)
+            and run.ended >= (now - period if checked is NEVER else checked)
+            and not (has_alerted and run.due < checked)
         ]
+        runs = {
+            (run.started.astimezone(UTC) + limit, run.id): (run.name, run.started)
+            for run in live + over
+            if run.started
+        }
         if coming := [overdue for overdue, _ in runs if now < overdue < now + period]:
             start = max(min(coming), scheduler.now().astimezone(UTC) + LEAST_PAUSE)
+            trigger = _on_holidays_too(Every(period, start=start))
             with suppress(KeyError):  # the alert has just been removed
-                scheduler.reschedule(context.executor.entry or "", Every(period, start=start))
-        for overdue, run in runs:
-            if overdue <= now and (checked is None or checked < overdue):
-                details = f"it began at {run.started:%Y-%m-%d %H:%M:%S}, over {limit} ago."
-                raise Overdue(entry, run.name, "runs too long", details)
+                scheduler.reschedule(context.executor.entry or "", trigger)
+        if slow := [run for (overdue, _), run in runs.items() if checked < overdue <= now]:
+            began = " and at ".join(f"{started:%Y-%m-%d %H:%M:%S}" for _, started in slow)
+            details = f"it began at {began}, and has taken over {limit}."
+            raise Overdue(entry, slow[0][0], "runs too long", details)
 
-    return period, _job(f"slow:{entry}", check)
+    return _on_holidays_too(period), _job(f"slow:{entry}", check)
+
+
+def _has_lasted(run: Run, limit: timedelta) -> bool:
+    """Never an order, for the limit is on each of its steps."""
+    return not run.chain and run.ended.astimezone(UTC) - (run.started or run.ended) > limit
+
+
+def _on_holidays_too(trigger: Any) -> Timetable:
+    """Friday's failure must not wait for Monday."""
+    times = as_timetable(trigger)
+    # In a union, so that holidays that were given to this very trigger still hold.
+    return times if isinstance(times, At) else times.union().with_holidays(when_holiday="ignore")
 
 
 def _job(name: str, check: Callable[..., None]) -> Job:
@@ -100,20 +148,28 @@ def _job(name: str, check: Callable[..., None]) -> Job:
     return Job(check, name=name, service=ThreadPoolService(1))
 
 
-def _schedule(scheduler: Scheduler, trigger: Any, job: Job) -> str:
+def _schedule(
+    scheduler: Scheduler, trigger: Any, job: Job, timezone: str | tzinfo | None = None
+) -> str:
     if isinstance(scheduler.service, ManualService):  # such a host lends every thread itself
         job = Job(job.task, name=job.name)
-    return scheduler.schedule(trigger, job, id=job.name)
+    return scheduler.schedule(trigger, job, id=job.name, timezone=timezone)
 
 
-def _last_check(context: TaskContext) -> datetime | None:
-    checks = context.scheduler.history.list(context.executor.entry, limit=5)
-    made = (run for run in checks if run.outcome != "missed")
-    return next((run.last_due.astimezone(UTC) for run in made), None)
+def _last_check(context: TaskContext) -> tuple[datetime, bool]:
+    """When the last check that came to a verdict was due, and whether it raised an alert.
+
+    This one makes up for those that were skipped, missed or cut off since.
+    """
+    for run in context.scheduler.history.list(context.executor.entry):
+        has_passed = run.started and run.outcome in ("succeeded", "skipped")
+        if has_passed or (run.reason or "").startswith(Overdue.__name__):
+            return run.due.astimezone(UTC), not has_passed
+    return NEVER, False
 
 
-def _period(context: TaskContext, deadline: datetime) -> timedelta:
-    """Guess how long ago the previous deadline would have been, from the next one."""
-    id = context.executor.entry or ""
-    following = context.scheduler.upcoming(id, since=deadline + TICK, limit=1)
-    return following[0] - deadline if following else timedelta(days=1)
+def _period(context: TaskContext) -> timedelta:
+    """The least time from one deadline to the next."""
+    times = context.scheduler.upcoming(context.executor.entry or "", since=context.due)
+    gaps = (later.astimezone(UTC) - earlier for earlier, later in pairwise(times))
+    return min(gaps, default=timedelta(days=1))
