@@ -337,3 +337,28 @@ def test_a_slow_run_is_told_of_once_although_it_was_slow_to_begin(memory_sim):
     alert_if_slow(memory_sim.scheduler, "backup", after=HOUR)
     memory_sim.advance(hours=12)
     assert alerts(memory_sim) == ["Mon 02:30"]
+
+
+@pytest.mark.parametrize(("retried_at", "raised"), [(5, []), (7, ["Mon 06:00"])])
+def test_an_order_that_is_retried_in_time_raises_no_alert(sim, retried_at, raised):
+    def load(context):
+        assert context.now.hour != 2
+
+    watch(sim, "0 2 * * mon", JobChain.of("etl", load))
+    sim.advance(hours=retried_at)
+    [order] = sim.scheduler.orders.list("etl")
+    order.retry()
+    sim.advance(days=2)
+    assert alerts(sim) == raised
+
+
+@pytest.mark.parametrize(("fails_on", "raised"), [({1}, ["Mon"]), ({1, 2}, ["Mon", "Tue"])])
+def test_retrying_yesterdays_order_says_nothing_of_today(sim, fails_on, raised):
+    def load(context):
+        assert context.now.hour != 2 or context.now.day not in fails_on
+
+    watch(sim, "0 2 * * *", JobChain.of("etl", load))
+    sim.advance(days=1, hours=4)
+    min(sim.scheduler.orders.list("etl"), key=lambda order: order.added).retry()
+    sim.advance(days=2)
+    assert alerts(sim) == [f"{day} 06:00" for day in raised]

@@ -5,8 +5,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from chainsched import Job, JobChain, ManualService, Retry, Scheduler
-from chainsched.notify import Mailer, MailRule, MailServer, outbox
+from chainsched import Job, JobChain, ManualService, ProcessTask, Retry, Scheduler
+from chainsched.notify import Mailer, MailRule, MailServer, alert_if_late, outbox
 
 OPS = MailRule("ops@example.com")
 
@@ -331,3 +331,13 @@ def test_a_rude_goodbye_does_not_double_the_mail(postbox, mailing, run):
     mailer = mailing()
     run(fail)
     assert mailer.flush() and postbox.mail.qsize() == 1
+
+
+def test_a_programs_secrets_are_in_no_subject(memory_sim):
+    mailer = Mailer(MailServer("mail.invalid"), rule=OPS, digest=0)
+    scheduler = memory_sim.scheduler
+    scheduler.add_listener(mailer)
+    entry = scheduler.schedule("0 2 * * *", ProcessTask("false postgres://app:hunter2@db/x"))
+    alert_if_late(scheduler, entry, by="0 6 * * *")
+    memory_sim.advance(days=1)
+    assert ["hunter2" in mail["Subject"] for mail in mailer.simulated] == [False, False]

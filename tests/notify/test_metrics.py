@@ -5,7 +5,7 @@ from datetime import datetime
 import pytest
 from prometheus_client import CollectorRegistry, generate_latest
 
-from chainsched import Job, JobChain, Retry, Scheduler
+from chainsched import Job, JobChain, ProcessTask, Retry, Scheduler
 from chainsched.notify.metrics import Metrics
 
 
@@ -107,3 +107,10 @@ def test_the_last_success_follows_those_of_other_members(open_store, simulation,
         member.advance(days=1)
         other.advance(days=1)
         assert read("last_success_timestamp_seconds", name="nightly") == member.now.timestamp()
+
+
+def test_a_programs_secrets_are_in_no_label(memory_sim, registry):
+    Metrics(memory_sim.scheduler, registry=registry)
+    memory_sim.scheduler.launch(ProcessTask("true postgres://app:hunter2@db/x")).join()
+    assert b"runs_total{" in generate_latest(registry)
+    assert b"hunter2" not in generate_latest(registry)

@@ -145,14 +145,14 @@ def _on_holidays_too(trigger: Any) -> Timetable:
 
 def _job(name: str, check: Callable[..., None]) -> Job:
     # A worker of its own, since the others being stuck is one thing that it should report.
-    return Job(check, name=name, service=ThreadPoolService(1))
+    return Job(check, name=name, on_interrupt="rerun", service=ThreadPoolService(1))
 
 
 def _schedule(
     scheduler: Scheduler, trigger: Any, job: Job, timezone: str | tzinfo | None = None
 ) -> str:
     if isinstance(scheduler.service, ManualService):  # such a host lends every thread itself
-        job = Job(job.task, name=job.name)
+        job = Job(job.task, name=job.name, on_interrupt=job.on_interrupt)
     return scheduler.schedule(trigger, job, id=job.name, timezone=timezone)
 
 

@@ -1,12 +1,13 @@
 """The listener that turns the endings of runs into mail."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from datetime import timedelta
 from email.message import EmailMessage
 from socket import gethostname
 from typing import Self
 
-from chainsched import ProcessTask, SchedulerListener, TaskExecutor, TaskTimeout
+from chainsched import ProcessTask, RunInterrupted, SchedulerListener, TaskExecutor, TaskTimeout
 from chainsched.notify.alerts import Overdue
 from chainsched.notify.letters import Notice
 from chainsched.notify.outbox import Outbox, Transport, logger
@@ -75,6 +76,8 @@ class Mailer(SchedulerListener):
 
     def task_failed(self, executor: TaskExecutor, error: BaseException) -> None:
         self._post(executor, error)
+        if isinstance(error, RunInterrupted) and not executor.scheduler.is_started:
+            self._outbox.hand_over()  # `stop()` waits for this; a kill may follow it at once
 
     def _post(self, run: TaskExecutor, error: BaseException | None) -> None:
         for audience in set(filter(any, self._audiences(run, error))):
@@ -91,12 +94,21 @@ class Mailer(SchedulerListener):
         rule = next((rules[name] for name in names if name in rules), self._general)
         if rule.wants(failed=error is not None, warned=run.warned):
             yield rule.audience if any(rule.audience) else self._general.audience
-        # As in cron, output is what counts. A failure has its traceback in the log.
-        if isinstance(task := run.task, ProcessTask) and run.log():
+        # As in cron, output is what counts.
+        if isinstance(task := _task_of(run), ProcessTask) and (error is not None or run.log()):
             try:
                 yield Audience(addresses(task.env.get("MAILTO")))
             except ValueError as unfit:
                 logger.error("MAILTO of %s: %s", run.entry or run.name, unfit)
+
+
+def _task_of(run: TaskExecutor) -> object:
+    """After a crash a run may come without its task, which its entry still has."""
+    if run.task is None and run.entry is not None:
+        with suppress(KeyError):
+            task = run.scheduler.get(run.entry).task
+            return getattr(task, "task", task)
+    return run.task
 
 
 def _checked(rule: MailRule, what: str) -> MailRule:

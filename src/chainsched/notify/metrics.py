@@ -9,6 +9,7 @@ from math import inf
 from chainsched import (
     Order,
     Run,
+    RunInterrupted,
     Scheduler,
     SchedulerListener,
     StoreError,
@@ -78,7 +79,10 @@ class Metrics(SchedulerListener):
         self._succeeded(executor.name, self._scheduler.now().timestamp())
 
     def task_failed(self, executor: TaskExecutor, error: BaseException) -> None:
-        self._ended(executor, "timed_out" if isinstance(error, TaskTimeout) else "failed")
+        if isinstance(error, RunInterrupted):  # not timed: a crash may be noticed days later
+            self._runs.labels(self._label(executor.name), "failed").inc()
+        else:
+            self._ended(executor, "timed_out" if isinstance(error, TaskTimeout) else "failed")
 
     def task_retrying(self, executor: TaskExecutor, error: BaseException) -> None:
         self._ended(executor, "retried")

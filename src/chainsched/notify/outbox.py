@@ -5,6 +5,7 @@ import logging
 import os
 import threading
 import time
+from contextlib import suppress
 from datetime import datetime
 from email.message import EmailMessage
 from email.utils import parseaddr
@@ -42,7 +43,7 @@ class Outbox:
         self._batches: dict[Audience, Batch] = {}
         self._quiet_until: dict[Audience, float] = {}
         self._has_thread = False
-        self._sending = threading.Lock()  # so that a flush waits for the mail that is on its way
+        self._sending = threading.RLock()  # so that a flush waits for the mail that is on its way
 
     def post(self, audience: Audience, notice: Notice) -> None:
         with self._changed:
@@ -63,6 +64,12 @@ class Outbox:
                     is_done = False
             return is_done
 
+    def hand_over(self) -> None:
+        """Flush, unless the server has just failed: each caller would wait for its time-out."""
+        with self._sending:
+            if self.problem is None:
+                self.flush()
+
     def close(self) -> None:
         self._is_closed = True
         if self.flush():
@@ -76,8 +83,9 @@ class Outbox:
     def _rouse(self) -> None:
         self._changed.notify()
         if not (self._has_thread or self._is_closed):
-            threading.Thread(target=self._work, name="chainsched-mail", daemon=True).start()
-            self._has_thread = True
+            with suppress(RuntimeError):  # the interpreter is exiting, and will close the outbox
+                threading.Thread(target=self._work, name="chainsched-mail", daemon=True).start()
+                self._has_thread = True
 
     def _work(self) -> None:
         while audience := self._next_due():
