@@ -16,7 +16,7 @@ from chainsched import (
     Skip,
     ThreadPoolService,
 )
-from chainsched.notify import Mailer, MailRule, MailServer, alert_if_late, alert_if_slow
+from chainsched.notify import Mailer, MailRule, MailServer, alert_if_late, alert_if_slow, late_alert
 
 HOUR = timedelta(hours=1)
 
@@ -162,6 +162,12 @@ def test_a_deadline_is_read_in_the_schedulers_dialect(simulation):
     watch(sim, "0 2 * * *", fail, "0 6 2 * wed")
     sim.advance(days=4)
     assert alerts(sim) == ["Tue 06:00", "Wed 06:00"]
+
+
+def test_a_deadline_for_a_collector_must_not_depend_on_the_dialect():
+    late_alert("backup", by="0 6 * * sun")
+    with pytest.raises(ValueError, match="restricts both day fields"):
+        late_alert("backup", by="0 6 2 * wed")
 
 
 def test_a_deadline_may_have_a_zone_of_its_own(memory_sim):

@@ -17,6 +17,7 @@ from chainsched import (
     ManualService,
     Run,
     Scheduler,
+    SchedulingPattern,
     TaskContext,
     ThreadPoolService,
     Timetable,
@@ -67,6 +68,11 @@ def alert_if_slow(scheduler: Scheduler, entry: str, *, after: float | timedelta)
 def late_alert(entry: str, *, by: Any, within: float | timedelta | None = None) -> tuple[Any, Job]:
     """Return the trigger and the job of `alert_if_late`, as for a collector's table."""
     span = None if within is None else timedelta(seconds=seconds(within, "within", positive=True))
+    if isinstance(by, str) and _depends_on_dialect(by):
+        raise ValueError(
+            f'by="{by}" restricts both day fields; pass SchedulingPattern(..., dialect="unix") to '
+            'check when either holds, or dialect="cron4j" to check when both do'
+        )
 
     def check(context: TaskContext) -> None:
         scheduler, deadline = context.scheduler, context.due.astimezone(UTC)
@@ -134,6 +140,11 @@ def slow_alert(entry: str, *, after: float | timedelta) -> tuple[Any, Job]:
 def _has_lasted(run: Run, limit: timedelta) -> bool:
     """Never an order, for the limit is on each of its steps."""
     return not run.chain and run.ended.astimezone(UTC) - (run.started or run.ended) > limit
+
+
+def _depends_on_dialect(pattern: str) -> bool:
+    dialects = (it for it in ("unix", "cron4j") if SchedulingPattern.validate(pattern, dialect=it))
+    return len({as_timetable(pattern, it).describe() for it in dialects}) > 1
 
 
 def _on_holidays_too(trigger: Any) -> Timetable:
