@@ -65,6 +65,13 @@ class History:
                 order = None if order.replaces is None else tx.work(order.replaces)
         return [Run.of(record, engine.catalog.zone) for record in records[:limit]]
 
+    def unfinished(self, entry: str) -> builtins.list[datetime]:
+        """Return the due times of the entry's runs that wait or run, the oldest first."""
+        engine = self._scheduler._engine
+        with engine.reading() as tx:
+            works = tx.unfinished(entry=checked_name(entry, "an entry's id"))
+            return [datetime.fromtimestamp(work.due, engine.catalog.zone) for work in works]
+
     def running(self) -> builtins.list[LiveRun]:
         """Return what runs now, in every process that shares the store."""
         return health.live_runs(self._scheduler._engine)

@@ -459,3 +459,24 @@ def test_an_order_can_stay_at_the_job_that_it_has_stopped(sim):
     assert 'job "load" is stopped' in order.explain()
     sim.scheduler.resume_job("load")
     assert order.wait().status == "succeeded"
+
+
+def sets_back():
+    raise Setback(1)
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        Node("a", sets_back, setbacks=Retry(2)),
+        Node("a", lambda: Goto("a")),
+        Fork("a", each=nothing, over="no such key"),
+        Fork("a", [boom]),
+    ],
+    ids=["setbacks", "max_steps", "payload", "branch"],
+)
+def test_listeners_hear_once_of_each_way_in_which_an_order_fails(sim, node):
+    sim.scheduler.add_listener(listener := Recorder())
+    assert sim.scheduler.orders.add(JobChain("c", [node], max_steps=3)).wait().status == "failed"
+    sim.advance(0)
+    assert sum(event.startswith("failed") for event in listener.events) == 1

@@ -94,7 +94,9 @@ def test_output_shows_as_it_comes_and_a_signal_stops_the_run_cleanly(run, cli, n
     process = run("jobs", f"@reboot {script}\n", "--store", "jobs.db", "--grace", "0")
     process.expect(r"\] \| a\\x1b\[2J$")
     assert "1 run under way" in cli("status", "jobs.db")
-    assert re.search(r"(?s)\| .*bye\n.* stopped after .* stopped\n$", process.end(number))
+    assert re.search(
+        r"(?s)\| .*bye.*\n.* failed .*RunInterrupted.* stopped\n$", process.end(number)
+    )
     assert "bye" in cli("logs", "jobs.db", "trap")
 
 

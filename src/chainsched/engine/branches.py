@@ -83,7 +83,7 @@ def _join(turn: Turn, order: OrderWork, place: Place) -> None:
             if branch.status == status:
                 who = f"branch {number}" if isinstance(node, Fork) else f'chain "{branch.name}"'
                 how = f"failed: {branch.error}" if status == FAILED else "was cancelled"
-                raise RunError(f"{who} {how}")
+                raise flow.BranchFailed(f"{who} {how}")
     if not isinstance(node, Fork):
         order.payload, order.params = branches[0].payload, branches[0].params
     else:

@@ -6,6 +6,7 @@ from chainsched.chains import routing
 from chainsched.chains.chain import Place, queue_at
 from chainsched.chains.nodes import End, FileSink
 from chainsched.engine import limits, works
+from chainsched.engine.execution import Execution
 from chainsched.engine.turn import Turn
 from chainsched.stores.records import (
     CANCELLED,
@@ -19,7 +20,7 @@ from chainsched.stores.records import (
     OrderWork,
     RunRecord,
 )
-from chainsched.tasks.errors import Setback
+from chainsched.tasks.errors import RunError, Setback
 from chainsched.tasks.executor import Stop
 
 if TYPE_CHECKING:
@@ -30,12 +31,23 @@ MAX_REASON = 4000
 CANCEL = Stop("its order was cancelled")
 
 
+class BranchFailed(RunError):
+    """A branch of a fork, or a nested chain, has failed or was cancelled."""
+
+
 def describe(error: BaseException) -> str:
     try:
         text = str(error)
     except Exception:
         text = "(its message cannot be shown)"
     return (f"{type(error).__name__}: {text}" if text else type(error).__name__)[:MAX_REASON]
+
+
+def tell_failure(turn: Turn, order: OrderWork) -> None:
+    """Tell listeners, and so the mail, of `order.error` where no step has failed with it."""
+    run = Execution(turn.engine, order, None)
+    run.state, run.reason, run.error = order.state, order.error, RunError(order.error)
+    turn.then(turn.engine.runs.end_unrun, run)
 
 
 def announce(turn: Turn, order: OrderWork, event: str) -> None:
@@ -89,6 +101,7 @@ def leave(turn: Turn, order: OrderWork, place: Place, state: str | None, delay: 
         order.error = f"it has taken max_steps={chain.max_steps} steps; is it caught in a loop?"
         order.state, order.queue = state, chain.places[state].queue
         _drop_branches(turn, order)
+        tell_failure(turn, order)
         finish(turn, order, FAILED)
     else:
         if order.branches:
@@ -125,6 +138,9 @@ def fail_at(
         works.make_ready(turn, order)
         return False
     order.error = _why_not_again(order, place) if isinstance(error, Setback) else text
+    # A step that raises is told of as it ends, and so is each branch.
+    if isinstance(error, Setback) or (place.branches and not isinstance(error, BranchFailed)):
+        tell_failure(turn, order)
     if route.action == routing.SUSPEND:
         order.attempt, order.setbacks, order.join_failed = 1, 0, bool(order.branches)
         if file := root_of(turn, order).file:  # the operator may mend it

@@ -44,6 +44,11 @@ class Health:
     def ok(self) -> bool:
         return self.is_started and not self.problems
 
+    @property
+    def is_working(self) -> bool:
+        """Like `ok`, for a process that only watches: some member works, and nothing is wrong."""
+        return bool(self.is_started or self.members) and not self.problems
+
     def __bool__(self) -> bool:
         return self.ok
 

@@ -149,7 +149,8 @@ class Runs:
 
     def end_unrun(self, stand_in: Execution) -> None:
         """Tell of a failure that no worker here has reported."""
-        run = self.handles.pop(stand_in.work.id, stand_in)
+        is_order = isinstance(stand_in.work, OrderWork)
+        run = stand_in if is_order else self.handles.pop(stand_in.work.id, stand_in)
         run.error, run.member = stand_in.error, None
         self.end(run, "failed", stand_in.reason)
 

@@ -184,6 +184,8 @@ def abandon(turn: Turn, work: Work, reason: str) -> None:
             if work.crashes >= MAX_CRASHES or choice == "ignore":
                 order.error = reason if choice == "ignore" else culprit
                 flow.suspend(turn, order, order.error)
+                if choice != "ignore":
+                    flow.tell_failure(turn, order)
             flow.obey_requests(turn, order)
 
 

@@ -4,12 +4,9 @@ It is judged by the runs that it has had. Its trigger cannot say when it fell du
 another then, or not have existed.
 """
 
-import re
 from datetime import UTC, datetime, timedelta
 
 from chainsched import Entry, Run, Scheduler, Skip
-
-_NOT_OVER = re.compile(r"^The run due at (\S+ \S+) is not over", re.MULTILINE)
 
 
 def behind_since(
@@ -23,7 +20,9 @@ def behind_since(
     # Read in the order in which a due time passes through them, so that none slips between.
     unfired = [entry.next_run.astimezone(UTC)] if entry.next_run else []
     planned = scheduler.upcoming(entry.id, since=max(checked, deadline - period), until=deadline)
-    unfinished = [due for due in _unfinished(scheduler, entry, planned[:1]) if due >= checked]
+    unfinished = [
+        it.astimezone(UTC) for it in scheduler.history.unfinished(entry.id) if it >= checked
+    ]
     runs = scheduler.history.list(entry.id, since=checked, until=deadline)
     successes = scheduler.history.list(entry.id, outcome="succeeded", since=checked, until=deadline)
 
@@ -46,12 +45,6 @@ def _excused(owed: set[datetime], runs: list[Run], success: Run, lately: datetim
     took = success.ended - _due(success)
     at_work = {due for due in owed - failed if due <= success.ended or due + took >= lately}
     return at_work | {due for due in owed if idle and due <= max(idle)}
-
-
-def _unfinished(scheduler: Scheduler, entry: Entry, moments: list[datetime]) -> list[datetime]:
-    """The due times of the entry's oldest runs that wait or run, and of those due at `moments`."""
-    told = "\n".join(scheduler.explain(entry.id, at) for at in (None, *moments))
-    return [datetime.fromisoformat(due).astimezone(UTC) for due in _NOT_OVER.findall(told)]
 
 
 def _due(run: Run) -> datetime:

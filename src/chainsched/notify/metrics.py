@@ -107,9 +107,7 @@ class Metrics(SchedulerListener):
         for metric in (self._runs, self._orders, self._duration, self._lateness):
             yield from metric.collect()
         health = self._scheduler.health()
-        # A process that only watches a shared store is well if some member does the work.
-        is_well = bool(health.is_started or health.members) and not health.problems
-        yield GaugeMetricFamily("chainsched_healthy", "At work, with no problem", is_well)
+        yield GaugeMetricFamily("chainsched_healthy", "At work, with no problem", health.is_working)
         yield GaugeMetricFamily("chainsched_paused", "All is paused", health.is_paused)
         yield GaugeMetricFamily("chainsched_running", "Runs in this process", health.running)
         with suppress(StoreError):  # chainsched_healthy tells of it

@@ -23,8 +23,7 @@ class EntryOperations(Base):
         health, now = scheduler.health(), scheduler.now()
         return {
             **asdict(health),
-            # A process that only looks at a shared store is well if some member does the work.
-            "ok": bool(health.is_started or health.members) and not health.problems,
+            "ok": health.is_working,
             "stopped_jobs": scheduler.stopped_jobs(),
             "now": now,
             "timezone": _zone_name(now),

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from chainsched import as_timetable, notify
+from chainsched import notify
 from chainsched.config.mail import EVENTS, RECIPIENTS
 from chainsched.config.toml.table import Table, duration
 from chainsched.config.values import flag, name, port, several, text
@@ -43,10 +43,10 @@ def rule(owner: Table, own_name: str) -> None:
     owner.blueprint.mail.add_rule(table, own_name, table.pick(_RULE))
 
 
-def alerts(entry: Table, id: str, dialect: str) -> list[tuple[Any, Any]]:
+def alerts(entry: Table, id: str) -> list[tuple[Any, Any]]:
     """Return the trigger and the job of each check on the entry."""
     table = entry.table("alert")
-    by = table.get("late_by", lambda pattern: as_timetable(text(pattern), dialect))
+    by = table.get("late_by", table.pattern)
     within, after = table.get("within", duration), table.get("slow_after", duration)
     if table.has("within") and not table.has("late_by"):
         table.complain('within needs late_by, the times at which to look, such as "@hourly"')

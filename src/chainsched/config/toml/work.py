@@ -220,8 +220,7 @@ def entry(table: Table, id: str, calendars: Names, dialect: str) -> None:
     if is_chain:
         options |= {"order": table.pick(_ORDER), "payload": table.get("payload", anything)}
     notices.rule(table, id)
-    table.table("alert").get("late_by", table.pattern)  # refuses an ambiguous one
-    alerts = notices.alerts(table, id, dialect)
+    alerts = notices.alerts(table, id)
     if table.get("enabled", flag, True):
         table.blueprint.entry(table, id, trigger, target, **options)
         if table.has("count") and getattr(trigger, "needs_facts", False):
