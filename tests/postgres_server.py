@@ -27,13 +27,14 @@ def free_port():
 
 
 class PostgresServer:
-    def __init__(self, durable=True):
+    def __init__(self, durable=True, **settings):
         self.port = free_port()
         self._folder = tempfile.mkdtemp(prefix="chainsched-pg-")
         self._data = os.path.join(self._folder, "data")
         self._user = "nobody" if os.geteuid() == 0 else None  # the server refuses to run as root
         self._settings = f"-p {self.port} -h 127.0.0.1 -k {self._folder} -c max_connections=200"
         self._settings += "" if durable else " -c fsync=off"
+        self._settings += "".join(f" -c {name}={value}" for name, value in settings.items())
         self._numbers = itertools.count()
 
     def __enter__(self):

@@ -4,6 +4,7 @@ import logging
 import os
 import socket
 import sqlite3
+import stat
 import traceback
 from contextlib import closing
 
@@ -96,6 +97,39 @@ def test_an_applications_database_is_not_touched_unless_it_is_adopted(tmp_path, 
     with Scheduler(store=SQLiteStore(path, adopt=True)), closing(sqlite3.connect(path)) as after:
         assert after.execute("SELECT * FROM users").fetchall() == []
         assert after.execute("PRAGMA journal_mode").fetchall() == [("wal",)]
+
+
+def modes(folder):
+    return {path.name: stat.S_IMODE(path.stat().st_mode) for path in folder.glob("jobs.db*")}
+
+
+@pytest.mark.parametrize("name", ["jobs.db", "link"])
+def test_only_its_owner_may_read_a_new_store(tmp_path, name):
+    (tmp_path / "link").symlink_to("jobs.db")
+    with Scheduler(store=SQLiteStore(tmp_path / name)):
+        assert modes(tmp_path) == {"jobs.db": 0o600, "jobs.db-wal": 0o600, "jobs.db-shm": 0o600}
+
+
+def test_a_file_that_exists_keeps_its_mode(tmp_path):
+    (tmp_path / "jobs.db").touch()
+    (tmp_path / "jobs.db").chmod(0o660)
+    with Scheduler(store=SQLiteStore(tmp_path / "jobs.db")):
+        assert set(modes(tmp_path).values()) == {0o660}
+
+
+def test_a_file_may_have_any_name(tmp_path):
+    with Scheduler(store=SQLiteStore(tmp_path / "a b?mode=ro#%41é")):
+        pass
+    assert "a b?mode=ro#%41é" in contents(tmp_path)
+
+
+def test_sqlite_is_refused_only_if_it_is_too_old(tmp_path, monkeypatch):
+    scheduler = Scheduler(store=SQLiteStore(tmp_path / "jobs.db"))
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 23, 1))
+    with pytest.raises(StoreError, match=r"3\.24 or later"):
+        scheduler.orders.count()
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 24, 0))
+    assert scheduler.orders.count() == 0
 
 
 def test_a_start_that_fails_says_why_and_can_be_made_again(tmp_path):

@@ -31,6 +31,11 @@ LARGE = 2000
 # One lock for each schema, so that stores which share a database do not wait for each other.
 _LOCK = "1667785070, hashtext(current_schema())"
 _PLACE = "SELECT current_database(), to_regclass('chainsched_work')::oid"
+# For one transaction. Every setting other than "off" flushes, and is kept.
+_FLUSH = (
+    "set_config('synchronous_commit', "
+    "coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on'), true)"
+)
 _to_json = json.JSONEncoder(default=lambda data: f"\\x{data.hex()}").encode
 
 _TYPES = {
@@ -52,11 +57,18 @@ _DEFAULTS = {
 
 
 class PostgresStore(SqlStore):
-    """Keeps everything in tables named `chainsched_*`, and history for as long as `keep`."""
+    """Keeps everything in tables named `chainsched_*`, and history for as long as `keep`.
 
-    def __init__(self, dsn: str, *, lease: Duration = 30, keep: Duration | None = KEEP) -> None:
+    Its commits wait for the disk. With `flush=False`, the server's `synchronous_commit` decides.
+    """
+
+    def __init__(
+        self, dsn: str, *, lease: Duration = 30, keep: Duration | None = KEEP, flush: bool = True
+    ) -> None:
         self._options = _parse(dsn)
+        self.flush = flush
         self._place: list[Row] | None = None
+        """Where the tables were when this process first opened them."""
         super().__init__(lease, keep)
 
     def _reset(self) -> None:
@@ -90,7 +102,7 @@ class PostgresStore(SqlStore):
         except psycopg.Error as error:
             raise self.failure(error) from None
 
-    def _connect(self) -> "PostgresSession":
+    def _connect(self, may_create: bool) -> "PostgresSession":
         session = PostgresSession(self, self._open())
         try:
             session.query(
@@ -103,11 +115,13 @@ class PostgresStore(SqlStore):
                 "SET tcp_user_timeout = 10000; "
                 "SET default_transaction_isolation = 'read committed'"
             )
-            if not schema.is_current(self._version(session), self):
-                session.query(f"BEGIN; SELECT pg_advisory_xact_lock({_LOCK})")
+            if (version := self._version(session)) == 0 and not may_create:
+                raise self._gone()
+            if not schema.is_current(version, self):
+                session.begin_writing()
                 schema.migrate(session, self._version(session), _TYPES)
                 session.commit(False)
-            self._place = session.query(_PLACE)
+            self._place = self._place or session.query(_PLACE)
         except BaseException:
             session.close()
             raise
@@ -124,29 +138,38 @@ class PostgresStore(SqlStore):
     def insert_order(self, order: OrderWork, connection: Any) -> OrderWork:
         if connection is not None:
             return self._insert(self._theirs(connection), order)
-        session, is_new = self._borrow(write=False)
-        try:
-            return self._insert(session, order)
-        except StoreError:
-            if is_new or session.rollback():
-                raise
-        finally:
-            self._give_back(session)
-        return self.insert_order(order, None)  # it broke while idle; a repeat adds nothing twice
+        # One statement, which takes no lock; a repeat adds nothing twice.
+        return self._run(lambda session: self._insert(session, order), write=False)
 
     def _theirs(self, connection: Any) -> "PostgresSession":
         if not isinstance(connection, psycopg.Connection):
             raise TypeError(f"connection must be a psycopg.Connection, not {type(connection)}")
-        if self._place is None:
-            self.begin(write=False).close()
+        known = self._place or self._place_now()
         theirs = PostgresSession(self, connection, token="")
-        if theirs.query(_PLACE) != self._place:
+        place = theirs.query(_PLACE)
+        if place != known and place != self._place_now():
             raise ValueError(f"the connection's database or search_path is not that of {self!r}")
         return theirs
 
+    def _place_now(self) -> list[Row]:
+        place = self._run(lambda session: session.query(_PLACE), write=False)
+        if place[0][1] is None:
+            raise self._gone()
+        return place
+
+    def problems(self) -> list[str]:
+        try:
+            is_replaced = self._place_now() != self._place
+        except StoreError as error:
+            return [str(error)]
+        return [
+            f"{self!r}: its tables were replaced while in use, and work that the old ones held "
+            "may be gone; restart this process"
+        ] * is_replaced
+
     def _inserted(self, session: Session, sql: str, row: Row) -> bool:
         assert isinstance(session, PostgresSession)
-        notify = f"SELECT pg_notify('{CHANNEL}', '{session.token}') FROM added"
+        notify = f"SELECT pg_notify('{CHANNEL}', '{session.token}'){session.flushing()} FROM added"
         return bool(session.query(f"WITH added AS ({sql} RETURNING 1) {notify}", row))
 
     def _watch(self, changed: Callable[[], None], ended: threading.Event) -> None:
@@ -206,9 +229,24 @@ class PostgresSession:
         self._whole_cursor = psycopg.ClientCursor(connection, row_factory=tuple_row)
         self.token = store.token if token is None else token
 
+    def flushing(self) -> str:
+        """Return a column to select, so that the transaction which the statement starts is flushed.
+
+        One that the application has started, or will commit, is left as the application wants it.
+        """
+        is_idle = self._connection.info.transaction_status == TransactionStatus.IDLE
+        return (
+            f", {_FLUSH}" if self._store.flush and self._connection.autocommit and is_idle else ""
+        )
+
+    def begin_writing(self) -> None:
+        self.query(f"BEGIN; SELECT pg_advisory_xact_lock({_LOCK}){self.flushing()}")
+
     def begin(self, write: bool) -> Opening:
-        locking = f"BEGIN; SELECT pg_advisory_xact_lock({_LOCK})"
-        self.query(locking if write else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        if write:
+            self.begin_writing()
+        else:
+            self.query("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
         now = "SELECT 'time', '', extract(epoch FROM clock_timestamp())::text"
         *rows, (_, _, time) = sorted(self.query(f"{OPENING} UNION ALL {now}"))
         return Opening(rows, float(time))

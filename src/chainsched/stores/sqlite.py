@@ -1,24 +1,26 @@
 """The store for all processes on one machine."""
 
-import json
 import os
 import shutil
 import sqlite3
 import threading
-import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable
 from contextlib import closing, suppress
-from functools import partial
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from chainsched._values import Duration
 from chainsched.stores.base import StoreError
 from chainsched.stores.records import OrderWork
 from chainsched.stores.sql import schema
-from chainsched.stores.sql.session import OPENING, Opening, Row, Session
-from chainsched.stores.sql.store import BUSY_TIMEOUT, KEEP, SqlStore
+from chainsched.stores.sql.session import Row, Session
+from chainsched.stores.sql.store import KEEP, SqlStore
+from chainsched.stores.sqlite_files.files import Change
+from chainsched.stores.sqlite_session import GuardedSession, SQLiteSession, lost
 
+OLDEST = (3, 24)
+"""The first SQLite with `ON CONFLICT`."""
 POLL = 0.03
 LOW_DISK = 100 * 2**20
 
@@ -49,7 +51,8 @@ class SQLiteStore(SqlStore):
             raise ValueError("a SQLiteStore needs a file; for memory, use MemoryStore()")
         self.path = Path(path).expanduser().absolute()
         self._adopt = adopt
-        self._is_ready = False
+        self._losses: list[Change] = []
+        """What befell the files. It is final: what this process knows came from the old ones."""
         super().__init__(lease, keep)
 
     def __repr__(self) -> str:
@@ -63,41 +66,62 @@ class SQLiteStore(SqlStore):
             sql = "SELECT 1 FROM sqlite_master WHERE name = 'chainsched_schema'"
             return bool(session.query(sql))
 
-    def _open(self) -> "SQLiteSession":
-        if sqlite3.sqlite_version_info < (3, 35):
-            raise StoreError(f"SQLite 3.35 or later is needed, not {sqlite3.sqlite_version}")
-        try:
-            connection = sqlite3.connect(
-                self.path, timeout=BUSY_TIMEOUT, isolation_level=None, check_same_thread=False
-            )
-        except sqlite3.Error as error:
-            hint = "" if self.path.parent.is_dir() else f"; {self.path.parent} is no directory"
-            raise StoreError(f"{self!r}: {error}{hint}") from error
-        # So that damaged text costs one row, and not each query that meets it.
-        connection.text_factory = partial(str, encoding="utf-8", errors="replace")
-        return SQLiteSession(self, connection)
+    def _open(self, may_create: bool = False) -> GuardedSession:
+        if lack := _lack():
+            raise StoreError(f"{self!r}: {lack}")
+        self._drop_stale_sessions()
+        if self._losses:
+            raise StoreError(lost(repr(self), self._losses[0]))
+        if not os.path.exists(self.path):
+            if not may_create:
+                raise self._gone()
+            self._create()
+        return GuardedSession(repr(self), self.path, self._losses)
 
-    def _connect(self) -> "SQLiteSession":
-        session = self._open()
+    def _drop_stale_sessions(self) -> None:
+        """A new connection would share their index of the log, whichever log it opens."""
+        with self._lock:
+            for session in filter(None, (self._writer, *self._idle, *self._lent)):
+                try:
+                    cast(GuardedSession, session).check()
+                except StoreError:
+                    self.close()
+                    if self._lent:
+                        raise
+                    return
+
+    def _create(self) -> None:
+        """For its owner alone. SQLite gives the files beside it the same mode."""
         try:
-            is_current = schema.is_current(self._version(session), self)  # before any write
+            Path(os.path.realpath(self.path)).touch(0o600, exist_ok=False)
+        except FileExistsError:
+            pass
+        except OSError as error:
+            hint = "" if self.path.parent.is_dir() else f"; {self.path.parent} is no directory"
+            raise StoreError(f"{self!r}: {error.strerror}{hint}") from error
+
+    def _connect(self, may_create: bool) -> GuardedSession:
+        session = self._open(may_create)
+        try:
+            version = self._version(session)  # before any write
+            if version == 0 and not may_create:
+                raise self._gone()
             # For a new file. A commit writes each page that it has touched, and rows are small.
             session.query("PRAGMA page_size = 2048")
-            _use_wal(session)
+            session.use_log()
             session.query("PRAGMA synchronous = FULL")
             session.query("PRAGMA fullfsync = ON")  # on macOS nothing less reaches the disk
-            if not is_current:
-                session.query("BEGIN IMMEDIATE")
+            if not schema.is_current(version, self):
+                session.start(write=True)
                 # Again, now that we hold the lock: another process may have done it.
                 schema.migrate(session, self._version(session), _TYPES)
                 session.commit(False)
         except BaseException:
             session.close()
             raise
-        self._is_ready = True
         return session
 
-    def _version(self, session: "SQLiteSession") -> int:
+    def _version(self, session: SQLiteSession) -> int:
         tables = [name for (name,) in session.query("SELECT name FROM sqlite_master")]
         if "chainsched_schema" in tables:
             [(version,)] = session.query("SELECT version FROM chainsched_schema")
@@ -112,25 +136,36 @@ class SQLiteStore(SqlStore):
         return 0
 
     def insert_order(self, order: OrderWork, connection: Any) -> OrderWork:
+        def add(session: Session) -> OrderWork:
+            cast(GuardedSession, session).start(write=True)
+            standing = self._insert(session, order)
+            session.commit(False)
+            return standing
+
         if connection is None:
-            with self._session(write=True) as session:
-                return self._insert(session, order)
+            return self._run(add, write=True)
+        return self._insert(self._theirs(connection), order)
+
+    def _theirs(self, connection: Any) -> SQLiteSession:
         if not isinstance(connection, sqlite3.Connection):
             raise TypeError(f"connection must be a sqlite3.Connection, not {type(connection)}")
-        theirs = SQLiteSession(self, connection)
-        file = theirs.query("PRAGMA database_list")[0][2]
-        if not (file and self.path.exists() and self.path.samefile(file)):
-            raise ValueError(f"the connection is to {file or 'memory'}, and not to {self.path}")
+        theirs = SQLiteSession(repr(self), connection)
         # No read on their connection: SQLite never waits to turn a reader into a writer.
-        if not self._is_ready:
+        file = theirs.query("PRAGMA database_list")[0][2]
+        if self._has_opened:
+            self._run(_check, write=False)
+        if not (file and _is_same_file(file, self.path)):
+            raise ValueError(f"the connection is to {file or 'memory'}, and not to {self.path}")
+        if not self._has_opened:
             with closing(self._open()) as ours:
-                version = self._version(ours)
-            if not connection.in_transaction:
-                self._connect().close()
-            elif not schema.is_current(version, self):
-                # They may hold the write lock that a connection of ours would wait for.
+                is_current = schema.is_current(self._version(ours), self)
+                has_log = ours.query("PRAGMA journal_mode") == [("wal",)]
+            # To set up the file, a connection of ours would wait for a lock that they may hold.
+            if (is_current and has_log) or not connection.in_transaction:
+                self._run(_check, write=False)
+            elif not is_current:
                 schema.migrate(theirs, self._version(theirs), _TYPES)
-        return self._insert(theirs, order)
+        return theirs
 
     def _inserted(self, session: Session, sql: str, row: Row) -> bool:
         assert isinstance(session, SQLiteSession)
@@ -138,88 +173,52 @@ class SQLiteStore(SqlStore):
         return session.cursor.rowcount > 0
 
     def _watch(self, changed: Callable[[], None], ended: threading.Event) -> None:
+        def look(session: Session) -> object:
+            _check(session)
+            return id(session), session.query("PRAGMA data_version")
+
         seen: object = None
         while not ended.wait(POLL):
             if self._writing.locked():
                 continue
-            # On the writing connection, where only the commits of others count.
-            with suppress(StoreError), self._session(write=True) as session:
-                version = (id(session), session.query("PRAGMA data_version"))
-                if version != seen:
+            with suppress(StoreError):
+                # On the writing connection, where only the commits of others count.
+                if (version := self._run(look, write=True)) != seen:
                     seen = version
                     changed()
 
     def problems(self) -> list[str]:
         try:
+            self._run(_check, write=False)
             free = shutil.disk_usage(self.path.parent).free
+        except StoreError as error:
+            return [str(error)]
         except OSError as error:
             return [f"{self!r}: {error}"]
         return [f"the disk of {self.path} has only {free // 2**20} MiB free"] * (free < LOW_DISK)
 
 
-def _use_wal(session: "SQLiteSession") -> None:
-    # SQLite does not wait for the lock that this takes, so processes that start together must.
-    deadline = time.monotonic() + BUSY_TIMEOUT
-    while True:
-        try:
-            session.query("PRAGMA journal_mode = WAL")
-            return
-        except StoreError as error:
-            is_busy = getattr(error.__cause__, "sqlite_errorname", "").startswith("SQLITE_BUSY")
-            if not is_busy or time.monotonic() > deadline:
-                raise
-            time.sleep(0.01)
+def _check(session: Session) -> None:
+    cast(GuardedSession, session).check()
 
 
-class SQLiteSession:
-    skip_locked = ""
-    position = "instr"
+def _is_same_file(one: str, other: Path) -> bool:
+    try:
+        return other.samefile(one)
+    except OSError:
+        return False
 
-    def __init__(self, store: SQLiteStore, connection: sqlite3.Connection) -> None:
-        self.connection = connection
-        self._name = repr(store)
-        self.cursor = connection.cursor()
-        self.cursor.row_factory = None
 
-    def begin(self, write: bool) -> Opening:
-        self.query("BEGIN IMMEDIATE" if write else "BEGIN")
-        return Opening(self.query(OPENING), time.time())
+def _lack() -> str | None:
+    """Say what this Python's SQLite lacks."""
+    if sqlite3.sqlite_version_info < OLDEST:
+        return f"SQLite {OLDEST[0]}.{OLDEST[1]} or later is needed, not {sqlite3.sqlite_version}"
+    return None if _has_json() else "this SQLite was built without its JSON functions"
 
-    def query(self, sql: str, args: Sequence[Any] = ()) -> list[Row]:
-        try:
-            return self.cursor.execute(sql, args).fetchall()
-        except sqlite3.Error as error:
-            raise StoreError(f"{self._name}: {error}") from error
 
-    def insert(self, table: str, columns: str, rows: Sequence[Row], ending: str = "") -> None:
-        if rows:
-            marks = ", ".join("?" * len(rows[0]))
-            self._many(f"INSERT INTO {table} ({columns}) VALUES ({marks}) {ending}", rows)
-
-    def update(self, table: str, columns: str, rows: Sequence[Row]) -> None:
-        if rows:
-            settings = columns.removesuffix(", id").replace(",", " = ?,")
-            self._many(f"UPDATE {table} SET {settings} = ? WHERE id = ?", rows)
-
-    def _many(self, sql: str, rows: Sequence[Row]) -> None:
-        try:
-            self.cursor.executemany(sql, rows)
-        except sqlite3.Error as error:
-            raise StoreError(f"{self._name}: {error}") from error
-
-    def among(self, values: Collection[Any]) -> tuple[str, Any]:
-        return "IN (SELECT value FROM json_each(?))", json.dumps(list(values))
-
-    def commit(self, announce: bool) -> None:
-        self.query("COMMIT")
-
-    def rollback(self) -> bool:
-        try:
-            if self.connection.in_transaction:
-                self.connection.rollback()
-        except sqlite3.Error:
-            return False
+@cache
+def _has_json() -> bool:
+    with closing(sqlite3.connect(":memory:")) as connection, suppress(sqlite3.OperationalError):
+        connection.execute("SELECT * FROM json_each('[]')")
         return True
-
-    def close(self) -> None:
-        self.connection.close()
+    return False

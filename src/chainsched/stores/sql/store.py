@@ -1,12 +1,12 @@
 """An SQL store's connections, ids and watcher thread."""
 
+import atexit
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakSet
 
 from chainsched import payloads
@@ -28,6 +28,7 @@ _INSERT_ORDER = (
     "ON CONFLICT (chain, key) WHERE chain IS NOT NULL DO NOTHING"
 )
 _EPOCH = 1_700_000_000 * 10**6
+T = TypeVar("T")
 
 
 class SqlStore:
@@ -40,6 +41,7 @@ class SqlStore:
         self.keep = optional_seconds(keep, "keep", positive=True)
         self.pruned_to = 0
         self._last_tick = 0
+        self._has_opened = False
         self._reset()
         _stores.add(self)
 
@@ -54,9 +56,16 @@ class SqlStore:
         self._writing = threading.Lock()
         """Held while the writer is in use, so that threads queue here and not in the database."""
 
-    def _connect(self) -> Session:
+    def _connect(self, may_create: bool) -> Session:
         """Open a connection to a store whose schema is up to date."""
         raise NotImplementedError
+
+    def _gone(self) -> StoreError:
+        """For a store that has opened before. New tables would hide that its work is gone."""
+        return StoreError(
+            f"{self!r} was deleted or moved while in use; put it back, or restart this process "
+            "to begin with an empty store"
+        )
 
     def _watch(self, changed: Callable[[], None], ended: threading.Event) -> None:
         raise NotImplementedError
@@ -74,22 +83,26 @@ class SqlStore:
         return tick << 12 | self._tag
 
     def begin(self, write: bool = True) -> SqlLedger:
+        def begin(session: Session) -> SqlLedger:
+            return SqlLedger(self, session, write, session.begin(write), self._give_back)
+
+        return self._borrow_for(begin, write)[1]
+
+    def _run(self, action: Callable[[Session], T], write: bool) -> T:
+        session, result = self._borrow_for(action, write)
+        self._give_back(session)
+        return result
+
+    def _borrow_for(self, action: Callable[[Session], T], write: bool) -> tuple[Session, T]:
+        """The action may be repeated. Unless it raises, its session is still to be given back."""
         while True:
             session, is_new = self._borrow(write)
             try:
-                return SqlLedger(self, session, write, session.begin(write), self._give_back)
+                return session, action(session)
             except BaseException as error:
                 # A connection that broke while it was idle says nothing about the database.
                 if self._give_back(session) or is_new or not isinstance(error, StoreError):
                     raise
-
-    @contextmanager
-    def _session(self, write: bool) -> Iterator[Session]:
-        session, _ = self._borrow(write)
-        try:
-            yield session
-        finally:
-            self._give_back(session)
 
     def _borrow(self, write: bool) -> tuple[Session, bool]:
         if write and not self._writing.acquire(timeout=3 * BUSY_TIMEOUT):
@@ -100,8 +113,9 @@ class SqlStore:
                 if session is not None:
                     self._lent.add(session)
                     return session, False
-            session = self._connect()
+            session = self._connect(may_create=not self._has_opened)
             with self._lock:
+                self._has_opened = True
                 self._lent.add(session)
                 if write:
                     self._writer = session
@@ -177,6 +191,13 @@ class SqlStore:
 
 _stores: WeakSet[SqlStore] = WeakSet()
 _forking = threading.local()
+
+
+@atexit.register
+def _close_all() -> None:
+    """The last connection to close leaves a SQLite store whole in its one file."""
+    for store in list(_stores):
+        store.close()
 
 
 def _before_fork() -> None:
