@@ -10,6 +10,7 @@ import pytest
 from watching import WAIT, nothing
 
 from chainsched import (
+    DirectoryChanged,
     Job,
     JobChain,
     MemoryTaskCollector,
@@ -90,6 +91,11 @@ def test_a_simulation_makes_up_the_same_ids_each_time():
         (ProcessTask("PGPASSWORD=hunter2 psql", shell=True), {}),
         (ProcessTask("mysqldump -u root -phunter2 shop"), {}),
         (ProcessTask("backup --password hunter2"), {}),
+        (ProcessTask("""curl -d '{"password":"hunter2"}' https://example.com"""), {}),
+        (ProcessTask("docker login -u app -p hunter2"), {}),
+        (ProcessTask("redis-cli -a hunter2 save"), {}),
+        (ProcessTask("sqlplus -s scott/hunter2@db"), {}),
+        (sync, {"kwargs": {"pw": "hunter2"}}),
         (ProcessTask("curl -u app:hunter2 https://example.com"), {}),
         (ProcessTask("curl -H 'Authorization: Bearer hunter2' https://example.com"), {}),
         (ProcessTask("curl 'https://example.com/?a=1&token=hunter2'"), {}),
@@ -137,6 +143,35 @@ def test_a_durable_store_asks_for_ids_where_only_the_order_tells_entries_apart(o
     scheduler.schedule(DAILY, Device().switch)
     with pytest.raises(ValueError, match="give each an id="):
         scheduler.schedule(DAILY, Device().switch)
+
+
+def test_one_method_of_two_objects_needs_two_names():
+    (scheduler := Scheduler()).register(Device().switch)
+    with pytest.raises(ValueError, match="two different things"):
+        scheduler.register(Device().switch)
+
+
+def test_a_row_comes_back_from_a_member_that_renamed_it_and_left(open_store):
+    def member(*rows):
+        (scheduler := Scheduler()).add_collector(Table(*rows))
+        return simulate(scheduler, START, store=open_store())
+
+    with member(row := (DAILY, nothing)) as old:
+        with member(row, ("0 4 * * *", nothing)):
+            pass
+        old.advance(days=2)
+        assert [run.due.hour for run in old.runs] == [3, 3]
+
+
+def test_files_that_came_while_an_entry_changed_its_id_are_not_missed(open_store, tmp_path):
+    (inbox := tmp_path / "inbox").mkdir()
+    for id in (f"{__name__}.sync(dsn={DSN!r})", None):
+        scheduler = Scheduler()
+        scheduler.schedule(DirectoryChanged(inbox), sync, kwargs={"dsn": DSN}, id=id)
+        with simulate(scheduler, START, store=open_store()) as sim:
+            sim.advance(10)
+            assert len(sim.runs) == (id is None)
+        (inbox / "a").touch()
 
 
 def test_rows_keep_their_own_state_whatever_their_order(sim):

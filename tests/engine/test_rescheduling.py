@@ -101,6 +101,7 @@ def test_holidays_that_only_the_code_knows_hold_when_another_process_reschedules
     "trigger",
     [
         lambda start: Every(300, start=start),
+        lambda start: Every(300).bounded(start=start),
         lambda start: RRule("FREQ=MINUTELY;INTERVAL=5", start=start),
         lambda start: Every(300, start=start).bounded(count=9).with_holidays(CLOSED),
     ],
@@ -129,12 +130,13 @@ def test_an_interval_goes_on_counting_when_the_clock_is_set_back(sim, trigger, s
     assert len(sim.runs) - before == 12
 
 
-def test_a_daily_interval_does_not_run_twice_for_that(sim):
-    sim.scheduler.schedule(Every(86400, start=START + timedelta(hours=3)), nothing)
+@pytest.mark.parametrize("step", [120, 2400])
+def test_an_hourly_interval_does_not_run_twice_for_that(sim, step):
+    sim.scheduler.schedule(Every(3600, start=START + timedelta(hours=3)), nothing)
     sim.advance(hours=3, seconds=30)
-    sim.jump(-120)
-    sim.advance(hours=47)
-    assert days(sim) == [(1, 3), (2, 3)]
+    sim.jump(-step)
+    sim.advance(minutes=110)
+    assert days(sim) == [(1, 3), (1, 4)]
 
 
 def test_a_retrys_delay_is_elapsed_time_too(sim):

@@ -79,6 +79,35 @@ def test_a_line_keeps_an_operators_reschedule_across_restarts(application):
             )
 
 
+def test_a_process_that_runs_the_lines_and_never_starts_changes_none(application):
+    scheduler = application()
+    scheduler.schedule(DAILY, report, id="purge")
+    with scheduler:
+        application().schedule("0 17 * * *", report, id="purge")
+        assert (scheduler.get("purge").next_run.hour, scheduler.get("purge").stored) == (9, False)
+
+
+def test_an_id_that_no_live_member_declares_can_be_stored(application, hours_run):
+    scheduler = application()
+    scheduler.schedule(DAILY, report, args=["acme"], id="acme")
+    scheduler.start()
+    scheduler.stop()
+    application().schedule(DAILY, report, args=["acme"], id="acme")
+    assert hours_run() == [9]
+
+
+def test_members_that_each_start_an_interval_now_share_the_first_ones(open_store):
+    def member():
+        scheduler = Scheduler(store=open_store(lease=1))
+        scheduler.schedule(Every(300, start=datetime.now()), nothing)
+        return scheduler
+
+    with member() as one:
+        eventually(one.history.list)
+        with member() as other:
+            assert other.entries[0].next_run > other.now() and one.health() and other.health()
+
+
 def test_importing_the_application_does_not_touch_its_store(tmp_path, monkeypatch):
     (tmp_path / "an_application.py").write_text(
         "from chainsched import Scheduler, SQLiteStore\n"

@@ -89,6 +89,15 @@ def test_whatever_can_be_awaited_is(scheduler, task):
     assert scheduler.launch(task).result(WAIT) == 7
 
 
+def test_a_client_that_awaits_to_itself_is_a_result(scheduler):
+    class Client:
+        def __await__(self):
+            yield from ()
+            return self
+
+    assert isinstance(scheduler.launch(Client).result(WAIT), Client)
+
+
 def test_a_cursor_or_an_executor_is_only_a_value():
     with Scheduler() as scheduler:
         scheduler.launch(lambda: sqlite3.connect(":memory:").execute("SELECT 1")).result(WAIT)
@@ -218,3 +227,25 @@ def test_a_handler_brings_them_with_its_filters_and_formatter(memory_sim, run_lo
     run_log_handler.addFilter(lambda record: record.name != "muted")
     memory_sim.scheduler.launch(talk).join()
     assert memory_sim.runs[0].log == "the password is ***\n*** again\n"
+
+
+def test_they_hold_for_the_text_of_a_failure_too(memory_sim, run_log_handler):
+    def connect():
+        raise ConnectionError("app:" + "hunter2@db")
+
+    def redact(record):
+        record.msg, record.args = record.getMessage().replace("hunter2", "***"), ()
+        return True
+
+    run_log_handler.addFilter(redact)
+    memory_sim.scheduler.launch(connect).join()
+    [run] = memory_sim.runs
+    assert run.reason == "ConnectionError: app:***@db"
+    assert run.log.startswith("Traceback") and "hunter2" not in run.log
+
+
+def test_a_follow_up_takes_no_secret_of_the_code_into_the_store(sim):
+    chain = JobChain.of("publish", nothing)
+    job = Job(nothing, params={"db_password": "hunter2", "day": 1}, on_exit={"success": chain})
+    sim.scheduler.launch(job, params={"token": "the caller's"}).join()
+    assert sim.scheduler.orders.list()[0].params == {"day": 1, "token": "the caller's"}

@@ -10,7 +10,7 @@ from typing import Any
 from chainsched._values import seconds
 from chainsched.chains.nodes import FileSink, Goto
 from chainsched.engine import flow, results, works
-from chainsched.engine.context import UNREAD, Context, params_of
+from chainsched.engine.context import UNREAD, Context
 from chainsched.engine.execution import Execution
 from chainsched.engine.file_steps import FileWatch
 from chainsched.stores.records import LAUNCH, OrderWork, Work
@@ -19,7 +19,8 @@ from chainsched.tasks.executor import Stop
 from chainsched.tasks.exits import exit_code
 from chainsched.tasks.job import Job
 from chainsched.tasks.lazy import completed, is_pending
-from chainsched.tasks.log import current_run
+from chainsched.tasks.log import current_run, redacted
+from chainsched.tasks.naming import is_secret
 
 _OWN_CODE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -215,13 +216,13 @@ def _classify(run: Execution, job: Job, error: BaseException | None) -> None:
 
 
 def _fail(run: Execution, outcome: str, error: BaseException) -> None:
-    run.outcome, run.error, run.reason = outcome, error, flow.describe(error)
+    run.outcome, run.error, run.reason = outcome, error, redacted(flow.describe(error))
     frames = error.__traceback__
     # The engine's own frames tell a user nothing, and a program's failure has no others.
     while frames is not None and frames.tb_frame.f_code.co_filename.startswith(_OWN_CODE):
         frames = frames.tb_next
     with suppress(Exception):  # a worker must come back whatever the exception is like
-        run.run_log.write("".join(traceback.format_exception(type(error), error, frames)))
+        run.run_log.write(redacted("".join(traceback.format_exception(type(error), error, frames))))
 
 
 def _take_result(run: Execution, context: Context | None, value: Any) -> None:
@@ -242,7 +243,10 @@ def _pick_follow_ups(run: Execution, job: Job, passed_on: Mapping[str, Any]) -> 
     assert job.on_exit is not None
     applies = run.outcome in ("succeeded", "failed", "timed_out") and run.exit_code is None
     starts = (job.on_exit.pick(run.error) if applies else None) or ()
-    own, dump = {**params_of(run), **passed_on} if starts else {}, run.engine.store.dump
+    store, dump = run.engine.store, run.engine.store.dump
+    # A secret that the code gives a job has never been in the store, and must not get there now.
+    defaults = {k: v for k, v in job.params.items() if not is_secret(k)} if starts else {}
+    own = {**defaults, **(store.load(run.work.params) or {}), **passed_on} if starts else {}
     run.follow_ups = tuple(
         (start, dump({**(own if start.copy_params else {}), **start.params}, "params"))
         for start in starts

@@ -1,6 +1,7 @@
 """Following a wall clock that was set back."""
 
 from chainsched.engine import entries, timing, works
+from chainsched.engine.plans import Declaration
 from chainsched.engine.turn import Turn
 from chainsched.stores.records import DELAYED, EntryState
 
@@ -32,9 +33,9 @@ def follow(turn: Turn, step: float) -> None:
 
 def _shift(turn: Turn, state: EntryState, step: float) -> bool:
     """Move an entry that counts elapsed time back with the clock, and say whether it is one."""
-    entry = timing.declaration_of(turn.engine, state)
-    pace = timing.own_trigger(entry, state).pace
-    if entry is None or pace is None:
+    entry = timing.declaration_of(turn.engine, state) or Declaration.from_state(state)
+    trigger = timing.own_trigger(entry, state)
+    if (pace := trigger.pace) is None or (trigger.has_start and step < pace):
         return False
     # A grid with a start stays where it is, and its nearest time is the next.
     after = turn.now if state.next_due is None else state.next_due - step - pace / 2

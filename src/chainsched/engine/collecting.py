@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from chainsched._values import checked_name, printable, seconds
 from chainsched.chains.chain import JobChain
 from chainsched.collectors.base import Row, TaskCollector, TaskTable
-from chainsched.engine import declaring, entries, registry, row_ids
+from chainsched.engine import declaring, entries, registry, row_ids, timing
 from chainsched.engine.plans import Declaration
 from chainsched.engine.polling import Poller
 from chainsched.engine.turn import Turn
@@ -117,6 +117,8 @@ def _replace_entries(
         with Turn(engine) as turn:
             turn.tx.expect(entries=[*rows, *gone])
             for entry in rows.values() if engine.is_active else ():
+                if _is_repeat(turn, entry):
+                    continue
                 state = entries.declare(turn, entry, again=True)
                 # As in cron, a start-up line that a later edit adds waits for the next start.
                 if is_first and entry.id not in declared:
@@ -133,6 +135,15 @@ def _replace_entries(
     for level, what, ids in ((WARNING, "gone", gone), (INFO, "been added", new * (not is_first))):
         if ids:
             engine.events.chores.post("rows", logger.log, level, "%s %s", _listed(ids), what)
+
+
+def _is_repeat(turn: Turn, entry: Declaration) -> bool:
+    """Members whose tables differ must not take the entry from each other at each reading."""
+    engine = turn.engine
+    old = engine.catalog.entries.get(entry.id)
+    if old is None or not engine.is_shared or turn.tx.entry(entry.id) is None:
+        return False
+    return timing.version_of(engine, old) == timing.version_of(engine, entry)
 
 
 def _listed(ids: list[str]) -> str:

@@ -20,6 +20,7 @@ from chainsched.engine.lanes import Lane
 from chainsched.engine.lifecycle import Lifecycle
 from chainsched.engine.members import Membership
 from chainsched.engine.order import Order
+from chainsched.engine.plans import Declaration
 from chainsched.engine.polling import Poller
 from chainsched.engine.runs import Runs
 from chainsched.engine.sources import Sources
@@ -28,7 +29,7 @@ from chainsched.engine.waiting import Waits
 from chainsched.services.base import SchedulingService
 from chainsched.services.loop import LoopService
 from chainsched.stores.base import Ledger, Store
-from chainsched.stores.records import READY, OrderWork
+from chainsched.stores.records import READY, EntryState, OrderWork
 from chainsched.triggers.base import Facts
 
 if TYPE_CHECKING:
@@ -296,6 +297,9 @@ class Engine:
 
     def restore(self, turn: Turn, ids: set[str]) -> None:
         entries.restore(turn, ids)
+
+    def reclaim(self, turn: Turn, entry: Declaration) -> EntryState | None:
+        return entries.reclaim(turn, entry)
 
     def snapshot(self, order: OrderWork) -> Order:
         return Order(self, order)

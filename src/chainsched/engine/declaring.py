@@ -133,9 +133,9 @@ def _order_options(engine: "Engine", chain: str, order: Mapping[str, Any]) -> di
 def default_label(entry: Declaration, engine: "Engine") -> str:
     args, kwargs = _arguments(entry, engine)
     job = entry.plan.job if entry.plan else engine.catalog.named.get(entry.name)
-    return call_label(
-        entry.name, args, kwargs, job.call.names if args and isinstance(job, Job) else ()
-    )
+    # Where only another process knows the parameters, any of them may be a secret.
+    names = job.call.names if args and isinstance(job, Job) else ["secret"] * len(args)
+    return call_label(entry.name, args, kwargs, names)
 
 
 def default_text(entry: Declaration, engine: "Engine") -> str:

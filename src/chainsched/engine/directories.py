@@ -10,7 +10,7 @@ from chainsched.chains.sink import FILE_PARAM
 from chainsched.collectors.directory import DirectoryWatcher
 from chainsched.engine import adding, firing, works
 from chainsched.engine.members import shared
-from chainsched.engine.plans import Declaration
+from chainsched.engine.plans import Declaration, changes_scope
 from chainsched.engine.polling import Poller
 from chainsched.engine.turn import Turn
 from chainsched.stores.base import Ledger
@@ -82,8 +82,9 @@ class ChangePoller(DirectoryPoller):
         watcher = DirectoryWatcher(
             directory, regex, settle=entry.events.settle, ignore_temporary=False
         )
-        scope = call_text("changes", (entry.id, directory, regex and regex.pattern), None)
-        super().__init__(engine, scope, watcher, entry.events.interval)
+        super().__init__(
+            engine, changes_scope(entry.id, entry.events), watcher, entry.events.interval
+        )
 
     def look(self) -> None:
         if (seen := self.seen_so_far()) is None:

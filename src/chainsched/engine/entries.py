@@ -3,7 +3,9 @@
 from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, cast
 
-from chainsched._values import near_miss
+from attrs import evolve
+
+from chainsched._values import near_miss, timestamp
 from chainsched.engine import firing, inheritance, steering, timing, works
 from chainsched.engine.members import shared
 from chainsched.engine.misfire import reckon
@@ -20,10 +22,12 @@ from chainsched.stores.records import (
 )
 from chainsched.triggers.base import Timetable
 from chainsched.triggers.moments import just_before
-from chainsched.triggers.simple import At
+from chainsched.triggers.simple import At, Every
 
 if TYPE_CHECKING:
     from chainsched.engine.core import Engine
+
+RECLAIM_EVERY = 1.0
 
 
 def declare(
@@ -42,6 +46,9 @@ def declare(
     engine, now, trigger = turn.engine, turn.now, entry.trigger
     state = turn.tx.entry(entry.id) or inheritance.find(turn, entry)
     overdue = False
+    if state is not None and engine.is_shared:
+        trigger = entry.trigger = _as_running(turn, entry, state)
+        _move_work(turn, entry, state)
     if state is None:
         state = EntryState(entry.id, entry.name, trigger, paused=entry.begins_paused)
     else:
@@ -65,6 +72,27 @@ def declare(
     if engine.is_shared and type(trigger) is At:
         _forget_if_done(turn, entry, state)
     return state
+
+
+def _as_running(turn: Turn, entry: Declaration, state: EntryState) -> Timetable:
+    """Each member has its own `Every(..., start=datetime.now())`, and joins the first one's."""
+    own, theirs = entry.trigger, state.original or state.trigger
+    if not (type(own) is Every and type(theirs) is Every and own.start and theirs.start):
+        return own
+    age = turn.now - timestamp(own.start, timing.zone_in_force(turn.engine, entry, state))
+    is_joining = own.interval == theirs.interval and 0 <= age <= entry.rules.misfire_after
+    return theirs if is_joining and turn.engine.membership.has_company(turn) else own
+
+
+def _move_work(turn: Turn, entry: Declaration, state: EntryState) -> None:
+    """What waits in a queue that the entry no longer has would hold up its later runs for good."""
+    old = (state.hints or {}).get("queue")
+    for work in (
+        turn.tx.unfinished(entry=entry.id) if old and entry.plan and old != entry.plan.queue else ()
+    ):
+        if work.queue == old and entry.plan:
+            work.queue = entry.plan.queue
+            turn.tx.save(work)
 
 
 def _under_override(
@@ -143,6 +171,18 @@ def restore(turn: Turn, ids: Collection[str]) -> None:
         entry, state = turn.engine.catalog.entries.get(id), turn.tx.entry(id)
         if entry is not None and state is not None and state.spec is None:
             declare(turn, entry, again=True, restoring=True)
+
+
+def reclaim(turn: Turn, entry: Declaration) -> EntryState | None:
+    """Return the state of a row that another member's table has lost or renamed."""
+    if (renamed := inheritance.successor(turn, entry.id)) is None:
+        if state := turn.tx.take_absent(entry.id):
+            turn.tx.save_entry(state)
+        return state
+    if renamed.declarer and shared(turn.tx).is_member(renamed.declarer[0]):  # which runs it
+        turn.then(turn.engine.place, entry.id, turn.now + RECLAIM_EVERY)
+        return None
+    return declare(turn, evolve(entry, formerly=((renamed.id, False),)), again=True)
 
 
 def boot(turn: Turn, entry: Declaration, state: EntryState, has_company: bool) -> None:

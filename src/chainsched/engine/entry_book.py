@@ -91,8 +91,10 @@ def _store(
         state = turn.tx.entry(id)
         was_line = state is not None and state.spec is None and may_be_line
         again = is_first and (is_import or was_line)
-        # What the members run already needs no more than the start that declares it.
-        if engine.is_active or not (again and state and _is_in_force(turn, state, entry)):
+        # An id that the live members declare belongs to the code, and only a start changes it.
+        if engine.is_active or not (
+            was_line and state and reasons.is_declared(engine, turn.tx, state)
+        ):
             state = entries.declare(turn, stored, stored=True, again=again)
             if engine.is_active and is_first and entry.trigger.at_start and not state.booted:
                 entries.boot(turn, stored, state, True)
@@ -102,11 +104,6 @@ def _store(
         catalog.seeds[id] = stored
         if may_be_line:
             catalog.entries[id] = entry
-
-
-def _is_in_force(turn: Turn, state: EntryState, entry: Declaration) -> bool:
-    is_same = state.version == timing.version_of(turn.engine, entry)
-    return is_same and not reasons.is_orphan(turn.engine, turn.tx, state)
 
 
 def _is_importing() -> bool:

@@ -65,7 +65,7 @@ class Explainer:
         if not reasons.is_running(engine, self._tx):
             return f"{when} The scheduler is not running."
         if reasons.is_orphan(engine, self._tx, state):
-            return f"{when} It is parked: it runs only in a started process that schedules it."
+            return f"It is parked: it runs only in a started process that schedules it. {when}"
         if state.wake is None or state.next_due is None:
             waits = trigger.follows_runs or type(trigger) is Described
             return when if waits else f"{when} It has no further times."

@@ -28,8 +28,8 @@ def fire_all(turn: Turn, ids: list[str]) -> None:
         state, entry = tx.entry(id), declared.get(id)
         if entry is None:
             continue
-        if state is None and entry.collected and (state := tx.take_absent(id)):
-            tx.save_entry(state)  # another member's table has lost the row, and ours has not
+        if state is None and entry.collected:
+            state = turn.engine.reclaim(turn, entry)
         if state is not None and state.spec is None:
             fire(turn, entry, state, known)
 

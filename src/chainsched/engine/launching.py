@@ -45,6 +45,8 @@ def launch(
     known = plan or catalog.plans.get(job_queue(name))
     priority = known.job.priority if known and known.job else 0
     with Turn(engine) as turn:
+        if plan and plan.job and plan.lane not in catalog.queues:  # its service was just let go
+            plan = known = catalog.local_plan(plan.job, plan.args, plan.kwargs)
         queue, due = plan.queue if plan else job_queue(name), until or turn.now
         work = Work(store.new_id(), queue, name, due, LAUNCH, None, priority, encoded, False, plan)
         work.arguments, work.forced = arguments, force

@@ -11,12 +11,18 @@ from chainsched.chains.chain import Place
 from chainsched.collectors.directory import DirectoryChanged
 from chainsched.stores.records import EntryState
 from chainsched.tasks.job import Job
+from chainsched.tasks.naming import call_text
 from chainsched.tasks.rules import Rules, rules_of
 from chainsched.triggers.base import Timetable
 from chainsched.triggers.moments import zone_key
 
 if TYPE_CHECKING:
     from chainsched.triggers.holidays import Holidays
+
+
+def changes_scope(id: str, events: DirectoryChanged) -> str:
+    """Name the notes that say which files the entry has seen."""
+    return call_text("changes", (id, events.directory, events.regex and events.regex.pattern), None)
 
 
 def identity(trigger: Timetable) -> str:

@@ -81,6 +81,11 @@ def gone_members(engine: "Engine", tx: Ledger) -> dict[str | None, str]:
     return {id: why for id, why in whys.items() if why and id != engine.member}
 
 
+def is_declared(engine: "Engine", tx: Ledger, state: EntryState) -> bool:
+    """Whether a live member may declare the entry."""
+    return bool(live_members(tx)) and not is_orphan(engine, tx, state)
+
+
 def is_orphan(engine: "Engine", tx: Ledger, state: EntryState) -> bool:
     """Whether there are live members, and it is certain that none of them declares the entry."""
     if (

@@ -1,6 +1,7 @@
 """Following and checking what jobs and chains refer to."""
 
 from collections.abc import Iterator, Mapping
+from inspect import ismethod
 from typing import Any
 
 from chainsched._values import near_miss
@@ -71,8 +72,15 @@ def lock_limits(jobs: list[Job], known: LockLimits) -> LockLimits:
 def _is_version_of(item: Named, other: Named) -> bool:
     """Whether `item` is meant to replace `other`, rather than sharing its name by accident."""
     if isinstance(item, Job) and isinstance(other, Job):
+        if item.label == item.call.label and _are_siblings(item.task, other.task):
+            return False
         return item.label == item.name or item.label == other.label
     return isinstance(item, JobChain) and isinstance(other, JobChain)
+
+
+def _are_siblings(one: Any, other: Any) -> bool:
+    """Whether they are one method of two objects, which no name of theirs tells apart."""
+    return ismethod(one) and ismethod(other) and one.__func__ is other.__func__ and one != other
 
 
 def _parts(chain: JobChain) -> Iterator[Named | str]:

@@ -25,7 +25,8 @@ def assign(engine: "Engine", source: str, rows: list[tuple[Row, Declaration]]) -
     by_order: Counter[str] = Counter()
     former = []
     for (row, entry), label in zip(rows, labels, strict=True):
-        ids = [*row.formerly, *(f"{source}:{key}" for key in row.formerly)]
+        ids = [f"{source}:{key}" for key in row.formerly]
+        ids += [id for id in row.formerly if row.id is not None or ":" in id]
         if row.id is not None:
             entry.id = row.id
         elif row.key is not None:

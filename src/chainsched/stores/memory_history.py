@@ -3,7 +3,8 @@
 from bisect import bisect_left
 from collections import OrderedDict
 from collections.abc import Container, Iterable, Iterator
-from itertools import islice, takewhile
+from contextlib import suppress
+from itertools import islice, product, takewhile
 from math import inf
 from operator import attrgetter
 
@@ -87,8 +88,12 @@ class MemoryHistory:
             self._by_entry[new] = sorted(
                 [*self._by_entry.get(new, ()), *renamed.values()], key=attrgetter("ended")
             )
-            for runs in (self._runs, self._unusual):
-                runs[:] = [renamed.get(id(run), run) for run in runs]
+            for runs, run in product((self._runs, self._unusual), own):
+                # They are kept as they were stored, which is soon after they ended.
+                near = bisect_left(runs, run.ended - 1, key=attrgetter("ended"))
+                if runs is self._runs or run.outcome != "succeeded":
+                    with suppress(ValueError):
+                        runs[runs.index(run, near)] = renamed[id(run)]
 
     def forget_steps(self, root: int) -> None:
         self._drop_logs(self._steps.pop(root, ()))

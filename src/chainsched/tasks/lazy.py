@@ -33,7 +33,9 @@ async def completed(value: Any) -> Any:
     import asyncio
 
     while is_pending(value):
-        value = await (asyncio.wrap_future(value) if _is_future(value) else value)
+        awaited, value = value, await (asyncio.wrap_future(value) if _is_future(value) else value)
+        if value is awaited:  # as a client or a pool does, which can be awaited to set it up
+            break
     return value
 
 

@@ -102,7 +102,29 @@ class RunLogger(logging.Logger):
             finally:
                 current_run.reset(token)
         # The application's redactions hold here too, though its level does not.
-        handlers = (h for it in (_task_logger, logger, logging.root) for h in it.handlers)
-        handler = next((h for h in handlers if isinstance(h, RunLogHandler)), _plain)
-        if kept := handler.filter(record):
-            handler.copy(kept if isinstance(kept, logging.LogRecord) else record, self._run_log)
+        handler = _attached()
+        if kept := _filtered(handler, record):
+            handler.copy(kept, self._run_log)
+
+
+def redacted(text: str) -> str:
+    """Return what the application's filters and formatter leave of an error's text."""
+    if (handler := _attached()) is _plain:
+        return text
+    record = logging.LogRecord(_task_logger.name, logging.ERROR, "", 0, f"[[[{text}]]]", None, None)
+    try:
+        shown = handler.format(kept) if (kept := _filtered(handler, record)) else "(left out)"
+    except Exception:
+        return "(left out)"
+    inner = shown.partition("[[[")[2] or shown  # without the time and the level that it adds
+    return inner.rpartition("]]]")[0] or inner
+
+
+def _attached() -> RunLogHandler:
+    handlers = (handler for it in (_task_logger, logger, logging.root) for handler in it.handlers)
+    return next((handler for handler in handlers if isinstance(handler, RunLogHandler)), _plain)
+
+
+def _filtered(handler: RunLogHandler, record: logging.LogRecord) -> logging.LogRecord | None:
+    kept = handler.filter(record)
+    return kept if isinstance(kept, logging.LogRecord) else record if kept else None

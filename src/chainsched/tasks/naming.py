@@ -21,12 +21,14 @@ MAX_SHOWN = 48
 _MAX_DEPTH = 8
 
 _SECRET = (
-    r"pass(?:w|phrase|code|(?![a-z]))|pwd|secret|token|key(?![a-z])|credential|auth(?!ors?\b)|dsn"
+    r"pass(?:w|phrase|code|(?![a-z]))|pwd|(?<![a-z])pw(?![a-z])|secret|token|key(?![a-z])"
+    r"|credential|auth(?!ors?\b)|dsn"
 )
 _SECRET_NAME = re.compile(rf"{_SECRET}|cookie|session|signature|(?<![a-z])pin(?![a-z])", re.I)
 _PLAIN = re.compile(r"[\w .,/+@-]*")
 _RANDOM = re.compile(r"(?=[a-z]*\d)(?=\d*[a-z])[a-z\d]{16}", re.I)
 _VALUE = r"""("[^"]*"|'[^']*'|[^\s"'&;]+)"""
+_OPTIONS = r"(?:[^|;&]{0,200} )?"
 _IN_COMMAND = [
     re.compile(pattern, re.I)
     for pattern in (
@@ -34,9 +36,11 @@ _IN_COMMAND = [
         r"(\b(?:bearer|basic) +)([^\s\"']+)",
         rf"((?:{_SECRET})[\w-]{{0,40}}=){_VALUE}",
         rf"((?<!\S)--[\w-]{{0,40}}(?:{_SECRET})\w{{0,9}} +)(?!-){_VALUE}",
-        rf"((?:{_SECRET})[\w-]{{0,40}}: +)(?!bearer|basic)([^\s\"']+)",
+        rf"((?:{_SECRET})[\w-]{{0,40}}(?:: +|\\?\" *: *\\?\"))(?!bearer|basic)([^\s\"'\\]+)",
+        rf"(\b(?:mongo\w*|login) {_OPTIONS}(?-i:-p) *|\bredis-cli {_OPTIONS}-a +){_VALUE}",
+        r"(\b(?:sqlplus|sqlldr|expdp|impdp|rman) (?:-\w+ |target )*\w+/)([^\s@]+)",
         r"((?<!\S)(?:-u|--user)[ =]*[\"']?[^\s:]{1,99}:)([^\s\"']+)",
-        rf"(\b(?:mysql|mariadb)[\w-]* (?:[^|;&]{{0,200}} )?(?-i:-p)|\bsshpass +-p *){_VALUE}",
+        rf"(\b(?:mysql|mariadb)[\w-]* {_OPTIONS}(?-i:-p)|\bsshpass +-p *){_VALUE}",
     )
 ]
 
@@ -101,6 +105,10 @@ def command_label(line: str) -> str:
     return line
 
 
+def is_secret(name: object) -> bool:
+    return _SECRET_NAME.search(str(name)) is not None
+
+
 def bounded(label: str) -> str:
     """Return the label as one that can be an id."""
     label = printable(label)
@@ -123,7 +131,7 @@ def _digest(salt: str, text: str) -> str:
 
 
 def _is_plain(name: object, value: object, depth: int) -> bool:
-    if depth > _MAX_DEPTH or isinstance(value, bytes) or _SECRET_NAME.search(str(name)):
+    if depth > _MAX_DEPTH or isinstance(value, bytes) or is_secret(name):
         return False
     if isinstance(value, str | PurePath) and not isinstance(value, Enum):
         text = str(value)

@@ -1,6 +1,6 @@
 """The triggers that need no calendar: an interval, a single moment, and start-up."""
 
-from datetime import datetime
+from datetime import date, datetime
 from math import inf
 from typing import TYPE_CHECKING, Any, Self
 
@@ -75,6 +75,13 @@ class Every(Timetable):
             return None
         due = next_on_grid(origin, self.interval, after)
         return due if due < LATEST else None
+
+    def bounded(
+        self, *, start: date | None = None, end: date | None = None, count: int | None = None
+    ) -> Timetable:
+        """With no start of its own, it counts from that of its bounds."""
+        anchored = Every(self.interval, start=self.start or optional_moment(start, "start"))
+        return Timetable.bounded(anchored, start=start, end=end, count=count)
 
     def describe(self) -> str:
         return english.every(self.interval) + (f" from {self.start}" if self.start else "")

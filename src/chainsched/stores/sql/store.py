@@ -12,7 +12,7 @@ from weakref import WeakSet
 from chainsched import payloads
 from chainsched._values import Duration, optional_seconds, seconds
 from chainsched.stores.base import StoreError
-from chainsched.stores.records import OrderWork
+from chainsched.stores.records import OrderWork, first_id
 from chainsched.stores.sql import rows
 from chainsched.stores.sql.ledger import SqlLedger
 from chainsched.stores.sql.session import Session
@@ -27,7 +27,6 @@ _INSERT_ORDER = (
     f"VALUES ({', '.join('?' for _ in rows.WORK_COLUMNS.split())}) "
     "ON CONFLICT (chain, key) WHERE chain IS NOT NULL DO NOTHING"
 )
-_EPOCH = 1_700_000_000 * 10**6
 T = TypeVar("T")
 
 
@@ -79,7 +78,7 @@ class SqlStore:
     def new_id(self) -> int:
         """Microseconds, and twelve bits of this process's own. A clash fails its transaction."""
         with self._lock:
-            self._last_tick = tick = max(self._last_tick + 1, time.time_ns() // 1000 - _EPOCH)
+            self._last_tick = tick = max(self._last_tick + 1, first_id(time.time()) >> 12)
         return tick << 12 | self._tag
 
     def begin(self, write: bool = True) -> SqlLedger:
