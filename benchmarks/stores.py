@@ -10,12 +10,14 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
+from unittest.mock import patch
 
 from huey import SqliteHuey
 
 from benchmarks.chains import first, orders_per_second, pipelines_per_second, second
 from benchmarks.harness import Countdown, Row, best_of
 from chainsched import JobChain, PostgresStore, Scheduler, SQLiteStore
+from chainsched.stores import base
 from tests.postgres_server import PostgresServer
 
 COUNT = 1000
@@ -108,19 +110,18 @@ def fill(opener, finished, waiting):
     numbers = (
         f"WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {finished})"
     )
-    tx = store.begin()
-    tx.db.query(
+    orders = (
         f"{numbers} INSERT INTO chainsched_work "
         "(id, queue, status, rank, chain, key, state, ended, data) "
         "SELECT i, queue, status, rank, chain, 'old' || i, state, ended, data "
         "FROM n, (SELECT * FROM chainsched_work WHERE status = 'succeeded') AS one"
     )
-    tx.db.query(
+    steps = (
         f"{numbers} INSERT INTO chainsched_steps (root, data) "
         "SELECT i, data FROM n, (SELECT * FROM chainsched_steps) AS one"
     )
-    tx.commit()
-    tx.close()
+    with patch.object(base, "PATIENCE", 600):
+        store.write(lambda ledger: (ledger.run(orders), ledger.run(steps)))
     store.close()
 
 

@@ -13,7 +13,7 @@ from werkzeug.test import Client
 
 from benchmarks.harness import Row
 from chainsched import Job, JobChain, MemoryStore, Scheduler, SQLiteStore
-from chainsched.stores.records import RunRecord
+from chainsched.model.records import RunRecord
 from chainsched.web import Dashboard, serve
 
 ENTRIES, RUNS, ORDERS = 100_000, 1_000_000, 10_000
@@ -100,13 +100,14 @@ def large(kind):
             scheduler.schedule(
                 f"{n % 60} {(hour + 2 + n % 19) % 24} * * *", job, id=f"entry-{n:06}"
             )
-        tx = store.begin()
-        for n in range(RUNS):
-            due, entry = now - (RUNS - n) * 0.8, f"entry-{n % ENTRIES:06}"
-            outcome = "succeeded" if n % 1001 else "failed"
-            tx.record(RunRecord(n + 1, entry, "nothing", due, due, due + 0.5, 1, outcome))
-        tx.commit()
-        tx.close()
+
+        def fill(ledger):
+            for n in range(RUNS):
+                due, entry = now - (RUNS - n) * 0.8, f"entry-{n % ENTRIES:06}"
+                outcome = "succeeded" if n % 1001 else "failed"
+                ledger.record(RunRecord(n + 1, entry, "nothing", due, due, due + 0.5, 1, outcome))
+
+        store.write(fill) if kind == "SQLite" else fill(store.ledger)
         scheduler.set_node("line", "nothing", "stop")
         scheduler.orders.add_many("line", [{"id": f"order-{n}"} for n in range(ORDERS)])
         with scheduler:

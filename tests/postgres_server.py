@@ -7,6 +7,9 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import threading
+from contextlib import contextmanager
+from pathlib import Path
 
 import psycopg
 
@@ -59,13 +62,61 @@ class PostgresServer:
         """As a crash would."""
         self._run("pg_ctl", "stop", "-w", "-m", "immediate")
 
+    @property
+    def dsn(self):
+        return f"postgresql://tester:{PASSWORD}@127.0.0.1:{self.port}/postgres"
+
+    def sql(self, statement):
+        with psycopg.connect(self.dsn, autocommit=True) as connection:
+            cursor = connection.execute(statement)
+            return cursor.fetchall() if cursor.description else None
+
+    @contextmanager
+    def standby(self):
+        """Yield a running server that follows this one."""
+        other = PostgresServer(durable=False)
+        if self._user:
+            shutil.chown(other._folder, self._user)
+        other._run("pg_basebackup", "-R", "-N", "-c", "fast", "-d", self.dsn)
+        other.start()
+        try:
+            yield other
+        finally:
+            other.__exit__()
+
+    @contextmanager
+    def pooler(self):
+        """Yield the DSN of a PgBouncer in transaction mode, with one connection to this server."""
+        port, settings, users = (
+            free_port(),
+            Path(self._folder, "pooler.ini"),
+            Path(self._folder, "users"),
+        )
+        users.write_text(f'"tester" "{PASSWORD}"')
+        settings.write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self.port}\n[pgbouncer]\n"
+            f"listen_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            f"auth_type = plain\nauth_file = {users}\n"
+            "pool_mode = transaction\ndefault_pool_size = 1\n"
+        )
+        program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+        if program is None:
+            raise RuntimeError("the tests need PgBouncer; install the pgbouncer package")
+        with subprocess.Popen(
+            [program, settings], user=self._user, stderr=subprocess.PIPE
+        ) as pooler:
+            try:
+                assert any(b"process up" in line for line in pooler.stderr)
+                threading.Thread(target=pooler.stderr.read, daemon=True).start()
+                yield self.dsn.replace(f":{self.port}/", f":{port}/")
+            finally:
+                pooler.kill()
+
     def new_dsn(self):
         """Return the DSN of an empty schema."""
         name = f"test_{next(self._numbers)}"
-        dsn = f"postgresql://tester:{PASSWORD}@127.0.0.1:{self.port}/postgres"
-        with psycopg.connect(dsn, autocommit=True) as connection:
-            connection.execute(f"CREATE SCHEMA {name}")
-        return f"{dsn}?options=-csearch_path%3D{name}"
+        self.sql(f"CREATE SCHEMA {name}")
+        return f"{self.dsn}?options=-csearch_path%3D{name}"
 
     def _run(self, name, *args):
         command = [_program(name), "-D", self._data, *args]

@@ -12,9 +12,9 @@ from chainsched.collectors.crontab import CrontabError as CrontabError
 from chainsched.collectors.directory import DirectoryChanged as DirectoryChanged
 from chainsched.collectors.file import FileTaskCollector as FileTaskCollector
 from chainsched.collectors.memory import MemoryTaskCollector as MemoryTaskCollector
-from chainsched.engine.health import Health as Health
-from chainsched.engine.health import LiveRun as LiveRun
-from chainsched.engine.health import Member as Member
+from chainsched.engine.inspect.health import Health as Health
+from chainsched.engine.inspect.health import LiveRun as LiveRun
+from chainsched.engine.inspect.health import Member as Member
 from chainsched.engine.order import Order as Order
 from chainsched.engine.views import Entry as Entry
 from chainsched.engine.views import Run as Run
@@ -31,9 +31,9 @@ from chainsched.services.processes import ProcessService as ProcessService
 from chainsched.services.threads import ThreadPoolService as ThreadPoolService
 from chainsched.services.worker_handle import WorkerDied as WorkerDied
 from chainsched.stores.base import StoreError as StoreError
-from chainsched.stores.memory import MemoryStore as MemoryStore
-from chainsched.stores.postgres import PostgresStore as PostgresStore
-from chainsched.stores.sqlite import SQLiteStore as SQLiteStore
+from chainsched.stores.memory.store import MemoryStore as MemoryStore
+from chainsched.stores.sql.dialects.postgres.store import PostgresStore as PostgresStore
+from chainsched.stores.sql.dialects.sqlite.store import SQLiteStore as SQLiteStore
 from chainsched.tasks.context import TaskContext as TaskContext
 from chainsched.tasks.errors import ProcessFailed as ProcessFailed
 from chainsched.tasks.errors import RunError as RunError

@@ -1,17 +1,20 @@
 """Checks and conversions for the plain values that users hand to every part of the library."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from datetime import datetime, timedelta, tzinfo
 from functools import cache
+from typing import Any, Generic, TypeVar
 from zoneinfo import ZoneInfo, available_timezones
 
 from chainsched._tzinfo import standard_moment, standard_zone, system_zone
 
 Duration = float | timedelta
+T = TypeVar("T")
 
 MAX_SECONDS = 1000 * 365 * 86400.0
-MAX_NAME = 1000
+MAX_NAME = MAX_TITLE = 1000
+MAX_PRIORITY = 1_000_000
 
 
 def seconds(value: Duration, what: str, *, positive: bool = False) -> float:
@@ -68,6 +71,20 @@ def checked_name(value: str, what: str) -> str:
     return value
 
 
+def checked_priority(priority: int) -> int:
+    if not isinstance(priority, int) or abs(priority) > MAX_PRIORITY:
+        raise ValueError(f"priority must be a whole number within ±{MAX_PRIORITY:,}: {priority!r}")
+    return priority
+
+
+def checked_title(title: str | None) -> str | None:
+    if title is not None and not (isinstance(title, str) and len(title) <= MAX_TITLE):
+        raise ValueError(
+            f"a title must be a str of up to {MAX_TITLE:,} characters, not {title!r:.80}"
+        )
+    return title
+
+
 def printable(text: str) -> str:
     """Escape whatever `checked_name` would refuse for not being printable."""
     if text.isprintable():
@@ -120,3 +137,18 @@ def timestamp(moment: datetime, zone: tzinfo) -> float:
     if not isinstance(moment, datetime):
         raise TypeError(f"expected a datetime, not {moment!r}")
     return standard_moment(moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()
+
+
+def show(timestamp: float, zone: tzinfo) -> str:
+    return datetime.fromtimestamp(timestamp, zone).isoformat(" ", "seconds")
+
+
+class once(Generic[T]):
+    """Like `cached_property`, which before Python 3.12 holds one lock for all instances."""
+
+    def __init__(self, method: Callable[[Any], T]) -> None:
+        self._method = method
+
+    def __get__(self, instance: object, owner: type | None = None) -> T:
+        value = vars(instance)[self._method.__name__] = self._method(instance)
+        return value

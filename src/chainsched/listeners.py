@@ -3,39 +3,37 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from chainsched.engine.order import Order
-    from chainsched.engine.views import Run
-    from chainsched.tasks.executor import TaskExecutor
+    import chainsched
 
 
 class SchedulerListener:
     """Hears of every run and order in this process. One run's events come in order."""
 
-    def task_launching(self, executor: "TaskExecutor") -> None:
+    def task_launching(self, executor: "chainsched.TaskExecutor") -> None:
         """An attempt is about to start; it waits until this returns."""
 
-    def task_succeeded(self, executor: "TaskExecutor") -> None:
+    def task_succeeded(self, executor: "chainsched.TaskExecutor") -> None:
         """The run succeeded, and that is recorded."""
 
-    def task_failed(self, executor: "TaskExecutor", error: BaseException) -> None:
+    def task_failed(self, executor: "chainsched.TaskExecutor", error: BaseException) -> None:
         """The last attempt failed or timed out."""
 
-    def task_retrying(self, executor: "TaskExecutor", error: BaseException) -> None:
+    def task_retrying(self, executor: "chainsched.TaskExecutor", error: BaseException) -> None:
         """An attempt failed, and another will follow."""
 
-    def task_stopped(self, executor: "TaskExecutor") -> None:
+    def task_stopped(self, executor: "chainsched.TaskExecutor") -> None:
         """The run ended early because it was asked to."""
 
-    def task_skipped(self, run: "Run") -> None:
+    def task_skipped(self, run: "chainsched.Run") -> None:
         """A due time was skipped or missed; `run.reason` says why."""
 
-    def order_moved(self, order: "Order") -> None:
+    def order_moved(self, order: "chainsched.Order") -> None:
         """An order reached another state."""
 
-    def order_suspended(self, order: "Order") -> None:
+    def order_suspended(self, order: "chainsched.Order") -> None:
         """An order was suspended, and waits for an operator."""
 
-    def order_finished(self, order: "Order") -> None:
+    def order_finished(self, order: "chainsched.Order") -> None:
         """An order succeeded, failed or was cancelled."""
 
     def scheduler_error(self, error: BaseException) -> None:
@@ -45,20 +43,24 @@ class SchedulerListener:
 class TaskExecutorListener:
     """Hears of one run."""
 
-    def execution_pausing(self, executor: "TaskExecutor") -> None:
+    def execution_pausing(self, executor: "chainsched.TaskExecutor") -> None:
         """The run was asked to pause at its next checkpoint."""
 
-    def execution_resuming(self, executor: "TaskExecutor") -> None:
+    def execution_resuming(self, executor: "chainsched.TaskExecutor") -> None:
         """The run was resumed."""
 
-    def execution_stopping(self, executor: "TaskExecutor") -> None:
+    def execution_stopping(self, executor: "chainsched.TaskExecutor") -> None:
         """The run was asked to stop."""
 
-    def execution_terminated(self, executor: "TaskExecutor", error: BaseException | None) -> None:
+    def execution_terminated(
+        self, executor: "chainsched.TaskExecutor", error: BaseException | None
+    ) -> None:
         """The run is over; `error` is None if it succeeded."""
 
-    def message_changed(self, executor: "TaskExecutor", message: str) -> None:
+    def message_changed(self, executor: "chainsched.TaskExecutor", message: str) -> None:
         """The task reported a new message."""
 
-    def completeness_changed(self, executor: "TaskExecutor", completeness: float) -> None:
+    def completeness_changed(
+        self, executor: "chainsched.TaskExecutor", completeness: float
+    ) -> None:
         """The task reported how far it is, from 0 to 1."""

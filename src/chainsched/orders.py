@@ -2,35 +2,35 @@
 
 import builtins
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from attrs import evolve
 
-from chainsched._values import check_page, checked_name, one_of, timestamp
+from chainsched._values import (
+    check_page,
+    checked_name,
+    checked_priority,
+    checked_title,
+    one_of,
+    timestamp,
+)
 from chainsched.chains.chain import JobChain
-from chainsched.engine import adding
-from chainsched.engine.claiming import Loan
-from chainsched.engine.core import Engine
-from chainsched.engine.lending import lend
-from chainsched.engine.order import PUBLIC_STATUS, STATUSES, Order
-from chainsched.engine.turn import Turn
-from chainsched.stores.base import Clash, SharedStore
-from chainsched.stores.records import OrderWork
-from chainsched.tasks.job import checked_params, checked_priority
+from chainsched.engine.assembly import Engine
+from chainsched.engine.order import PUBLIC_STATUS, STATUSES, Desk, Order
+from chainsched.model import adding
+from chainsched.model.records import OrderWork
+from chainsched.model.transaction import Transaction
+from chainsched.stores.base import Queries, SharedStore
+from chainsched.tasks.job import checked_params
 
-if TYPE_CHECKING:
-    from chainsched.scheduler import Scheduler
-
-
-MAX_TITLE = 1000
 OPTIONS = ("id", "title", "params", "payload", "at", "priority", "state", "end_state")
 
 
 class Orders:
-    def __init__(self, scheduler: "Scheduler") -> None:
-        self._scheduler = scheduler
+    def __init__(self, engine: Callable[[], Engine]) -> None:
+        self._engine = engine
 
     def add(
         self,
@@ -51,29 +51,26 @@ class Orders:
 
         With a `connection` to the store's database, it exists only if that transaction commits.
         """
-        engine = self._scheduler._engine
+        engine = self._engine()
         order = self._new(engine, chain, id, title, params, payload, at, priority, state, end_state)
+        catalog = engine.catalog
         if connection is not None and (
-            replace or not (engine.is_shared or engine.clock.is_virtual)
+            replace or not (catalog.is_durable or catalog.clock.is_virtual)
         ):
             raise ValueError("connection= needs a SQLiteStore or a PostgresStore, and no replace=")
-        if engine.is_shared and not replace:
-            order = cast(SharedStore, engine.store).insert_order(order, connection)
-            # Without the engine's lock, whose holder may be waiting for the caller's transaction.
-            engine.membership.store_changed() if order.ready_at else engine.wake()
-            return Order(engine, order)
-        if engine.is_shared:
+        if not catalog.is_durable:
+            return engine.transactions.write(_add_one, engine.desk, order, replace)
+        if replace:
             return _add_all(engine, [order], replace)[0]
-        with Turn(engine) as turn:
-            added = Order(engine, adding.add_order(turn, order, replace=replace))
-        engine.wake()
-        return added
+        order = cast(SharedStore, catalog.store).insert_order(order, connection)
+        engine.pulse.look_by(order.ready_at) if order.ready_at else engine.pulse.wake()
+        return Order(engine.desk, order)
 
     def add_many(
         self, chain: str | JobChain, orders: Iterable[Mapping[str, Any]], *, replace: bool = False
     ) -> builtins.list[Order]:
         """Add all of the orders, or none. Each is a mapping of `add`'s keywords."""
-        engine = self._scheduler._engine
+        engine = self._engine()
         new = []
         for number, options in enumerate(orders):
             try:
@@ -85,24 +82,22 @@ class Orders:
 
     def run(self, chain: str | JobChain, *, replace: bool = False, **options: Any) -> Order:
         """Add an order as `add` does, and take it as far as it can go now, on this thread."""
-        engine = self._scheduler._engine
-        engine.life.activate_for_lending()
+        engine = self._engine()
         order = self._new(engine, chain, **options)
-        if not engine.is_active:
-            raise RuntimeError("the scheduler is stopped; add the order, or start() again")
-        loan = Loan(engine.clock.now())
-        loan.new_order, loan.replace = order, replace
-        lend(engine, loan)
-        return Order(engine, order).refresh()
+        engine.lending.run_new_order(order, replace)
+        return Order(engine.desk, order).refresh()
 
     def get(self, chain: str | JobChain, id: str) -> Order:
         """Return the order, or raise KeyError."""
-        engine = self._scheduler._engine
+        engine = self._engine()
         name = self._name(engine, chain)
-        with engine.reading() as tx:
-            if (order := tx.order(name, checked_name(id, "an order's id"))) is None:
+
+        def get(ledger: Queries) -> Order:
+            if (order := ledger.order(name, checked_name(id, "an order's id"))) is None:
                 raise KeyError(f'chain "{name}" has no order "{id}"')
-            return Order(engine, order)
+            return Order(engine.desk, order)
+
+        return engine.transactions.read(get)
 
     def list(
         self,
@@ -114,13 +109,15 @@ class Orders:
         offset: int = 0,
     ) -> builtins.list[Order]:
         """Return orders, the newest first."""
-        engine = self._scheduler._engine
+        engine = self._engine()
         name = None if chain is None else self._name(engine, chain)
         statuses = _statuses(status)
         check_page(limit, offset)
-        with engine.reading() as tx:
-            found = tx.orders(name, statuses, state, limit, offset)
-            return [Order(engine, order) for order in found]
+        return engine.transactions.read(
+            lambda it: [
+                Order(engine.desk, one) for one in it.orders(name, statuses, state, limit, offset)
+            ]
+        )
 
     def count(self, chain: str | JobChain | None = None, *, status: str | None = None) -> int:
         return sum(self.counts(chain, status=status).values())
@@ -129,19 +126,23 @@ class Orders:
         self, chain: str | JobChain | None = None, *, status: str | None = None
     ) -> dict[tuple[str | None, str], int]:
         """Count orders by state and status."""
-        engine = self._scheduler._engine
+        engine = self._engine()
         name = None if chain is None else self._name(engine, chain)
         counts: Counter[tuple[str | None, str]] = Counter()
-        with engine.reading() as tx:
-            for (state, fine), number in tx.order_counts(name, _statuses(status)).items():
-                counts[state, PUBLIC_STATUS[fine]] += number
+        found = engine.transactions.read(
+            lambda ledger: ledger.order_counts(name, _statuses(status))
+        )
+        for (state, fine), number in found.items():
+            counts[state, PUBLIC_STATUS[fine]] += number
         return dict(counts)
 
     def _name(self, engine: Engine, chain: str | JobChain) -> str:
         if isinstance(chain, JobChain):
             return chain.name
         known = engine.catalog.named.get(chain)
-        if known is None and engine.is_shared:  # another process may be the one that knows it
+        if (
+            known is None and engine.catalog.is_durable
+        ):  # another process may be the one that knows it
             return checked_name(chain, "a chain's name")
         if not isinstance(known or engine.catalog.lookup(chain), JobChain):
             raise TypeError(f'"{chain}" is a job, not a chain; start it with scheduler.launch')
@@ -169,40 +170,52 @@ class Orders:
                     f'another chain is registered as "{chain.name}"; register this one to replace '
                     "it, or pass the name"
                 )
-            self._scheduler.register(chain)
-        name, dump = self._name(engine, chain), engine.store.dump
+            engine.registry.register([chain])
+        name, dump = self._name(engine, chain), engine.catalog.store.dump
         for named in (state, end_state):
             if named is not None:
                 checked_name(named, "a state")
                 if known := engine.catalog.chain(name):
                     known.place(named)
-        if title is not None and not (isinstance(title, str) and len(title) <= MAX_TITLE):
-            raise ValueError(f"a title must be a str of up to {MAX_TITLE:,} characters")
         return adding.new_order(
-            engine,
+            engine.catalog,
+            engine.catalog.store.new_id(),
             name,
             None if id is None else checked_name(id, "an order's id"),
-            engine.clock.now(),
+            engine.catalog.clock.now(),
             None if params is None else dump(checked_params(params), "params"),
             None if payload is None else dump(payload),
             state,
             end_state,
-            title,
+            None if title is None else checked_title(title),
             0 if priority == 0 else checked_priority(priority),
             None if at is None else timestamp(at, engine.catalog.zone),
         )
 
 
+def _add_one(tx: Transaction, desk: Desk, order: OrderWork, replace: bool) -> Order:
+    tx.stir()
+    return Order(desk, adding.add_order(tx, order, replace=replace))
+
+
 def _add_all(engine: Engine, orders: list[OrderWork], replace: bool) -> list[Order]:
-    while True:
-        fresh = [evolve(order) for order in orders] if engine.is_shared else orders
-        try:
-            with Turn(engine) as turn:
-                turn.tx.expect(orders=[(order.name, order.key) for order in fresh])
-                turn.stir()
-                return [Order(engine, adding.add_order(turn, it, replace=replace)) for it in fresh]
-        except Clash:
-            continue  # this time that order will be found
+    tries = 0
+
+    def add(tx: Transaction) -> list[Order]:
+        nonlocal tries
+        fresh = [_renumbered(it, tx.store.new_id()) for it in orders] if tries else orders
+        tries += 1
+        if tx.is_durable:
+            tx.ledger.expect(orders=[(it.name, it.key) for it in fresh])
+        return [_add_one(tx, engine.desk, order, replace) for order in fresh]
+
+    return engine.transactions.write(add)
+
+
+def _renumbered(order: OrderWork, id: int) -> OrderWork:
+    """Another process may have made the same number."""
+    key = str(id) if order.key == str(order.id) else order.key
+    return evolve(order, id=id, key=key, after=None, replaces=None)
 
 
 def _statuses(status: str | None) -> tuple[str, ...] | None:

@@ -23,21 +23,10 @@ from chainsched._values import (
 from chainsched.chains.chain import JobChain
 from chainsched.clock import Clock
 from chainsched.collectors.base import TaskCollector, TaskTable
-from chainsched.engine import (
-    collecting,
-    declaring,
-    entry_book,
-    health,
-    launching,
-    reasons,
-    switches,
-)
-from chainsched.engine.catalog import Catalog
-from chainsched.engine.core import Engine
-from chainsched.engine.health import Health
-from chainsched.engine.lending import run_pending
-from chainsched.engine.registry import add_listener, register, remove_listener, unregister
-from chainsched.engine.successors import after_fork
+from chainsched.engine.assembly import Engine
+from chainsched.engine.catalog import declaring
+from chainsched.engine.catalog.catalog import Catalog
+from chainsched.engine.inspect.health import Health
 from chainsched.engine.views import Entry
 from chainsched.history import History
 from chainsched.listeners import SchedulerListener
@@ -45,7 +34,7 @@ from chainsched.orders import Orders
 from chainsched.services.base import SchedulingService
 from chainsched.services.threads import ThreadPoolService
 from chainsched.stores.base import Store
-from chainsched.stores.memory import MemoryStore
+from chainsched.stores.memory.store import MemoryStore
 from chainsched.tasks.executor import TaskExecutor
 from chainsched.tasks.job import Job, checked_params
 from chainsched.tasks.task import Task
@@ -77,7 +66,7 @@ class Scheduler:
         max_coroutines: int = 100,
     ) -> None:
         store = _store_in_place.get()(store)
-        store = _checked(store, "store", "begin", 'SQLiteStore("jobs.db")') or MemoryStore()
+        store = _checked(store, "store", "new_id", 'SQLiteStore("jobs.db")') or MemoryStore()
         service = _checked(service, "service", "free_capacity", "ExecutorService(executor)")
         if holidays is not None:
             from chainsched.triggers.holidays import as_holidays
@@ -85,21 +74,20 @@ class Scheduler:
             holidays = as_holidays(holidays)
         store.dump(defaults := checked_params(params), "params")
         dialect = one_of(dialect, "dialect", DIALECTS)
-        catalog = Catalog(
-            zone_of(timezone), dialect, service or ThreadPoolService(), holidays, defaults
-        )
-        catalog.max_coroutines = whole_number(max_coroutines, "max_coroutines")
-        self._engine = Engine(self, catalog, store, clock or Clock())
+        most, zone = whole_number(max_coroutines, "max_coroutines"), zone_of(timezone)
+        service = service or ThreadPoolService()
+        catalog = Catalog(store, clock or Clock(), zone, dialect, service, holidays, defaults, most)
+        self._engine = Engine(self, catalog)
         self._daemon = daemon
-        self.orders = Orders(self)
-        self.history = History(self)
+        self.orders = Orders(lambda: self._engine)
+        self.history = History(lambda: self._engine)
         _schedulers.add(self)
 
     # Life
 
     def start(self) -> None:
         """Start firing entries and running work. A second call does nothing."""
-        self._engine.life.start(daemon=self._daemon)
+        self._engine.launcher.start(daemon=self._daemon)
 
     def stop(
         self, *, wait: bool = True, grace: Duration = 10, timeout: Duration | None = None
@@ -109,14 +97,14 @@ class Scheduler:
         Programs, worker processes and coroutines are ended once `grace` is over.
         """
         limit = optional_seconds(timeout, "timeout")
-        return self._engine.life.stop(wait, seconds(grace, "grace"), limit)
+        return self._engine.launcher.stop(wait, seconds(grace, "grace"), limit)
 
     async def astop(self, *, grace: Duration = 10, timeout: Duration | None = None) -> bool:
         """Like `stop`, but the event loop goes on, so coroutines can end by themselves."""
         import asyncio
 
         self.stop(wait=False, grace=grace)
-        if self._engine.clock.is_virtual:
+        if self._engine.catalog.clock.is_virtual:
             return self.stop(grace=grace, timeout=timeout)
         return await asyncio.to_thread(self.stop, grace=grace, timeout=timeout)
 
@@ -137,7 +125,9 @@ class Scheduler:
             self.start()
             stack.callback(self.stop, grace=grace)
             with suppress(KeyboardInterrupt):
-                while not self._engine.life.ended.wait(1):  # Windows delivers Ctrl-C between waits
+                while not self._engine.launcher.ended.wait(
+                    1
+                ):  # Windows delivers Ctrl-C between waits
                     pass
 
     def __enter__(self) -> Self:
@@ -148,6 +138,14 @@ class Scheduler:
         self.stop()
 
     async def __aenter__(self) -> Self:
+        import asyncio
+
+        engine = self._engine
+        if engine.catalog.is_durable and not self.is_simulated:  # the loop must not wait for it
+            await asyncio.to_thread(
+                engine.launcher.start, daemon=self._daemon, loop=asyncio.get_running_loop()
+            )
+            return self
         return self.__enter__()
 
     async def __aexit__(self, *_: object) -> None:
@@ -155,11 +153,11 @@ class Scheduler:
 
     @property
     def is_started(self) -> bool:
-        return self._engine.life.is_started
+        return self._engine.pulse.is_started
 
     @property
     def is_simulated(self) -> bool:
-        return self._engine.clock.is_virtual
+        return self._engine.catalog.clock.is_virtual
 
     @property
     def service(self) -> SchedulingService:
@@ -167,7 +165,7 @@ class Scheduler:
 
     @property
     def store(self) -> Store:
-        return self._engine.store
+        return self._engine.catalog.store
 
     @property
     def timezone(self) -> tzinfo:
@@ -179,26 +177,26 @@ class Scheduler:
 
     def now(self) -> datetime:
         """Return the time on the scheduler's clock, which in a simulation is the virtual one."""
-        return datetime.fromtimestamp(self._engine.clock.now(), self.timezone)
+        return datetime.fromtimestamp(self._engine.catalog.clock.now(), self.timezone)
 
     def health(self) -> Health:
-        return health.health(self._engine)
+        return self._engine.monitor.health()
 
     def add_listener(self, listener: SchedulerListener) -> None:
-        add_listener(self._engine, listener)
+        self._engine.registry.add_listener(listener)
 
     def remove_listener(self, listener: SchedulerListener) -> None:
-        remove_listener(self._engine, listener)
+        self._engine.registry.remove_listener(listener)
 
     # Jobs and chains
 
     def register(self, *jobs_and_chains: Job | JobChain | Task | Callable[..., Any]) -> None:
         """Make their names usable. A name that is registered again gets the new version."""
-        register(self._engine, jobs_and_chains)
+        self._engine.registry.register(jobs_and_chains)
 
     def unregister(self, *names: str) -> None:
         """Forget jobs or chains. Their waiting work is parked, not dropped."""
-        unregister(self._engine, names)
+        self._engine.registry.unregister(names)
 
     @property
     def jobs(self) -> dict[str, Job]:
@@ -210,28 +208,26 @@ class Scheduler:
 
     def outlines(self) -> dict[str, dict[str, Any]]:
         """Return the `outline()` of each chain that this process or a live member knows."""
-        return reasons.outlines(self._engine)
+        return self._engine.monitor.outlines()
 
     def stop_job(self, name: str) -> None:
         """Skip the job's recurring times, and hold its other work, until `resume_job`."""
-        switches.set_job_stopped(self._engine, name, True)
+        self._engine.switches.set_job_stopped(name, True)
 
     def resume_job(self, name: str) -> None:
-        switches.set_job_stopped(self._engine, name, False)
+        self._engine.switches.set_job_stopped(name, False)
 
     def stopped_jobs(self) -> dict[str, str]:
         """Return each stopped job's name, with the reason."""
-        return switches.stopped_jobs(self._engine)
+        return self._engine.switches.stopped_jobs()
 
     def set_node(self, chain: str | JobChain, state: str, mode: str) -> None:
         """Have orders wait at a node ("stop"), pass it ("skip"), or run it again ("run")."""
-        switches.set_node(
-            self._engine, chain if isinstance(chain, str) else chain.name, state, mode
-        )
+        self._engine.switches.set_node(chain if isinstance(chain, str) else chain.name, state, mode)
 
     def node_modes(self, chain: str) -> dict[str, str]:
         """Return the chain's nodes that are stopped or skipped."""
-        return switches.node_modes(self._engine, chain)
+        return self._engine.switches.node_modes(chain)
 
     # Entries
 
@@ -262,10 +258,22 @@ class Scheduler:
         job = engine.catalog.registered(task) if id is not None else None
         is_chain = isinstance(task, JobChain) and engine.catalog.chain(task.name) is task
         task, is_known = job or task, job is not None or is_chain
+        if isinstance(task, JobChain):
+            engine.registry.register([task])
         entry = declaring.declaration(
-            engine, trigger, task, args, kwargs, timezone, *rules, params, payload, order, paused
+            engine.catalog,
+            trigger,
+            task,
+            args,
+            kwargs,
+            timezone,
+            *rules,
+            params,
+            payload,
+            order,
+            paused,
         )
-        return entry_book.schedule(engine, entry, id, is_known=is_known)
+        return engine.book.schedule(entry, id, is_known=is_known)
 
     def scheduled(
         self, trigger: "TriggerLike | DirectoryChanged", **options: Any
@@ -281,29 +289,29 @@ class Scheduler:
         return decorate
 
     def reschedule(self, id: str, trigger: "TriggerLike") -> None:
-        entry_book.reschedule(self._engine, id, trigger)
+        self._engine.book.reschedule(id, trigger)
 
     def deschedule(self, id: str) -> None:
         """Remove an entry. A run that has begun may end, and no other starts."""
-        entry_book.deschedule(self._engine, id)
+        self._engine.book.deschedule(id)
 
     def pause(self, id: str) -> None:
-        entry_book.set_paused(self._engine, id, True)
+        self._engine.book.set_paused(id, True)
 
     def resume(self, id: str) -> None:
         """Undo `pause`, and resume the entry's job if that is stopped."""
-        entry_book.set_paused(self._engine, id, False)
+        self._engine.book.set_paused(id, False)
 
     def pause_all(self) -> None:
         """Skip recurring times, and start nothing but what is launched by hand."""
-        switches.set_all_paused(self._engine, True)
+        self._engine.switches.set_all_paused(True)
 
     def resume_all(self) -> None:
-        switches.set_all_paused(self._engine, False)
+        self._engine.switches.set_all_paused(False)
 
     def get(self, id: str) -> Entry:
         """Return a snapshot of the entry, or raise KeyError."""
-        return entry_book.get(self._engine, id)
+        return self._engine.entries.get(id)
 
     @property
     def entries(self) -> list[Entry]:
@@ -317,10 +325,10 @@ class Scheduler:
 
         With `by="next_run"` they are those that have a next run, the soonest first.
         """
-        return entry_book.find(self._engine, search, limit, offset, by)
+        return self._engine.entries.find(search, limit, offset, by)
 
     def count_entries(self, search: str | None = None) -> int:
-        return entry_book.count(self._engine, search)
+        return self._engine.entries.count(search)
 
     def upcoming(
         self,
@@ -333,11 +341,11 @@ class Scheduler:
         """Return the entry's coming due times, with holidays applied, as if runs took no time."""
         start = timestamp(since or self.now(), self.timezone)
         end = inf if until is None else timestamp(until, self.timezone)
-        return entry_book.upcoming(self._engine, id, start, end, limit)
+        return self._engine.entries.upcoming(id, start, end, limit)
 
     def explain(self, id: str, at: datetime | None = None) -> str:
         """Say why the entry did or did not run at a time, or else what it waits for now."""
-        return entry_book.explain(self._engine, id, at)
+        return self._engine.entries.explain(id, at)
 
     # Runs
 
@@ -352,42 +360,42 @@ class Scheduler:
         force: bool = False,
     ) -> TaskExecutor:
         """Run a task once. With `force` it ignores its job's window, and the job being stopped."""
-        return launching.launch(self._engine, task, args, kwargs, params, at, force)
+        return self._engine.launches.launch(task, args, kwargs, params, at, force)
 
     def run_now(self, id: str, *, params: Mapping[str, Any] | None = None) -> TaskExecutor:
         """Run an entry once, even a paused one, under its overlap rule and its job's rules."""
-        return launching.run_now(self._engine, id, params)
+        return self._engine.launches.run_now(id, params)
 
     @property
     def executors(self) -> list[TaskExecutor]:
         """This process's runs that are not over."""
-        with self._engine.lock:
+        with self._engine.catalog.lock:
             runs = self._engine.runs
             return list(dict.fromkeys([*runs.running, *runs.handles.values()]))
 
     def steer_run(self, id: str, action: str) -> None:
         """Ask a run in any process that shares the store to "pause", "resume" or "stop"."""
-        health.steer_run(self._engine, id, action)
+        self._engine.switches.steer_run(id, action)
 
     def run_pending(self) -> int:
         """Lend this thread to a ManualService until nothing is due. Return how many tasks ran."""
-        return run_pending(self._engine)
+        return self._engine.lending.run_pending()
 
     # Sources
 
     def schedule_file(self, path: str | os.PathLike[str], *, dialect: str | None = None) -> None:
         """Schedule a crontab's lines, and follow its edits. Raises CrontabError on bad lines."""
-        collecting.add_file(self._engine, path, dialect)
+        self._engine.collectors.add_file(path, dialect)
 
     def deschedule_file(self, path: str | os.PathLike[str]) -> None:
-        collecting.remove_file(self._engine, path)
+        self._engine.collectors.remove_file(path)
 
     def add_collector(self, collector: TaskCollector, table: TaskTable | None = None) -> None:
         """Follow a collector. A first `table` is applied at once, and raises if it is bad."""
-        collecting.add(self._engine, collector, table)
+        self._engine.collectors.add(collector, table)
 
     def remove_collector(self, collector: TaskCollector) -> None:
-        collecting.remove(self._engine, collector)
+        self._engine.collectors.remove(collector)
         if removed := getattr(collector, "removed", None):
             removed(self)
 
@@ -424,7 +432,7 @@ _schedulers: WeakSet[Scheduler] = WeakSet()
 
 def _start_afresh() -> None:
     for scheduler in _schedulers:
-        scheduler._engine = after_fork(scheduler._engine)
+        scheduler._engine = scheduler._engine.after_fork()
 
 
 if hasattr(os, "register_at_fork"):

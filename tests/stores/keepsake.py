@@ -128,10 +128,13 @@ def write_sqlite(file):
 
 def write_postgres(file):
     with PostgresServer(durable=False) as server:
-        dsn = server.new_dsn().partition("?")[0]
-        fill(PostgresStore(dsn))
-        command = [_program("pg_dump"), "--inserts", "--no-owner", "--table=chainsched_*", dsn]
-        dump = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+        fill(PostgresStore(server.dsn))
+        dump_postgres(server.dsn, file)
+
+
+def dump_postgres(dsn, file):
+    command = [_program("pg_dump"), "--inserts", "--no-owner", "--table=chainsched_*", dsn]
+    dump = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     # Without settings, psql's commands and the schema's name, it loads wherever it is run.
     dump = re.sub(r"^(--|\\|SET |SELECT pg_catalog\.set_config).*", "", dump, flags=re.M)
     file.write_text(re.sub(r"\n+", "\n", dump.replace("public.chainsched", "chainsched")).lstrip())

@@ -3,6 +3,7 @@
 As a script, it evaluates each line of its input, and answers with a line of JSON.
 """
 
+import ctypes
 import json
 import os
 import random
@@ -12,14 +13,17 @@ import sys
 import threading
 import time
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
+from queue import SimpleQueue
 
 import chainsched
 from chainsched import (
     FileOrderSource,
     FileSink,
+    Fork,
     Job,
     JobChain,
     Lock,
@@ -101,6 +105,23 @@ def definitions(desk):
     def read(context):
         desk.note("file", name=Path(context.params["scheduler_file_path"]).name)
 
+    def stall(context, seconds):
+        begin(context)
+        ctypes.PyDLL(None).sleep(seconds)  # which keeps the GIL
+        desk.note("end")
+
+    def limited(limit):
+        def work(context):
+            desk.note("begin", limit=limit, key=context.key)
+            try:
+                context.sleep(0.01)
+            finally:
+                desk.note("end", limit=limit)
+            payload = context.payload
+            return [*payload, limit] if isinstance(payload, list) else payload + 1
+
+        return work
+
     def holding(name, max_orders=None, **rules):
         nodes = [Node("hold", Job(hold, name=f"{name}-hold", **rules)), Node("after", lambda: None)]
         return JobChain(name, nodes, max_orders=max_orders)
@@ -111,6 +132,16 @@ def definitions(desk):
         JobChain("three", [Node(state, step) for state in "abc"]),
         JobChain.of("deadly", die),
         JobChain("inbox", inbox, sources=[source]),
+        JobChain(
+            "mixed",
+            [
+                Fork("fork", each=Job(limited("pool"), name="pool", locks=Lock.shared("pool", 2))),
+                Node("few", Job(limited("few"), name="few-at-once", max_instances=3)),
+                Node("alone", Job(limited("alone"), name="alone", locks="alone")),
+            ],
+            max_orders=8,
+        ),
+        Job(stall, name="stall", locks="the lock"),
         holding("held"),
         holding("exclusive", locks="the lock"),
         holding("shared", locks=Lock.shared("the pool", limit=2)),
@@ -169,9 +200,36 @@ def in_a_fork(function):
 
 
 def shorten_lock_waits(seconds):
-    for name, module in list(sys.modules.items()):
-        if name.startswith("chainsched.stores") and hasattr(module, "BUSY_TIMEOUT"):
-            module.BUSY_TIMEOUT = seconds
+    chainsched.stores.base.PATIENCE = seconds
+
+
+class Open:
+    """A transaction that stays open, on a thread of its own, until the test ends it."""
+
+    class RolledBack(Exception):
+        pass
+
+    def __init__(self, store, write=True, member=None):
+        ledgers, self._verdicts = SimpleQueue(), SimpleQueue()
+
+        def hold(ledger):
+            ledgers.put(ledger)
+            if self._verdicts.get() != "commit":
+                raise self.RolledBack
+
+        self._thread = ThreadPoolExecutor(1)
+        call = (store.write, hold, member) if write else (store.read, hold)
+        self._ending = self._thread.submit(*call)
+        self._ending.add_done_callback(lambda _: ledgers.put(None))
+        self.ledger = ledgers.get() or self._ending.result()
+
+    def commit(self):
+        self._verdicts.put("commit")
+        self._ending.result()
+
+    def close(self):
+        self._verdicts.put("roll back")
+        self._thread.shutdown()
 
 
 def main(target, folder, options):

@@ -6,11 +6,14 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import threading
 from contextlib import ExitStack, closing, contextmanager
+from datetime import timedelta
 
 import psycopg
+from relay import Relay
 from stores import program
-from watching import eventually
+from watching import WAIT, eventually
 
 
 class RemoteError(Exception):
@@ -77,6 +80,28 @@ class Site(ExitStack):
     def store(self, **options):
         return self.enter_context(closing(program.store_at(self.target, **options)))
 
+    def through(self, dsn):
+        """Return the same site as it is reached by another way."""
+        return self.enter_context(Site(dsn, self.desk.folder))
+
+    def far_away(self, round_trip=0.0):
+        """Return a relay, and the site behind it."""
+        relay = self.enter_context(Relay(self.target, round_trip))
+        return relay, self.through(relay.dsn)
+
+    @staticmethod
+    def ticking(scheduler):
+        """Return a check that an unrelated entry of a started scheduler goes on running."""
+        ticks = threading.Semaphore(0)
+        scheduler.schedule(timedelta(seconds=0.1), lambda: ticks.release(), id="the tick")
+
+        def goes_on():
+            while ticks.acquire(blocking=False):
+                pass
+            return all(ticks.acquire(timeout=WAIT) for _ in range(3))
+
+        return goes_on
+
     def scheduler(self, *knows, workers=program.WORKERS, **options):
         """Return a scheduler in the test's own process."""
         scheduler = program.build(self.store(**options), self.desk, knows, workers)
@@ -115,15 +140,23 @@ class Site(ExitStack):
 
     @contextmanager
     def write_lock(self):
-        with closing(self.store(lease=3600).begin()), closing(self.connect()) as connection:
+        with closing(program.Open(self.store(lease=3600))), closing(self.connect()) as connection:
             if self.is_postgres:  # where an add does not wait for other writers
                 connection.execute("LOCK chainsched_work IN EXCLUSIVE MODE")
             yield
 
     def freeze_between_writes(self, process):
-        with closing(self.store().begin()):
+        with closing(program.Open(self.store())):
             process.freeze()
 
 
 def outcomes(runs):
     return [run.outcome for run in runs]
+
+
+def most_at_once(events):
+    running = most = 0
+    for event in events:
+        running += 1 if event["event"] == "begin" else -1
+        most = max(most, running)
+    return most

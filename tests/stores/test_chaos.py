@@ -7,7 +7,7 @@ import os
 import random
 import time
 from collections import Counter, defaultdict
-from contextlib import closing
+from contextlib import suppress
 from itertools import pairwise
 
 import pytest
@@ -163,30 +163,87 @@ def test_freezes_under_load_commit_no_step_twice(site):
     report(site, f"{freezes} freezes", **audit(site, [sleeper.pid, other.pid] * (freezes + 5)))
 
 
-def test_postgres_ends_the_transaction_of_a_process_that_freezes_in_it(postgres_site):
+def test_limits_forks_and_operators_across_a_network_with_kills(postgres_site):
     site, moments = postgres_site, random.Random(SEED)
-    sleeper, store = site.process(lease=1), site.store()
-    sleeper("scheduler.orders.count()")
-    sleeper.send("[try_to(scheduler.orders.add_many, 'x', [{}] * 300) for _ in count()]")
-    observer, freezes, caught = site.connect(), 0, Counter()
+    far, client = site.far_away(0.002)[1], site.client
+    tick = "scheduler.schedule('* * * * * *', tasks['tick'], id='tick', overlap='allow')"
+
+    def member():
+        process = far.process("mixed")
+        process(f"{tick}, scheduler.start()")
+        return process
+
+    members, orders, done = [member() for _ in range(3)], [], Counter()
+    actions = {
+        "suspends": lambda order: order.suspend(),
+        "resumes": lambda order: order.resume(),
+        "cancels": lambda order: order.cancel(),
+        "retries": lambda order: order.retry(),
+        "pauses": lambda _: (client.pause_all(), client.resume_all()),
+        "stopped_jobs": lambda _: (client.stop_job("pool"), client.resume_job("pool")),
+    }
+    for number in range(1, sized(60, 1500)):
+        orders.append(client.orders.add("mixed", payload=[1, 2, 3]))
+        name = moments.choice(list(actions))
+        with suppress(ValueError):  # it has succeeded, and cannot be retried
+            actions[name](moments.choice(orders[-8:]))
+            done[name] += 1
+        time.sleep(moments.uniform(0, 0.04))
+        if number % 20 == 0:
+            victim = members.pop(moments.randrange(3))
+            site.desk.note("killed", victim=victim.pid)
+            victim.kill()
+            members.append(member())
+            done["kills"] += 1
+
+    def is_drained():
+        for status in ("suspended", "cancelled", "failed"):
+            for order in client.orders.list(status=status, limit=None):
+                order.retry()
+        return client.orders.count(status="succeeded") == len(orders)
+
+    eventually(is_drained, sized(60, 300))
+    for order in orders:
+        steps = [step for step in order.steps() if step.outcome == "succeeded"]
+        assert order.refresh().payload == [2, 3, 4, "few", "alone"]
+        assert len(steps) == len({(step.order_id, step.state) for step in steps}) == 5
+    most = most_in_each_limit(site.desk.events("begin", "end", "killed"))
+    assert most["alone"] == 1 and most["pool"] <= 2 and most["few"] <= 3
+    dues = [event["due"] for event in site.desk.events("tick")]
+    assert dues and len(dues) == len(set(dues))
+    assert site.sql("SELECT * FROM chainsched_holds") == []
+    report(site, "across a network", orders=len(orders), ticks=len(dues), **done)
+
+
+def most_in_each_limit(events):
+    inside, most, dead = defaultdict(Counter), Counter(), set()
+    for event in events:
+        if event["event"] == "killed":
+            dead.add(event["victim"])
+        elif event["pid"] not in dead:
+            holders = inside[event["limit"]]
+            holders[event["pid"]] += 1 if event["event"] == "begin" else -1
+            alive = sum(count for pid, count in holders.items() if pid not in dead)
+            most[event["limit"]] = max(most[event["limit"]], alive)
+    return most
+
+
+def test_a_process_that_freezes_holds_no_transaction_open_in_postgres(postgres_site):
+    site, moments = postgres_site, random.Random(SEED)
+    sleeper = site.member("three")
+    sleeper.send("[try_to(scheduler.orders.add_many, 'three', [{}] * 30) for _ in count()]")
+    observer, freezes = site.connect(), sized(20, 1500)
     observer.autocommit = True
-    holder = (
-        "SELECT state, wait_event FROM pg_stat_activity JOIN pg_locks USING (pid) "
-        "WHERE locktype = 'advisory'"
+    writers = (
+        "SELECT 1 FROM pg_stat_activity WHERE backend_xid IS NOT NULL AND datname = 'postgres'"
     )
-    while freezes < sized(20, 1500) or not caught:
+    site.began()
+    for _ in range(freezes):
         time.sleep(moments.uniform(0, 0.02))
         sleeper.freeze()
-        freezes += 1
-        while (state := observer.execute(holder).fetchone()) and "Client" not in str(state[1]):
-            time.sleep(0.002)
-        # Each wait takes a second, so spend them on the rare states, such as half a statement.
-        if state and caught[state] < sized(1, 5):
-            caught[state] += 1
-            with closing(store.begin()):
-                pass
+        eventually(lambda: not observer.execute(writers).fetchall())
         sleeper.thaw()
-    report(site, f"{freezes} freezes of a writer", waited_out=caught.total())
+    report(site, "a writer", freezes=freezes)
 
 
 def test_a_long_write_lock_loses_and_repeats_nothing(site):

@@ -14,7 +14,7 @@ from chainsched import Scheduler, SQLiteStore
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs locks on open files")
 COPY = "[len(path.read_bytes()) for path in desk.folder.glob('jobs.db*')]"
 NO_LOCKS = (
-    "setattr(__import__('chainsched.stores.sqlite_files.descriptors', fromlist='_'), "
+    "setattr(__import__('chainsched.stores.sql.dialects.sqlite.descriptors', fromlist='_'), "
     "'are_supported', bool)"
 )
 
@@ -55,7 +55,7 @@ def test_orders_outlast_a_copy_a_visitor_and_a_kill(sqlite_site, visitor, system
 @on_linux
 def test_a_copy_in_the_middle_of_a_write_lets_no_other_writer_in(sqlite_site):
     first = sqlite_site.process()
-    first("bool(tx := store.begin())")
+    first("bool(tx := Open(store))")
     first(COPY)
     assert "locked" in as_a_stranger(sqlite_site, "BEGIN IMMEDIATE")
     first("tx.commit(), tx.close()")
@@ -67,10 +67,10 @@ def test_a_copy_in_the_middle_of_a_read_does_not_change_what_is_read(sqlite_site
     first = sqlite_site.process()
     add(first, 3)
     first("store.close()")
-    first("bool(tx := store.begin(write=False))")
+    first("bool(tx := Open(store, write=False))")
     first(COPY)
     assert not as_a_stranger(sqlite_site, "DELETE FROM chainsched_work; PRAGMA wal_checkpoint")
-    assert first("len(tx.unfinished())") == 3
+    assert first("len(tx.ledger.orders(None, None, None, None, 0))") == 3
 
 
 @on_linux
@@ -118,7 +118,7 @@ def test_a_forked_child_neither_keeps_nor_drops_its_parents_locks(sqlite_site, t
     wait = "any(map(time.sleep, (0.01 for _ in iter(desk.is_released, True))))"
     first(f"os.fork() or (scheduler.orders.add('three'), store.close(), {wait}, os._exit(0))")
     try:
-        first("bool(tx := store.begin())")
+        first("bool(tx := Open(store))")
         first.kill()
         add(second, 1)
     finally:

@@ -11,7 +11,10 @@ from stores.sites import RemoteError, outcomes
 from watching import WAIT, Recorder, eventually, flaky, nothing
 
 from chainsched import Fork, Job, JobChain, Node, PayloadError, Retry, StoreError
-from chainsched.engine import lifecycle, members
+from chainsched.engine import launcher
+from chainsched.engine.cluster import heartbeat
+from chainsched.stores.base import InDoubt
+from chainsched.stores.sql.ledger import SqlLedger
 
 # Bad input
 
@@ -104,7 +107,7 @@ def test_on_a_full_disk_calls_raise_and_results_are_held_until_there_is_room(sit
 
 def test_connections_that_the_server_has_closed_are_replaced_unseen(postgres_site, caplog):
     site = postgres_site
-    ours = "FROM pg_stat_activity WHERE application_name = 'chainsched'"
+    ours = "FROM pg_stat_activity WHERE application_name LIKE 'chainsched%'"
     with site.scheduler("three") as scheduler:
         for call in (scheduler.orders.count, lambda: scheduler.orders.add("three").wait(WAIT)):
             scheduler.orders.add("three").wait(WAIT)
@@ -114,32 +117,29 @@ def test_connections_that_the_server_has_closed_are_replaced_unseen(postgres_sit
     assert PASSWORD not in caplog.text
 
 
-def sabotage(store, fault):
-    """Before each commit `fault()` says "lost", "in doubt" (it is kept, but raises) or None."""
-    begin = store.begin
+def sabotage(monkeypatch, store, fault):
+    """Before each commit `fault()` says "lost", "in doubt" (kept, but unanswered) or None."""
+    commit = SqlLedger.commit
 
-    def begin_unreliably(write=True):
-        ledger = begin(write)
-        commit = ledger.commit
+    def commit_unreliably(ledger):
+        kind = fault() if ledger._new_id.__self__ is store else None
+        if kind != "lost":
+            commit(ledger)
+        if kind == "in doubt":
+            ledger.commit = lambda: None  # the answer, when it is asked for again
+        if kind:
+            raise {"lost": StoreError, "in doubt": InDoubt}[kind](f"the commit is {kind}")
 
-        def commit_unreliably():
-            if (kind := fault()) != "lost":
-                commit()
-            if kind:
-                raise StoreError(f"the commit is {kind}")
-
-        ledger.commit = commit_unreliably
-        return ledger
-
-    store.begin = begin_unreliably
+    monkeypatch.setattr(SqlLedger, "commit", commit_unreliably)
 
 
 @pytest.fixture
 def shaky(site, monkeypatch):
     """A started scheduler, and a list of the faults that its next commits will meet."""
-    monkeypatch.setattr(lifecycle, "RETRY_WAIT", 0.001)
+    monkeypatch.setattr(launcher, "RETRY_WAIT", 0.001)
+    monkeypatch.setattr(heartbeat, "RETRY_WAIT", 0.001)
     scheduler, faults = site.scheduler("exclusive", lease=1), []
-    sabotage(scheduler._engine.store, lambda: faults.pop(0) if faults else None)
+    sabotage(monkeypatch, scheduler.store, lambda: faults.pop(0) if faults else None)
     scheduler.start()
     return scheduler, faults
 
@@ -221,7 +221,7 @@ DAMAGE = {
 
 @pytest.fixture
 def mending(monkeypatch):
-    monkeypatch.setattr(members, "PRUNE_EVERY", 0)
+    monkeypatch.setattr(heartbeat, "PRUNE_EVERY", 0)
 
 
 def damage(site, table, where, data="'{'"):

@@ -1,12 +1,16 @@
 """Stores that earlier versions wrote, as `keepsake.py` describes, still open and run on."""
 
 import shutil
+import sqlite3
+import threading
 from datetime import timedelta
 
+import psycopg
 import pytest
+from stores import busy_keepsake
 from stores.keepsake import END, KEPT, PAYLOAD, START, application
 from stores.sites import outcomes
-from watching import timeline
+from watching import WAIT, eventually, timeline
 
 from chainsched.stores.sql.schema import MIGRATIONS
 from chainsched.testing import simulate
@@ -123,3 +127,62 @@ def test_it_runs_on_from_where_it_was_left(kept):
         }
         assert "reminding 17 by mail" in scheduler.history.list("once")[0].log
         assert scheduler.health().problems == ()
+
+
+@pytest.fixture
+def busy(site):
+    if site.is_postgres:
+        site.sql((KEPT / "version-1-busy.sql").read_text())
+    else:
+        shutil.copyfile(KEPT / "version-1-busy.db", site.target)
+    site.sql("""UPDATE chainsched_members SET data = replace(data, '"expires":', '"expires":-')""")
+    return site
+
+
+def test_the_work_of_a_member_of_version_1_is_taken_over_in_every_state(busy):
+    gate = threading.Event()
+    scheduler = busy_keepsake.application(busy.store(), gate)
+    orders = scheduler.orders
+    with scheduler:
+        try:
+            eventually(lambda: len(scheduler.history.running()) == 8)
+            assert {run.order_id for run in scheduler.history.running()} == {
+                "first",
+                "forked/2",
+                "replaced",
+                None,
+            }
+            assert all(
+                "waits" in orders.get(it, "second").explain()
+                for it in ("locked", "shared", "instances", "few")
+            )
+        finally:
+            gate.set()
+        scheduler.resume_job("stopped-step")
+        assert orders.get("plain", "suspended").resume().wait(WAIT).status == "succeeded"
+        eventually(lambda: orders.count(status="succeeded") == orders.count() - 1 == 15)
+        assert orders.get("plain", "cancelled").status == "cancelled"
+        assert outcomes(orders.get("locked", "first").steps()) == ["interrupted", "succeeded"]
+        eventually(lambda: len(scheduler.history.list()) == 5)
+    assert sorted((run.name, run.outcome) for run in scheduler.history.list()) == [
+        ("declared", "failed"),
+        ("declared", "succeeded"),
+        ("job", "interrupted"),
+        ("job", "succeeded"),
+        ("unnamed", "failed"),
+    ]
+    assert busy.sql("SELECT * FROM chainsched_holds") == []
+    assert busy.sql("SELECT status FROM chainsched_work WHERE ended IS NULL") == [("delayed",)]
+
+
+def test_a_process_of_version_1_cannot_add_an_order_after_the_migration(busy):
+    """That is the one write before which it does not check the version."""
+    add = (
+        "INSERT INTO chainsched_work (id, queue, status, rank, chain, key, state, data) "
+        "VALUES ({0}, 'q', 'suspended', 0, 'c', 'k{0}', '', '{{}}') "
+        "ON CONFLICT (chain, key) WHERE chain IS NOT NULL DO NOTHING"
+    )
+    busy.sql(add.format(1))
+    busy.client.orders.count()
+    with pytest.raises((sqlite3.Error, psycopg.Error), match="ON CONFLICT"):
+        busy.sql(add.format(2))

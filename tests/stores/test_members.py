@@ -4,20 +4,12 @@ import os
 from datetime import timedelta
 
 import pytest
-from stores.sites import ask_all, outcomes
+from stores.sites import ask_all, most_at_once, outcomes
 from watching import WAIT, Recorder, eventually
 
 from chainsched import JobChain, Node, RunError
 
 LIMITS = {"exclusive": 1, "shared": 2, "instances": 2, "few": 2}
-
-
-def most_at_once(events):
-    running = most = 0
-    for event in events:
-        running += 1 if event["event"] == "begin" else -1
-        most = max(most, running)
-    return most
 
 
 def test_locks_and_limits_hold_across_processes(site):

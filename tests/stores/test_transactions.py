@@ -111,8 +111,8 @@ def test_a_connection_to_something_else_is_refused(sqlite_site, postgres_site, p
             files.add("three", connection=other)
         with pytest.raises(TypeError, match=r"psycopg\.Connection"):
             server.add("three", connection=other)
-    with psycopg.connect(postgres.new_dsn()) as other:
-        with pytest.raises(ValueError, match="search_path"):
+    with psycopg.connect(postgres.new_dsn(), dbname="template1") as other:
+        with pytest.raises(ValueError, match="database is not that"):
             server.add("three", connection=other)
         with pytest.raises(TypeError, match=r"sqlite3\.Connection"):
             files.add("three", connection=other)

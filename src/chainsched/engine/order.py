@@ -2,49 +2,65 @@
 
 from collections.abc import Callable, Generator, Iterator
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from chainsched._values import Duration, checked_name, optional_seconds
+from attrs import define
+
+from chainsched._values import Duration, checked_name, checked_priority, optional_seconds
 from chainsched.chains.chain import JobChain
-from chainsched.engine import flow, reasons, steering
-from chainsched.engine.claiming import Loan
-from chainsched.engine.lending import lend
-from chainsched.engine.turn import Turn
+from chainsched.engine.catalog.catalog import Catalog
+from chainsched.engine.cluster import roster
+from chainsched.engine.inspect.reasons import Reasons
+from chainsched.engine.pulse import Pulse
+from chainsched.engine.runtime.waiting import LEAST_PATIENCE, Wait, Waits
+from chainsched.engine.transactions import Transactions, shared
 from chainsched.engine.views import Run, moment
-from chainsched.engine.waiting import Wait
-from chainsched.stores.base import Ledger
-from chainsched.stores.records import FINISHED, JOINING, RUNNING, SUSPENDED, WAITING, OrderWork
-from chainsched.tasks.job import checked_params, checked_priority
+from chainsched.model import orders, reviews, steering
+from chainsched.model.ledger import Ledger
+from chainsched.model.records import (
+    FINISHED,
+    JOINING,
+    RUNNING,
+    SUSPENDED,
+    WAITING,
+    OrderWork,
+    RunRecord,
+)
+from chainsched.model.transaction import Transaction
+from chainsched.stores.base import Queries, StoreError
+from chainsched.tasks.job import checked_params
+from chainsched.tasks.locks import Need
+from chainsched.tasks.log import current_run
 
-if TYPE_CHECKING:
-    from chainsched.engine.core import Engine
-
-STATUSES = {
+STATUSES: dict[str, tuple[str, ...]] = {
     "waiting": WAITING,
     "running": (RUNNING, JOINING),
-    **{status: (status,) for status in (SUSPENDED, *FINISHED)},
+    **{status.value: (status,) for status in (SUSPENDED, *FINISHED)},
 }
 """What users call a status, and the engine's finer ones that it stands for."""
 PUBLIC_STATUS = {fine: status for status, finer in STATUSES.items() for fine in finer}
 
 
+@define
+class Desk:
+    """What an order's methods need of its scheduler."""
+
+    catalog: Catalog
+    pulse: Pulse
+    transactions: Transactions
+    waits: Waits
+    run: Callable[[int], None]
+
+
 class Order:
     """An order as it stood when it was read. Each method that changes it returns a fresh one."""
 
-    __slots__ = ("_engine", "_facts", "_record")
+    __slots__ = ("_desk", "_facts", "_record")
 
-    def __init__(self, engine: "Engine", order: OrderWork) -> None:
-        self._engine = engine
+    def __init__(self, desk: Desk, order: OrderWork, facts: orders.Facts | None = None) -> None:
+        self._desk = desk
         self._record = order  # in memory this is the live record: only read what never changes
-        self._facts = (
-            order.state,
-            order.status,
-            order.params,
-            order.payload,
-            order.error,
-            order.priority - order.boost,
-            order.ended,
-        )
+        self._facts = facts or orders.facts(order)
 
     @property
     def chain(self) -> str:
@@ -60,7 +76,7 @@ class Order:
 
     @property
     def added(self) -> datetime:
-        return datetime.fromtimestamp(self._record.added, self._engine.catalog.zone)
+        return datetime.fromtimestamp(self._record.added, self._desk.catalog.zone)
 
     @property
     def state(self) -> str | None:
@@ -72,11 +88,11 @@ class Order:
 
     @property
     def params(self) -> dict[str, Any]:
-        return self._engine.store.load(self._facts[2]) or {}
+        return self._desk.catalog.store.load(self._facts[2]) or {}
 
     @property
     def payload(self) -> Any:
-        return self._engine.store.load(self._facts[3])
+        return self._desk.catalog.store.load(self._facts[3])
 
     @property
     def error(self) -> str | None:
@@ -89,26 +105,26 @@ class Order:
 
     @property
     def ended(self) -> datetime | None:
-        return moment(self._facts[6], self._engine.catalog.zone)
+        return moment(self._facts[6], self._desk.catalog.zone)
 
     def refresh(self) -> "Order":
-        with self._engine.reading() as tx:
-            return Order(self._engine, self._find(tx))
+        return self._refresh(None)
 
     def explain(self) -> str:
         """Say what the order is doing now, or what it waits for."""
-        with self._engine.reading() as tx:
-            return reasons.of_work(self._engine, tx, self._find(tx))
+        return self._explain(None)
 
     def steps(self) -> list[Run]:
         """Return each attempt at each node, those of its branches too, oldest first."""
-        with self._engine.reading() as tx:
-            order = self._find(tx)
+
+        def steps(ledger: Queries) -> list[RunRecord]:
+            order = self._find(ledger)
             if order.id != self._record.id and self.ended is not None:
                 order = self._record  # it was replaced after it had ended, and keeps its own
-            records = tx.steps(order.root or order.id)
-        own = (record for record in records if order.root is None or record.work == order.id)
-        return [Run.of(record, self._engine.catalog.zone) for record in own]
+            records = ledger.steps(order.root or order.id)
+            return [record for record in records if order.root is None or record.work == order.id]
+
+        return [Run.of(it, self._desk.catalog.zone) for it in self._desk.transactions.read(steps)]
 
     def log(self) -> str:
         """Return one log across all of its steps."""
@@ -120,31 +136,34 @@ class Order:
 
     def branches(self) -> list["Order"]:
         """Return the orders of the fork or the nested chain that it is at."""
-        with self._engine.reading() as tx:
-            return [Order(self._engine, branch) for branch in tx.branches(self._find(tx).id)]
+        desk = self._desk
+        return desk.transactions.read(
+            lambda it: [Order(desk, one) for one in it.branches(self._find(it).id)]
+        )
 
     def wait(self, timeout: Duration | None = None) -> "Order":
         """Wait until it has ended or is suspended; raise TimeoutError if that takes too long."""
-        clock, limit = self._engine.clock, optional_seconds(timeout, "timeout")
+        clock, limit = self._desk.catalog.clock, optional_seconds(timeout, "timeout")
         began, seen = clock.monotonic(), [self]
         for wait in self._waits(seen):
             left = None if limit is None else max(limit - (clock.monotonic() - began), 0)
-            if not wait.block(left):
-                why = self.explain()
+            if not self._desk.waits.block(wait, left):
+                try:
+                    why = self._explain(LEAST_PATIENCE)
+                except StoreError as error:
+                    why = str(error)
                 raise TimeoutError(f"{seen[0]!r} has not ended after {limit:g} seconds: {why}")
         return seen[0]
 
     def __await__(self) -> Generator[Any, None, "Order"]:
         seen = [self]
         for wait in self._waits(seen):
-            yield from wait.until_over().__await__()
+            yield from self._desk.waits.pause(wait).__await__()
         return seen[0]
 
     def run(self) -> "Order":
         """Take the order as far as it can go now, on this thread."""
-        engine = self._engine
-        engine.life.activate_for_lending()
-        lend(engine, Loan(engine.clock.now(), self.refresh()._record.id))
+        self._desk.run(self.refresh()._record.id)
         return self.refresh()
 
     def suspend(self) -> "Order":
@@ -160,14 +179,16 @@ class Order:
 
     def cancel(self) -> "Order":
         """End it. A running step is asked to stop, and the order is "running" until it has."""
-        return self._change(flow.cancel)
+        return self._change(orders.cancel)
 
     def move(self, state: str) -> "Order":
         """Send it to a state. A running step ends first; a finished order starts again there."""
 
-        def move(turn: Turn, order: OrderWork) -> None:
-            reasons.check_state(turn.engine, turn.tx, order.name, checked_name(state, "a state"))
-            steering.move(turn, order, state)
+        def move(tx: Transaction, order: OrderWork) -> None:
+            roster.check_state(
+                self._desk.catalog, shared(tx.ledger), order.name, checked_name(state, "a state")
+            )
+            steering.move(tx, order, state)
 
         return self._change(move)
 
@@ -181,23 +202,44 @@ class Order:
         """Change an order that is waiting or suspended. `params` are laid over its own."""
         priority = None if priority is None else checked_priority(priority)
         extra = checked_params(params)
-        return self._change(lambda turn, order: steering.update(turn, order, priority, at, extra))
+        return self._change(lambda tx, order: steering.update(tx, order, priority, at, extra))
 
     def __repr__(self) -> str:
         return f"<Order {self.id} of {self.chain}: {self.status} at {self.state}>"
 
-    def _change(self, change: Callable[[Turn, OrderWork], None]) -> "Order":
-        with Turn(self._engine) as turn:
-            order = self._find(turn.tx)
-            if turn.tx.work(order.id) is None:
-                raise KeyError(f'order "{self.id}" of chain "{self.chain}" is no longer kept')
-            change(turn, order)
-            turn.stir()
-            return Order(self._engine, order)
+    def _refresh(self, patience: float | None) -> "Order":
+        return self._desk.transactions.read(lambda it: Order(self._desk, self._find(it)), patience)
 
-    def _find(self, tx: Ledger) -> OrderWork:
+    def _explain(self, patience: float | None) -> str:
+        desk = self._desk
+        return desk.transactions.read(
+            lambda it: Reasons(desk.catalog, desk.pulse, it).of_work(self._find(it)), patience
+        )
+
+    def _change(self, change: Callable[[Transaction, OrderWork], None]) -> "Order":
+        def decide(tx: Transaction) -> Order:
+            order = self._find(tx.ledger)
+            if tx.ledger.work(order.id) is None:
+                raise KeyError(f'order "{self.id}" of chain "{self.chain}" is no longer kept')
+            change(tx, order)
+            reviews.carry_out(tx, ())
+            tx.stir()
+            return Order(self._desk, order)
+
+        changed = self._desk.transactions.write(decide)
+        return (
+            changed.refresh()
+            if changed._record.spreading and changed._record.parent is None
+            else changed
+        )
+
+    def _find(self, ledger: Ledger) -> OrderWork:
         record = self._record
-        found = tx.order(record.name, record.key) if record.parent is None else tx.work(record.id)
+        found = (
+            ledger.order(record.name, record.key)
+            if record.parent is None
+            else ledger.work(record.id)
+        )
         if isinstance(found, OrderWork):
             return found
         if record.status in FINISHED:
@@ -209,23 +251,36 @@ class Order:
     def _waits(self, seen: list["Order"]) -> Iterator[Wait]:
         """Yield a wait for this order, and for each that replaces it. `seen` holds the latest."""
 
-        def is_over() -> bool:
-            seen[0] = self.refresh()
+        def is_over(patience: float | None) -> bool:
+            seen[0] = self._refresh(patience)
             return seen[0].status not in ("waiting", "running") or seen[0]._record.id != awaited
 
-        chain = self._engine.catalog.chain(self.chain)
-        is_async = chain is not None and self._has_async_step(chain)
-        seen[0], awaited = self.refresh(), None
+        catalog, awaited = self._desk.catalog, None
+        chain = catalog.chain(self.chain)
+        is_async = chain is not None and _has_async_step(catalog, chain)
         while seen[0]._record.id != awaited:
             awaited = seen[0]._record.id
-            yield Wait(self._engine, awaited, is_over, is_async)
+            needs = _needs_ahead(catalog, chain, seen[0].state) if current_run.get() else ()
+            yield Wait(awaited, is_over, lambda: catalog.is_durable, is_async, needs)
 
-    def _has_async_step(self, chain: JobChain) -> bool:
-        catalog = self._engine.catalog
-        for place in chain.places.values():
-            job = getattr(catalog.plans.get(place.queue), "job", None)
-            nested = catalog.chain(str(getattr(place.target, "name", place.target)))
-            inner = (*place.branches, nested) if nested and job is None else place.branches
-            if (job and job.call.is_async) or any(map(self._has_async_step, inner)):
-                return True
-        return False
+
+def _has_async_step(catalog: Catalog, chain: JobChain) -> bool:
+    for place in chain.places.values():
+        job = getattr(catalog.plans.get(place.queue), "job", None)
+        nested = catalog.chain(str(getattr(place.target, "name", place.target)))
+        inner = (*place.branches, nested) if nested and job is None else place.branches
+        if (job and job.call.is_async) or any(_has_async_step(catalog, it) for it in inner):
+            return True
+    return False
+
+
+def _needs_ahead(catalog: Catalog, chain: JobChain | None, state: str | None) -> tuple[Need, ...]:
+    """Return the places that an order needs on its way if each step succeeds."""
+    if chain is None:
+        return ()
+    needs, left = [chain.need] if chain.need else [], dict(chain.places)
+    state = state or chain.first.state
+    while place := left.pop(state or "", None):
+        needs += getattr(getattr(catalog.plans.get(place.queue), "job", None), "needs", ())
+        state = place.next_state
+    return tuple(needs)

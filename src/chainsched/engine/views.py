@@ -5,7 +5,7 @@ from typing import Any
 
 from attrs import field, frozen
 
-from chainsched.stores.records import RunRecord
+from chainsched.model.records import RunRecord
 
 OUTCOMES = ("succeeded", "failed", "timed_out", "stopped", "skipped", "missed", "interrupted")
 
@@ -79,7 +79,3 @@ def work_id(run_id: str) -> int | None:
 
 def moment(timestamp: float | None, zone: tzinfo) -> datetime | None:
     return None if timestamp is None else datetime.fromtimestamp(timestamp, zone)
-
-
-def show(timestamp: float, zone: tzinfo) -> str:
-    return datetime.fromtimestamp(timestamp, zone).isoformat(" ", "seconds")

@@ -11,6 +11,9 @@ from chainsched.clock import running_loop
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
+CLOSED_CHECK = 0.5
+"""Seconds between looks at whether a loop was closed, which it tells nobody."""
+
 
 class LoopService:
     """Calls the submitted work on the loop's thread."""
@@ -76,12 +79,18 @@ class LoopService:
     def run(self, coroutine: Coroutine[Any, Any, Any], *, here: bool) -> Any:
         """Block until the coroutine is done. With `here`, prefer this thread to a private one."""
         import asyncio
+        from concurrent import futures
 
         on_host = self.host is not None and self.host.is_running()
         if running_loop() is None and here and not on_host:
             return asyncio.run(coroutine)
         loop = (self._private or self._start_private()) if self.is_current() else self.loop
-        return asyncio.run_coroutine_threadsafe(coroutine, loop).result()
+        future = asyncio.run_coroutine_threadsafe(coroutine, loop)
+        while not futures.wait([future], CLOSED_CHECK).done:
+            if loop.is_closed():
+                coroutine.close()
+                raise RuntimeError("the event loop was closed while the task ran on it")
+        return future.result()
 
     def _drain(self) -> None:
         self._draining_on = None

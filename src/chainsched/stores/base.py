@@ -1,102 +1,91 @@
-"""The store protocol. Stores are dumb: every decision is the engine's, made inside a ledger."""
+"""The store protocols. Stores keep records and count places; every decision is the model's."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import Any, Protocol
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple, Protocol, TypeVar
 
-from chainsched.stores.records import EntryState, Member, OrderWork, RunFilter, RunRecord, Work
-from chainsched.tasks.locks import Need
+from chainsched.model.ledger import Codec, Ledger
+from chainsched.model.queues import Claim, Subqueue
+from chainsched.model.records import EntryState, Member, OrderWork, RunRecord, Work
 
-ROWS_LOST = "rows lost"
-"""A mark that a store sets when it has set work aside, which other work may be waiting for."""
+PATIENCE = 5.0
+"""Seconds that a call waits for the database before it raises."""
 UNREADABLE = "unreadable"
 """The scope of the notes that describe the rows that are set aside."""
+
+T = TypeVar("T")
+Claimed = list[tuple[Claim, list[Work]]]
 
 
 class StoreError(RuntimeError):
     """The store could not be opened, read or written.
 
-    Nothing of the failed call was kept, unless a connection broke in the middle of its commit.
+    Nothing of the failed call was kept, unless the message says that it may have been.
     """
 
 
-class Clash(StoreError):
-    """Another process added the same id at the same moment. The call can simply be made again."""
+class Conflict(StoreError):
+    """Another transaction came first. This one can be decided again."""
 
 
-class Ledger(Protocol):
-    """One transaction. Those that write happen one after another, across all processes.
+class Held(Conflict):
+    """A transaction that is still open holds a row."""
 
-    Within it a record is one object, however it was found. Change it, then `save` it.
-    """
 
-    @property
-    def marks(self) -> Mapping[str, Any]:
-        """The notes of scope "": the few switches that every decision looks at."""
+class Unwritable(StoreError):
+    """The database refuses a record for what is in it."""
 
-    def commit(self) -> None: ...
 
-    def close(self) -> None:
-        """End the transaction, undoing it unless it was committed."""
+class NoMember(StoreError):
+    """The member that made the transaction has been taken over from."""
 
-    # Work
 
-    def expect(
-        self,
-        works: Iterable[int] = (),
-        entries: Iterable[str] = (),
-        orders: Iterable[tuple[str, str]] = (),
-    ) -> None:
-        """Hint that these are about to be read, so that one query can fetch them all."""
+class InDoubt(StoreError):
+    """The database went out of reach during a commit, which `finish` can try to complete."""
 
-    def work(self, id: int) -> Work | None: ...
-    def save(self, work: Work) -> None: ...
-    def delete(self, work: Work) -> None: ...
+    finish: Callable[[], object]
 
-    def move(self, work: Work, entry: str) -> None:
-        """Save unfinished work as that of another entry."""
+    def resolve(self, deadline: float) -> None:
+        """Try that until a time on the monotonic clock."""
+        while time.monotonic() < deadline:
+            with suppress(InDoubt):
+                self.finish()
+                return
+            time.sleep(0.1)
+        raise self
 
-    def take(self, queues: Collection[str], limit: int) -> list[Work]:
-        """Return ready work, by priority and then by age, that was not yet taken.
 
-        Each must then be saved or deleted, or given to `put_back`.
-        """
+class Due(NamedTuple):
+    works: list[int]
+    entries: list[str]
+    following: float | None
+    """When more will be due."""
 
-    def put_back(self, work: Work) -> None: ...
 
-    def waking(self, now: float, limit: int) -> list[Work]:
-        """Return delayed work whose time has come. Each must then be saved."""
+class StepLedger(Ledger, Protocol):
+    """What the step needs besides, to take work."""
 
-    def next_wake(self, names: Collection[str]) -> float | None:
-        """Return when the next delay ends, or the next stored entry of these names wakes."""
-
-    def active(self, entry: str) -> int:
-        """Count the entry's unfinished work."""
-
-    def unfinished(
-        self, *, entry: str | None = None, status: str | None = None, limit: int | None = None
-    ) -> list[Work]:
-        """Return unfinished work, oldest first."""
-
-    def ready_queues(self) -> Collection[str]:
-        """Name the queues that hold ready work."""
-
-    # Limits
-
-    def first_waiting(self, resource: str) -> Work | None: ...
-    def all_waiting(self, resource: str) -> list[Work]: ...
+    def heads(self) -> Mapping[Subqueue, int]:
+        """Return the position of the first work in each subqueue, as far as is known."""
 
     def holders(self, resource: str) -> tuple[int, bool]:
-        """Return how many hold the resource, and whether exclusively."""
+        """Return how many hold the resource and whether exclusively, as far as is known."""
 
-    def hold(self, work: Work, need: Need) -> None: ...
-    def release(self, work: Work, need: Need) -> None: ...
+    def claim(
+        self, claims: Sequence[Claim], free: dict[object, int], owner: str | None, now: float
+    ) -> Claimed:
+        """Be the last call of a transaction. The list is complete once that has committed."""
 
-    # Orders
+    def due(self, names: Collection[str], now: float, limit: int) -> Due:
+        """Return the delayed work, and the stored entries of these names, whose time has come.
 
-    def order(self, chain: str, key: str) -> OrderWork | None: ...
+        For a short while no other member is given the same.
+        """
 
-    def branches(self, parent: int) -> list[OrderWork]:
-        """Return an order's branches, oldest first."""
+
+class Queries(StepLedger, Protocol):
+    """What only people ask."""
 
     def orders(
         self,
@@ -113,21 +102,7 @@ class Ledger(Protocol):
     ) -> dict[tuple[str | None, str], int]:
         """Count orders, but no branches, by state and status."""
 
-    # Entries
-
-    def entry(self, id: str) -> EntryState | None: ...
-    def save_entry(self, state: EntryState) -> None: ...
-    def delete_entry(self, id: str) -> bool:
-        """Return whether there was one."""
-
-    def set_absent(self, state: EntryState, now: float) -> None:
-        """Keep, for as long as history, the state of an entry that has gone and may return."""
-
-    def take_absent(self, id: str) -> EntryState | None:
-        """Return such a state, and keep it no longer."""
-
-    def rename_history(self, old: EntryState, id: str, name: str) -> None:
-        """Give an entry's runs another entry's id and name."""
+    def open_branches(self, parent: int) -> int: ...
 
     def entries(self, search: str | None, limit: int | None, offset: int) -> list[EntryState]:
         """Return the entries whose id contains `search`, in the order of their ids."""
@@ -137,90 +112,104 @@ class Ledger(Protocol):
 
     def entry_count(self, search: str | None) -> int: ...
 
-    # History
-
-    def record(self, run: RunRecord) -> None: ...
-
-    def runs(self, wanted: RunFilter, limit: int | None) -> list[RunRecord]:
-        """Return records other than steps, the last written or, in a range, the last due first."""
+    def stored_names(self) -> Collection[str]:
+        """Return the names of the jobs and chains that stored entries wait for."""
 
     def steps(self, root: int | None) -> list[RunRecord]:
         """Return an order's steps, or every order's, the first written first."""
 
-    # Notes
-
-    def notes(self, scope: str) -> dict[str, Any]: ...
-    def noted(self, scope: str, key: str) -> Any: ...
-
-    def note(self, scope: str, key: str, value: Any) -> None:
-        """Keep JSON data under a key; None removes it."""
-
-
-class SharedLedger(Ledger, Protocol):
-    """What only a store with several members needs."""
-
     def time(self) -> float:
         """Return the time that leases count in."""
 
-    def is_member(self, id: str) -> bool: ...
-    def members(self) -> list[Member]: ...
+
+class SharedLedger(Queries, Protocol):
+    """What only a store with several members needs."""
+
+    @property
+    def revision(self) -> int:
+        """Counts the changes to declared entries."""
+
+    def look_again(self, has_survey: bool) -> bool:
+        """After a member's commit: take in what came back with it, for `heads` and `holders`.
+
+        Return whether another step is needed whatever those say.
+        """
+
+    def revised_entries(self, since: int) -> list[EntryState]: ...
+
+    def entries_ahead(self, moment: float) -> list[EntryState]:
+        """Return the stored entries that last fired after `moment`."""
+
     def save_member(self, member: Member) -> None: ...
     def delete_member(self, id: str) -> None: ...
 
-    def tied_up(self) -> list[Work]:
-        """Return the unfinished work that has an owner or a home, or holds a lock."""
+    def is_connected(self, member: str) -> bool:
+        """Whether the database can see that a process on another host is still there."""
+
+    def running(self) -> list[Work]: ...
+
+    def strays(self, known: Callable[[], Collection[int]]) -> list[Work]:
+        """Return what this member has claimed and does not know of, as after a lost answer."""
+
+    def orphans(self, limit: int) -> list[Work]:
+        """Return the work whose owner or home is no member."""
 
     def requests(self, owner: str) -> list[Work]:
         """Return the member's running work that has a request, or is to be paused or resumed."""
 
-    def stored_entries(self, names: Collection[str], now: float, limit: int) -> list[EntryState]:
-        """Return the stored entries of these names that should wake by `now`."""
+    def loose_ends(self, limit: int) -> list[str]:
+        """Return the `waits_for` of work that nothing holds back any longer."""
 
-    def stored_names(self) -> Collection[str]:
-        """Return the names of the jobs and chains that stored entries wait for."""
-
-    def revised_entries(self, since: int) -> list[EntryState]:
-        """Return the declared entries with a later revision."""
-
-    def entries_ahead(self, moment: float) -> list[EntryState]:
-        """Return the stored entries that last fired after `moment`."""
+    def watch_for_ends(self, ids: Collection[int]) -> list[int]:
+        """Return those that are over or suspended, and have the watchers told of the others."""
 
     def prune(self, now: float) -> bool:
         """Drop some of what is past the store's retention, and say whether there is more."""
 
 
-class Store(Protocol):
+class News(NamedTuple):
+    """What other processes have done."""
+
+    work: bool = False
+    """There may be work to claim."""
+    wake: float | None = None
+    """Something may fall due by then."""
+    control: bool = False
+    """A switch, an entry or a member has changed, or something is asked of running work."""
+    ended: Collection[int] | None = ()
+    """The awaited work that has ended; None if any may have."""
+
+
+class Store(Codec, Protocol):
     """Where work, entries and history are kept. It opens on first use."""
 
     @property
     def is_shared(self) -> bool:
         """Whether it outlives the process, and other processes may use it too."""
 
-    def new_id(self) -> int:
-        """Return a number for new work, higher than any that this process got before."""
-
-    def dump(self, value: Any, what: str = "payload") -> Any:
-        """Encode a payload or parameters."""
-
-    def load(self, encoded: Any) -> Any: ...
-
-    def begin(self, write: bool = True) -> Ledger: ...
-
 
 class SharedStore(Store, Protocol):
     lease: float
     keep: float | None
+    is_serial: bool
+    """Whether its transactions happen one after another."""
 
-    def begin(self, write: bool = True) -> SharedLedger: ...
+    def read(self, action: Callable[[SharedLedger], T], patience: float | None = None) -> T: ...
+
+    def write(self, action: Callable[[SharedLedger], T], member: str | None = None) -> T:
+        """Commit what the action has saved, on condition that `member` still is one.
+
+        A member makes one such transaction at a time.
+        """
 
     def insert_order(self, order: OrderWork, connection: Any) -> OrderWork:
-        """Add an order without waiting for other writers, unless its id exists; return either.
+        """Add an order with one statement, unless its id exists; return either.
 
         With a `connection`, that happens in the application's open transaction.
         """
 
-    def watch(self, changed: Callable[[], None]) -> Callable[[], None]:
-        """Call `changed` soon after another process has written, until the result is called."""
+    def watch(self, tell: Callable[[News], None], member: str | None) -> Callable[[], None]:
+        """Call `tell` soon after another process has written, until the result is called."""
 
     def close(self) -> None:
         """Let idle connections go. The next use opens one again."""

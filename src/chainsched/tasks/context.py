@@ -13,8 +13,7 @@ from chainsched.tasks.executor import TaskExecutor
 from chainsched.tasks.log import RunLogger
 
 if TYPE_CHECKING:
-    from chainsched.engine.order import Order
-    from chainsched.scheduler import Scheduler
+    import chainsched
 
 SIBLING_TURNS = 10
 """Turns of a simulated loop in which a sleeper lets the run's other coroutines catch up."""
@@ -34,7 +33,7 @@ class TaskContext:
         self._clock = clock
 
     @property
-    def scheduler(self) -> "Scheduler":
+    def scheduler(self) -> "chainsched.Scheduler":
         return self.executor.scheduler
 
     @property
@@ -43,7 +42,7 @@ class TaskContext:
         raise NotImplementedError
 
     @property
-    def order(self) -> "Order | None":
+    def order(self) -> "chainsched.Order | None":
         """The order that this is a step of, if any."""
         raise NotImplementedError
 

@@ -13,7 +13,7 @@ from chainsched.listeners import TaskExecutorListener
 from chainsched.tasks.log import RunLog
 
 if TYPE_CHECKING:
-    from chainsched.scheduler import Scheduler
+    import chainsched
     from chainsched.tasks.job import Job
 
 ALIVE = ("waiting", "running")
@@ -57,7 +57,7 @@ class TaskExecutor:
         self.job = job
 
     @property
-    def scheduler(self) -> "Scheduler":
+    def scheduler(self) -> "chainsched.Scheduler":
         raise NotImplementedError
 
     @property

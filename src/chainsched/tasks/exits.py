@@ -7,7 +7,14 @@ from typing import Any, Generic, TypeVar
 from attrs import field, frozen
 
 from chainsched import payloads
-from chainsched._values import Duration, checked_name, near_miss, seconds
+from chainsched._values import (
+    Duration,
+    checked_name,
+    checked_priority,
+    checked_title,
+    near_miss,
+    seconds,
+)
 from chainsched.tasks.errors import ProcessFailed
 
 T = TypeVar("T")
@@ -39,8 +46,12 @@ class Start:
         payloads.dump(dict(self.params), "params")
         payloads.dump(self.payload)
         seconds(self.delay, "a follow-up's delay")
-        if self.id is not None:
-            checked_name(self.id, "an order's id")
+        names = {"an order's id": self.id, "a state": self.state, "an end state": self.end_state}
+        for what, name in names.items():
+            if name is not None:
+                checked_name(name, what)
+        checked_title(self.title)
+        checked_priority(self.priority or 0)
 
 
 class ExitTable(Generic[T]):

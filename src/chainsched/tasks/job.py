@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from chainsched._values import (
     Duration,
     checked_name,
+    checked_priority,
     one_of,
     optional_seconds,
     printable,
@@ -17,10 +18,8 @@ from chainsched.tasks.retry import Retry
 from chainsched.tasks.task import Call, Task
 
 if TYPE_CHECKING:
-    from chainsched.services.base import SchedulingService
+    import chainsched
     from chainsched.triggers.window import Window
-
-MAX_PRIORITY = 1_000_000
 
 
 class Job:
@@ -65,7 +64,7 @@ class Job:
         on_exit: Mapping[Any, Any] | None = None,
         on_interrupt: str | None = None,
         stop_on_error: bool = False,
-        service: "SchedulingService | None" = None,
+        service: "chainsched.SchedulingService | None" = None,
     ) -> None:
         self.task = task
         self.is_wrapper = False
@@ -121,12 +120,6 @@ def checked_params(params: Mapping[str, Any] | None) -> dict[str, Any]:
     if not isinstance(params, Mapping):
         raise TypeError(f"params must be a mapping of names to values, not {params!r}")
     return dict(params)
-
-
-def checked_priority(priority: int) -> int:
-    if not isinstance(priority, int) or abs(priority) > MAX_PRIORITY:
-        raise ValueError(f"priority must be a whole number within ±{MAX_PRIORITY:,}: {priority!r}")
-    return priority
 
 
 def _retry(retry: Retry | None) -> Retry | None:

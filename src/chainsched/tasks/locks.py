@@ -6,6 +6,8 @@ from attrs import field, frozen
 
 from chainsched._values import checked_name, whole_number
 
+UNLIMITED = 2**30
+
 
 class Need(NamedTuple):
     """A place that work must hold in order to run: in a lock, among instances, in a chain."""
@@ -14,10 +16,13 @@ class Need(NamedTuple):
     limit: int | None
     exclusive: bool
 
-    def fits(self, holders: int, held_exclusively: bool) -> bool:
-        if self.exclusive or held_exclusively:
-            return holders == 0
-        return self.limit is None or holders < self.limit
+    @property
+    def most(self) -> int:
+        """How many may hold it in this way at once."""
+        return 1 if self.exclusive else self.limit or UNLIMITED
+
+    def room(self, holders: int, held_exclusively: bool) -> int:
+        return 0 if held_exclusively else self.most - holders
 
 
 @frozen

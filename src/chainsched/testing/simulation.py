@@ -6,15 +6,14 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import datetime, timedelta
 
 from chainsched._values import timestamp
-from chainsched.engine.core import Engine
-from chainsched.engine.successors import successor
+from chainsched.engine.assembly import Engine
 from chainsched.engine.views import Run
+from chainsched.model.records import RunFilter, first_id
 from chainsched.scheduler import Scheduler
 from chainsched.services.base import SchedulingService
 from chainsched.services.manual import ManualService
 from chainsched.stores.base import Store
-from chainsched.stores.memory import MemoryStore
-from chainsched.stores.records import RunFilter, first_id
+from chainsched.stores.memory.store import MemoryStore
 from chainsched.testing.fibers import Fiber, VirtualClock, VirtualSignal
 
 MAX_WAIT = 366 * 86400.0
@@ -57,7 +56,7 @@ class Simulation:
         self._until = clock.wall
         self._signal: VirtualSignal | None = None
         self._at_this_time = 0
-        engine.stand_in = lambda real: SimulatedService(real, self._queue)
+        engine.lanes.stand_in = lambda real: SimulatedService(real, self._queue)
         clock.drive, clock.await_signal = self._drive, self._await
 
     @property
@@ -71,16 +70,17 @@ class Simulation:
     @property
     def runs(self) -> list[Run]:
         """The runs of entries and launches, each attempt apart, oldest first."""
-        with self._engine.reading() as tx:
-            records = tx.runs(RunFilter(), None)[::-1]
+        records = self._engine.transactions.read(lambda ledger: ledger.runs(RunFilter(), None))[
+            ::-1
+        ]
         records.sort(key=lambda run: run.due if run.started is None else run.started)
         return [Run.of(record, self._engine.catalog.zone) for record in records]
 
     @property
     def steps(self) -> list[Run]:
         """The steps of all orders, in the order in which they ended."""
-        with self._engine.reading() as tx:
-            return [Run.of(record, self._engine.catalog.zone) for record in tx.steps(None)]
+        records = self._engine.transactions.read(lambda ledger: ledger.steps(None))
+        return [Run.of(record, self._engine.catalog.zone) for record in records]
 
     def advance(self, by: timedelta | float = 0, /, **delta: float) -> None:
         """Let so much time elapse, and run all that falls due, up to and including its end."""
@@ -112,34 +112,34 @@ class Simulation:
         if self._clock.is_inside:
             raise RuntimeError("a task cannot move the simulation; it can call context.sleep")
         self._until, self._signal, self._at_this_time = until, signal, 0
-        self._engine.wanted = True
-        self._rouse_pollers()
+        self._engine.pulse.wanted = True
+        self._engine.post.rouse()
         self._clock.run()
 
     def _drive(self) -> Fiber | None:
         engine, clock, queue = self._engine, self._clock, self._queue
-        chores = engine.events.chores
+        callbacks = engine.events.callbacks
         while True:
             if clock.runnable:
                 return clock.runnable.popleft()
-            if chores.waiting:
-                chores.run_waiting()
+            if callbacks.waiting:
+                callbacks.run_waiting()
             elif queue:
                 self._at_this_time += 1
                 if self._at_this_time > MAX_AT_ONE_TIME:
                     raise RuntimeError(f"work keeps starting at {self.now}; is a retry endless?")
                 queue.popleft()()
-                if engine.dormant:
-                    self._rouse_pollers()
-            elif engine.wanted:
-                engine.step()  # with no need for `stepping`: one thread runs at a time
+                if engine.post.dormant:
+                    self._engine.post.rouse()
+            elif engine.pulse.wanted:
+                engine.step.take()  # with no need for `stepping`: one thread runs at a time
             elif not self._move_on():
                 return None
 
     def _move_on(self) -> bool:
         """With nothing left to do now: go to the next event, unless the goal is reached."""
         engine, clock = self._engine, self._clock
-        left = engine.idle_time()
+        left = engine.step.idle_time()
         if clock.sleepers:
             left = min(left, clock.sleep_left())
             if clock.runnable:
@@ -153,24 +153,19 @@ class Simulation:
             self._at_this_time = 0
             if clock.sleepers:
                 clock.sleep_left()
-        engine.wanted = True
+        engine.pulse.wanted = True
         return True
-
-    def _rouse_pollers(self) -> None:
-        while self._engine.dormant:
-            poller, _ = self._engine.dormant.popitem()
-            self._engine.after(poller.interval, poller)
 
     def _close(self) -> None:
         """Stop what is still running, as a shutdown would. The clock stays where it is."""
         engine, stopped_at = self._engine, self._clock.wall
         # What the end of a test cuts off is no failure, unless a durable store will tell of it.
-        engine.life.ask_to_stop(0, interrupts=engine.is_shared)
+        engine.launcher.ask_to_stop(0, interrupts=engine.catalog.is_durable)
         self._run(stopped_at)
         if engine.runs.running:
             self._run(stopped_at + 60)
-        engine.loops.shutdown()
-        if engine.is_shared:
+        engine.lanes.loops.shutdown()
+        if engine.membership is not None:
             engine.membership.leave()
 
 
@@ -189,16 +184,18 @@ def simulate(
     It uses a fresh memory store, or `store`. Afterwards it is as it was before, entries included.
     """
     real = scheduler._engine
-    if real.life.is_started or not real.life.ended.is_set():
+    if real.pulse.is_started or not real.launcher.ended.is_set():
         raise RuntimeError("stop the scheduler before simulating it")
-    copies = getattr(real.store, "copy", True)
-    clock = VirtualClock(real.clock.now() if start is None else timestamp(start, real.catalog.zone))
+    copies = getattr(real.catalog.store, "copy", True)
+    clock = VirtualClock(
+        real.catalog.clock.now() if start is None else timestamp(start, real.catalog.zone)
+    )
     if store is None:
         store = MemoryStore(copy=copies, keep_runs=None, keep_orders=None)
         store.count_from(first_id(clock.wall))  # the same ids on every run
     if getattr(store, "copy", True) != copies:
         raise ValueError("the simulation's store must copy payloads if the scheduler's own does")
-    engine = successor(real, store, clock)
+    engine = real.successor(store, clock)
     simulation = Simulation(engine, clock)
     scheduler._engine = engine
     try:

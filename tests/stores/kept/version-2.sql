@@ -11,7 +11,8 @@ CREATE TABLE chainsched_entries (
     wake double precision,
     last_due double precision,
     revision bigint,
-    data text NOT NULL
+    data text NOT NULL,
+    version integer DEFAULT 0 NOT NULL
 );
 CREATE TABLE chainsched_holds (
     resource text NOT NULL COLLATE pg_catalog."C",
@@ -26,6 +27,11 @@ CREATE TABLE chainsched_notes (
     scope text NOT NULL COLLATE pg_catalog."C",
     key text NOT NULL COLLATE pg_catalog."C",
     value text NOT NULL
+);
+CREATE TABLE chainsched_receipts (
+    writer text NOT NULL COLLATE pg_catalog."C",
+    number bigint NOT NULL,
+    written double precision NOT NULL
 );
 CREATE TABLE chainsched_runs (
     seq bigint NOT NULL,
@@ -48,8 +54,11 @@ ALTER TABLE chainsched_runs ALTER COLUMN seq ADD GENERATED ALWAYS AS IDENTITY (
     CACHE 1
 );
 CREATE TABLE chainsched_schema (
-    version integer NOT NULL
+    version integer NOT NULL,
+    revision bigint DEFAULT 0 NOT NULL,
+    marks bigint DEFAULT 0 NOT NULL
 );
+ALTER TABLE ONLY chainsched_schema REPLICA IDENTITY FULL;
 CREATE TABLE chainsched_steps (
     seq bigint NOT NULL,
     root bigint NOT NULL,
@@ -79,45 +88,56 @@ CREATE TABLE chainsched_work (
     parent bigint,
     ended double precision,
     payload text,
-    data text NOT NULL
+    data text NOT NULL,
+    version integer DEFAULT 0 NOT NULL,
+    owner text COLLATE pg_catalog."C",
+    claim text,
+    awaited integer
 );
-INSERT INTO chainsched_entries VALUES ('rescheduled', 'report', 1803881700, NULL, NULL, 3, '{"declared":1803859200.0,"next_due":1803881700.0,"wake":1803881700.0,"override":"{\"kind\":\"pattern\",\"text\":\"15 6 * * *\",\"dialect\":\"cron4j\"}","overrides":"{''kind'': ''pattern'', ''text'': ''0 1 * * *'', ''dialect'': ''cron4j''}","original":"{\"kind\":\"pattern\",\"text\":\"0 1 * * *\",\"dialect\":\"cron4j\"}","version":"8d6c34b4","declarer":["vm:5176:5dc8f000",1803859200.0],"revision":3,"hints":{"rules":["skip","once",60.0,null],"params":null,"arguments":null,"payload":null,"order":null,"queue":"local\t"},"zone":"UTC","trigger":"{\"kind\":\"pattern\",\"text\":\"15 6 * * *\",\"dialect\":\"cron4j\"}"}');
-INSERT INTO chainsched_entries VALUES ('chain', 'ship', 1803891600, 1803891600, NULL, NULL, '{"declared":1803859200.0,"next_due":1803891600.0,"wake":1803891600.0,"spec":{"rules":["skip","once",60.0,null],"params":null,"arguments":null,"payload":"{\"text\":\"na\\u00efve\",\"day\":{\"$chainsched\":[\"date\",\"2027-03-01\"]},\"moment\":{\"$chainsched\":[\"datetime\",\"2027-03-01T00:00:00+00:00\",null,0]},\"length\":{\"$chainsched\":[\"timedelta\",0,90,0]},\"price\":{\"$chainsched\":[\"decimal\",\"1.10\"]},\"id\":{\"$chainsched\":[\"uuid\",\"00000000-0000-0000-0000-000000000007\"]},\"path\":{\"$chainsched\":[\"path\",\"in/a.csv\"]}}","order":{"priority":2},"queue":null},"zone":"Asia/Tokyo","trigger":"{\"kind\":\"pattern\",\"text\":\"0 18 * * *\",\"dialect\":\"cron4j\"}"}');
-INSERT INTO chainsched_entries VALUES ('rule', 'report', 1803888000, 1803888000, NULL, NULL, '{"declared":1803859200.0,"next_due":1803888000.0,"wake":1803888000.0,"spec":{"rules":["skip","once",60.0,null],"params":null,"arguments":null,"payload":null,"order":null,"queue":null},"zone":"UTC","trigger":"{\"kind\":\"rrule\",\"rule\":\"FREQ=WEEKLY\",\"start\":\"2027-03-01T08:00:00\",\"timezone\":0}"}');
-INSERT INTO chainsched_entries VALUES ('once', 'remind', 1803877200, 1803877200, NULL, NULL, '{"declared":1803859200.0,"next_due":1803877200.0,"wake":1803877200.0,"spec":{"rules":["skip","once",60.0,null],"params":null,"arguments":"[[17],{\"by\":\"mail\"}]","payload":null,"order":null,"queue":null},"zone":"UTC","trigger":"{\"kind\":\"at\",\"moment\":\"2027-03-01T05:00:00+00:00\"}"}');
-INSERT INTO chainsched_entries VALUES ('paused', 'report', 1803947400, 1803947400, 1803861000, NULL, '{"declared":1803859200.0,"next_due":1803947400.0,"wake":1803947400.0,"last_due":1803861000.0,"fired":1,"paused":true,"spec":{"rules":["skip","once",60.0,null],"params":null,"arguments":null,"payload":null,"order":null,"queue":null},"zone":"UTC","trigger":"{\"kind\":\"pattern\",\"text\":\"30 0 * * *\",\"dialect\":\"cron4j\"}"}');
-INSERT INTO chainsched_entries VALUES ('declared', 'report', 1803870000, NULL, NULL, 1, '{"declared":1803859200.0,"next_due":1803870000.0,"wake":1803870000.0,"last_due":1803866400.0,"fired":2,"version":"d461264f","declarer":["vm:5176:5dc8f000",1803859200.0],"revision":1,"hints":{"rules":["skip","once",60.0,null],"params":null,"arguments":null,"payload":null,"order":null,"queue":"local\t"},"zone":"UTC","trigger":"{\"kind\":\"pattern\",\"text\":\"0 * * * *\",\"dialect\":\"cron4j\"}"}');
-INSERT INTO chainsched_entries VALUES ('stored', 'report', 1803873600, 1803873600, 1803866400, NULL, '{"declared":1803859200.0,"next_due":1803873600.0,"wake":1803873600.0,"last_due":1803866400.0,"fired":1,"spec":{"rules":["queue","once",60.0,null],"params":null,"arguments":null,"payload":null,"order":null,"queue":null},"zone":"UTC","trigger":"{\"kind\":\"every\",\"interval\":7200.0,\"start\":null}"}');
-INSERT INTO chainsched_holds VALUES ('orders:ship', 405053139973902728, 0);
-INSERT INTO chainsched_notes VALUES ('', 'revision', '3');
+INSERT INTO chainsched_entries VALUES ('rescheduled', 'report', 1803881700, NULL, NULL, 2, '{"declared":1803859200.0,"next_due":1803881700.0,"wake":1803881700.0,"override":"{\"kind\":\"pattern\",\"text\":\"15 6 * * *\",\"dialect\":\"cron4j\"}","overrides":"{''kind'': ''pattern'', ''text'': ''0 1 * * *'', ''dialect'': ''cron4j''}","original":"{\"kind\":\"pattern\",\"text\":\"0 1 * * *\",\"dialect\":\"cron4j\"}","version":"f7b89cff","declarer":["vm:14914:99700795",1803859200.0],"hints":{"rules":["skip","once",60.0,null],"params":null,"arguments":null,"payload":null,"order":null,"queue":"local\t[\"\",[],null]"},"zone":"UTC","trigger":"{\"kind\":\"pattern\",\"text\":\"15 6 * * *\",\"dialect\":\"cron4j\"}"}', 266473908);
+INSERT INTO chainsched_entries VALUES ('chain', 'ship', 1803891600, 1803891600, NULL, NULL, '{"declared":1803859200.0,"next_due":1803891600.0,"wake":1803891600.0,"spec":{"rules":["skip","once",60.0,null],"params":null,"arguments":null,"payload":"{\"text\":\"na\\u00efve\",\"day\":{\"$chainsched\":[\"date\",\"2027-03-01\"]},\"moment\":{\"$chainsched\":[\"datetime\",\"2027-03-01T00:00:00+00:00\",null,0]},\"length\":{\"$chainsched\":[\"timedelta\",0,90,0]},\"price\":{\"$chainsched\":[\"decimal\",\"1.10\"]},\"id\":{\"$chainsched\":[\"uuid\",\"00000000-0000-0000-0000-000000000007\"]},\"path\":{\"$chainsched\":[\"path\",\"in/a.csv\"]}}","order":{"priority":2},"queue":null},"zone":"Asia/Tokyo","trigger":"{\"kind\":\"pattern\",\"text\":\"0 18 * * *\",\"dialect\":\"cron4j\"}"}', 266483052);
+INSERT INTO chainsched_entries VALUES ('rule', 'report', 1803888000, 1803888000, NULL, NULL, '{"declared":1803859200.0,"next_due":1803888000.0,"wake":1803888000.0,"spec":{"rules":["skip","once",60.0,null],"params":null,"arguments":null,"payload":null,"order":null,"queue":null},"zone":"UTC","trigger":"{\"kind\":\"rrule\",\"rule\":\"FREQ=WEEKLY\",\"start\":\"2027-03-01T08:00:00\",\"timezone\":0}"}', 266484511);
+INSERT INTO chainsched_entries VALUES ('once', 'remind', 1803877200, 1803877200, NULL, NULL, '{"declared":1803859200.0,"next_due":1803877200.0,"wake":1803877200.0,"spec":{"rules":["skip","once",60.0,null],"params":null,"arguments":"[[17],{\"by\":\"mail\"}]","payload":null,"order":null,"queue":null},"zone":"UTC","trigger":"{\"kind\":\"at\",\"moment\":\"2027-03-01T05:00:00+00:00\"}"}', 266485664);
+INSERT INTO chainsched_entries VALUES ('paused', 'report', 1803947400, 1803947400, 1803861000, NULL, '{"declared":1803859200.0,"next_due":1803947400.0,"wake":1803947400.0,"last_due":1803861000.0,"fired":1,"paused":true,"spec":{"rules":["skip","once",60.0,null],"params":null,"arguments":null,"payload":null,"order":null,"queue":null},"zone":"UTC","trigger":"{\"kind\":\"pattern\",\"text\":\"30 0 * * *\",\"dialect\":\"cron4j\"}"}', 266480499);
+INSERT INTO chainsched_entries VALUES ('declared', 'report', 1803870000, NULL, NULL, 1, '{"declared":1803859200.0,"next_due":1803870000.0,"wake":1803870000.0,"last_due":1803866400.0,"fired":2,"version":"1f32d772","declarer":["vm:14914:99700795",1803859200.0],"hints":{"rules":["skip","once",60.0,null],"params":null,"arguments":null,"payload":null,"order":null,"queue":"local\t[\"\",[],null]"},"zone":"UTC","trigger":"{\"kind\":\"pattern\",\"text\":\"0 * * * *\",\"dialect\":\"cron4j\"}"}', 266473909);
+INSERT INTO chainsched_entries VALUES ('stored', 'report', 1803873600, 1803873600, 1803866400, NULL, '{"declared":1803859200.0,"next_due":1803873600.0,"wake":1803873600.0,"last_due":1803866400.0,"fired":1,"spec":{"rules":["queue","once",60.0,null],"params":null,"arguments":null,"payload":null,"order":null,"queue":null},"zone":"UTC","trigger":"{\"kind\":\"every\",\"interval\":7200.0,\"start\":null}"}', 266479113);
+INSERT INTO chainsched_holds VALUES ('orders:ship', 405074369565240114, 0);
+INSERT INTO chainsched_notes VALUES ('members', 'latest', '"vm:14914:99700795"');
 INSERT INTO chainsched_notes VALUES ('', 'node	chain	ship	send', '"stop"');
 INSERT INTO chainsched_notes VALUES ('', 'stopped	remind', '"by request"');
 INSERT INTO chainsched_notes VALUES ('', 'paused', 'true');
-INSERT INTO chainsched_runs OVERRIDING SYSTEM VALUE VALUES (1, 405053139871252872, 'paused', 'report', 1803861000, 1803861000, 'skipped', '[405053139871252872,"paused","report",1803861000.0,null,1803861000.0,0,"skipped","the entry is paused",false,null,1,null,null,null]', NULL, NULL);
-INSERT INTO chainsched_runs OVERRIDING SYSTEM VALUE VALUES (2, 405053139884208520, 'declared', 'report', 1803862800, 1803862800, 'succeeded', '[405053139884208520,"declared","report",1803862800.0,1803862800.0,1803862800.0,1,"succeeded",null,false,null,1,null,null,null]', '\x789cf3f473f35748ce48cccc2b4ece484dd12b492cceb652284a2dc82f2ac9cc4be70200b9430b76', NULL);
-INSERT INTO chainsched_runs OVERRIDING SYSTEM VALUE VALUES (3, 405053139924361608, 'declared', 'report', 1803866400, 1803866400, 'succeeded', '[405053139924361608,"declared","report",1803866400.0,1803866400.0,1803866400.0,1,"succeeded",null,false,null,1,null,null,null]', '\x789cf3f473f35748ce48cccc2b4ece484dd12b492cceb652284a2dc82f2ac9cc4be70200b9430b76', NULL);
-INSERT INTO chainsched_runs OVERRIDING SYSTEM VALUE VALUES (4, 405053139931693448, 'stored', 'report', 1803866400, 1803866400, 'succeeded', '[405053139931693448,"stored","report",1803866400.0,1803866400.0,1803866400.0,1,"succeeded",null,false,null,1,null,null,null]', '\x789cf3f473f35748ce48cccc2b4ece484dd12b492cceb652284a2dc82f2ac9cc4be70200b9430b76', NULL);
-INSERT INTO chainsched_schema VALUES (2);
-INSERT INTO chainsched_steps OVERRIDING SYSTEM VALUE VALUES (1, 405053139681292680, '[405053139681292680,null,"pack",1803859200.0,1803859200.0,1803859200.0,1,"succeeded",null,true,null,1,null,["ship","succeeded","pack"],405053139681292680]', '\x789c0b770cf2f3f4735748ce48cccc2b4ece484dd12b492cceb65228484ccececc4b57282e4d4e4e4d4d494de1020047b90f28');
-INSERT INTO chainsched_steps OVERRIDING SYSTEM VALUE VALUES (2, 405053139744977288, '[405053139744977288,null,"pack",1803859200.0,1803859200.0,1803859200.0,1,"failed","ValueError: out of boxes",true,null,1,null,["ship","failed","pack"],405053139744977288]', '\x789c0b770cf2f3f4735748ce48cccc2b4ece484dd12b492cceb65228484ccececc4b57484bcccc494de10a4bcc294d752d2aca2fb252c82f2d51c84f5348caaf482de60200ee5716e1');
-INSERT INTO chainsched_steps OVERRIDING SYSTEM VALUE VALUES (3, 405053139681292680, '[405053139681292680,null,"send",1803859200.0,1803859200.0,1803859200.0,1,"succeeded",null,false,null,1,null,["ship","succeeded","send"],405053139681292680]', NULL);
-INSERT INTO chainsched_steps OVERRIDING SYSTEM VALUE VALUES (4, 405053139964608904, '[405053139964608904,null,"pack",1803867900.0,1803867900.0,1803867900.0,1,"failed","ValueError: out of boxes",true,null,1,null,["retry","retrying","pack"],405053139964608904]', '\x789c0b770cf2f3f4735748ce48cccc2b4ece484dd12b492cceb65228484ccececc4b57284a2d29aa0432b8c212734a535d8b8af28bac14f24b4b14f2d31492f22b528bb900282617f0');
-INSERT INTO chainsched_steps OVERRIDING SYSTEM VALUE VALUES (5, 405053139973902728, '[405053139973902728,null,"pack",1803867900.0,1803867900.0,1803867900.0,1,"succeeded",null,true,null,1,null,["ship","at a stopped node","pack"],405053139973902728]', '\x789c0b770cf2f3f4735748ce48cccc2b4ece484dd12b492cceb65228484ccececc4b57482c514854282ec92f28484d51c8cb4f49e50200ca0811be');
-INSERT INTO chainsched_steps OVERRIDING SYSTEM VALUE VALUES (6, 405053139966607752, '[405053139983982984,null,"double",1803867900.0,1803867900.0,1803867901.0,1,"succeeded",null,false,null,1,null,["fan/double/1","forked/1","double"],405053139966607752]', NULL);
-INSERT INTO chainsched_steps OVERRIDING SYSTEM VALUE VALUES (7, 405053139966607752, '[405053139984122248,null,"double",1803867900.0,1803867900.0,1803867902.0,1,"succeeded",null,false,null,1,null,["fan/double/1","forked/3","double"],405053139966607752]', NULL);
-INSERT INTO chainsched_steps OVERRIDING SYSTEM VALUE VALUES (8, 405053139966607752, '[405053139984077192,null,"double",1803867900.0,1803867900.0,1803868200.0,1,"stopped","the scheduler was stopped",false,null,1,null,["fan/double/1","forked/2","double"],405053139966607752]', NULL);
-INSERT INTO chainsched_work VALUES (405053139746734472, 'chain	ship	pack', 'cancelled', 0, NULL, NULL, NULL, NULL, 'ship', 'cancelled', 'pack', NULL, 1803859200, NULL, '{"name":"ship","due":1803859200.0,"origin":"once","key":"cancelled","added":1803859200.0,"state":"pack","ended":1803859200.0,"endings":1}');
-INSERT INTO chainsched_work VALUES (405053139765453192, 'chain	ship	pack', 'suspended', 0, NULL, NULL, NULL, NULL, 'ship', 'suspended', 'pack', NULL, NULL, NULL, '{"name":"ship","due":1803859200.0,"origin":"once","reason":"by request","key":"suspended","added":1803859200.0,"state":"pack"}');
-INSERT INTO chainsched_work VALUES (405053139773858184, 'chain	ship	pack', 'delayed', 0, 1803873600, NULL, NULL, NULL, 'ship', 'delayed', 'pack', NULL, NULL, NULL, '{"name":"ship","due":1803873600.0,"origin":"once","ready_at":1803873600.0,"reason":"its start time","key":"delayed","added":1803859200.0,"state":"pack"}');
-INSERT INTO chainsched_work VALUES (405053139744977288, 'chain	ship	pack', 'failed', 0, NULL, NULL, NULL, NULL, 'ship', 'failed', 'pack', NULL, 1803859200, NULL, '{"name":"ship","due":1803859200.0,"origin":"once","params":"{\"fails\":true}","claims":1,"started":1803859200.0,"key":"failed","added":1803859200.0,"state":"pack","ended":1803859200.0,"error":"ValueError: out of boxes","endings":1}');
-INSERT INTO chainsched_work VALUES (405053139681292680, 'chain	ship	send', 'succeeded', 0, NULL, NULL, NULL, NULL, 'ship', 'succeeded', 'send', NULL, 1803859200, '{"text":"na\u00efve","day":{"$chainsched":["date","2027-03-01"]},"moment":{"$chainsched":["datetime","2027-03-01T00:00:00+00:00",null,0]},"length":{"$chainsched":["timedelta",0,90,0]},"price":{"$chainsched":["decimal","1.10"]},"id":{"$chainsched":["uuid","00000000-0000-0000-0000-000000000007"]},"path":{"$chainsched":["path","in/a.csv"]}}', '{"name":"ship","due":1803859200.0,"origin":"once","claims":2,"started":1803859200.0,"key":"succeeded","added":1803859200.0,"state":"send","title":"The first","ended":1803859200.0,"reached_end":true,"moves":2,"endings":1}');
-INSERT INTO chainsched_work VALUES (405053139964608904, 'chain	retry	pack', 'delayed', 0, 1803875100, NULL, NULL, NULL, 'retry', 'retrying', 'pack', NULL, NULL, NULL, '{"name":"retry","due":1803867900.0,"origin":"once","params":"{\"fails\":true}","attempt":2,"ready_at":1803875100.0,"delayed_at":1803867900.0,"reason":"attempt 2, after ValueError: out of boxes","claims":1,"started":1803867900.0,"on_interrupt":"rerun","key":"retrying","added":1803867900.0,"state":"pack"}');
-INSERT INTO chainsched_work VALUES (405053139973902728, 'chain	ship	send', 'blocked', 0, NULL, 'node	chain	ship	send', NULL, 1, 'ship', 'at a stopped node', 'send', NULL, NULL, NULL, '{"name":"ship","due":1803867900.0,"origin":"once","waits_for":"node\tchain\tship\tsend","holds":[["orders:ship",5,false]],"claims":1,"started":1803867900.0,"key":"at a stopped node","added":1803867900.0,"state":"send","moves":1}');
-INSERT INTO chainsched_work VALUES (405053139983982984, 'chain	fan/double/1	double', 'succeeded', 0, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 405053139966607752, NULL, '2', '{"name":"fan/double/1","due":1803867900.0,"origin":"once","claims":1,"started":1803867900.0,"key":"forked/1","added":1803867900.0,"state":"double","ended":1803867901.0,"reached_end":true,"moves":1,"parent":405053139966607752,"root":405053139966607752,"endings":1}');
-INSERT INTO chainsched_work VALUES (405053139966607752, 'chain	fan	double', 'joining', 0, NULL, NULL, NULL, NULL, 'fan', 'forked', 'double', NULL, NULL, '[1,3600,2]', '{"name":"fan","due":1803867900.0,"origin":"once","key":"forked","added":1803867900.0,"state":"double","branches":3,"remaining":1}');
-INSERT INTO chainsched_work VALUES (405053140030075272, 'chain	ship	pack', 'ready', -3, NULL, NULL, NULL, NULL, 'ship', 'waiting', 'pack', NULL, NULL, '{"text":"na\u00efve","day":{"$chainsched":["date","2027-03-01"]},"moment":{"$chainsched":["datetime","2027-03-01T00:00:00+00:00",null,0]},"length":{"$chainsched":["timedelta",0,90,0]},"price":{"$chainsched":["decimal","1.10"]},"id":{"$chainsched":["uuid","00000000-0000-0000-0000-000000000007"]},"path":{"$chainsched":["path","in/a.csv"]}}', '{"name":"ship","due":1803868200.0,"origin":"once","priority":3,"key":"waiting","added":1803868200.0,"state":"pack"}');
-INSERT INTO chainsched_work VALUES (405053139984077192, 'chain	fan/double/1	double', 'ready', 0, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 405053139966607752, NULL, '3600', '{"name":"fan/double/1","due":1803867900.0,"origin":"once","claims":1,"started":1803867900.0,"key":"forked/2","added":1803867900.0,"state":"double","parent":405053139966607752,"root":405053139966607752}');
-INSERT INTO chainsched_work VALUES (405053139984122248, 'chain	fan/double/1	double', 'succeeded', 0, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 405053139966607752, NULL, '4', '{"name":"fan/double/1","due":1803867900.0,"origin":"once","claims":1,"started":1803867900.0,"key":"forked/3","added":1803867900.0,"state":"double","ended":1803867902.0,"reached_end":true,"moves":1,"parent":405053139966607752,"root":405053139966607752,"endings":1}');
+INSERT INTO chainsched_receipts VALUES ('6cf4f78bb386c6cd', 29, 1798895109.780884);
+INSERT INTO chainsched_runs OVERRIDING SYSTEM VALUE VALUES (1, 405074369475693362, 'paused', 'report', 1803861000, 1803861000, 'skipped', '[405074369475693362,"paused","report",1803861000.0,null,1803861000.0,0,"skipped","the entry is paused",false,null,1,null,null,null]', NULL, NULL);
+INSERT INTO chainsched_runs OVERRIDING SYSTEM VALUE VALUES (2, 405074369491335986, 'declared', 'report', 1803862800, 1803862800, 'succeeded', '[405074369491335986,"declared","report",1803862800.0,1803862800.0,1803862800.0,1,"succeeded",null,false,null,1,null,null,null]', '\x789cf3f473f35748ce48cccc2b4ece484dd12b492cceb652284a2dc82f2ac9cc4be70200b9430b76', NULL);
+INSERT INTO chainsched_runs OVERRIDING SYSTEM VALUE VALUES (3, 405074369522264882, 'stored', 'report', 1803866400, 1803866400, 'succeeded', '[405074369522264882,"stored","report",1803866400.0,1803866400.0,1803866400.0,1,"succeeded",null,false,null,1,null,null,null]', '\x789cf3f473f35748ce48cccc2b4ece484dd12b492cceb652284a2dc82f2ac9cc4be70200b9430b76', NULL);
+INSERT INTO chainsched_runs OVERRIDING SYSTEM VALUE VALUES (4, 405074369518381874, 'declared', 'report', 1803866400, 1803866400, 'succeeded', '[405074369518381874,"declared","report",1803866400.0,1803866400.0,1803866400.0,1,"succeeded",null,false,null,1,null,null,null]', '\x789cf3f473f35748ce48cccc2b4ece484dd12b492cceb652284a2dc82f2ac9cc4be70200b9430b76', NULL);
+INSERT INTO chainsched_schema VALUES (2, 2, 3);
+INSERT INTO chainsched_steps OVERRIDING SYSTEM VALUE VALUES (1, 405074369339341618, '[405074369339341618,null,"pack",1803859200.0,1803859200.0,1803859200.0,1,"succeeded",null,true,null,1,null,["ship","succeeded","pack"],405074369339341618]', '\x789c0b770cf2f3f4735748ce48cccc2b4ece484dd12b492cceb65228484ccececc4b57282e4d4e4e4d4d494de1020047b90f28');
+INSERT INTO chainsched_steps OVERRIDING SYSTEM VALUE VALUES (2, 405074369342720818, '[405074369342720818,null,"pack",1803859200.0,1803859200.0,1803859200.0,1,"failed","ValueError: out of boxes",true,null,1,null,["ship","failed","pack"],405074369342720818]', '\x789c0b770cf2f3f4735748ce48cccc2b4ece484dd12b492cceb65228484ccececc4b57484bcccc494de10a4bcc294d752d2aca2fb252c82f2d51c84f5348caaf482de60200ee5716e1');
+INSERT INTO chainsched_steps OVERRIDING SYSTEM VALUE VALUES (3, 405074369339341618, '[405074369339341618,null,"send",1803859200.0,1803859200.0,1803859200.0,1,"succeeded",null,false,null,1,null,["ship","succeeded","send"],405074369339341618]', NULL);
+INSERT INTO chainsched_steps OVERRIDING SYSTEM VALUE VALUES (4, 405074369550592818, '[405074369550592818,null,"pack",1803867900.0,1803867900.0,1803867900.0,1,"failed","ValueError: out of boxes",true,null,1,null,["retry","retrying","pack"],405074369550592818]', '\x789c0b770cf2f3f4735748ce48cccc2b4ece484dd12b492cceb65228484ccececc4b57284a2d29aa0432b8c212734a535d8b8af28bac14f24b4b14f2d31492f22b528bb900282617f0');
+INSERT INTO chainsched_steps OVERRIDING SYSTEM VALUE VALUES (5, 405074369565240114, '[405074369565240114,null,"pack",1803867900.0,1803867900.0,1803867900.0,1,"succeeded",null,true,null,1,null,["ship","at a stopped node","pack"],405074369565240114]', '\x789c0b770cf2f3f4735748ce48cccc2b4ece484dd12b492cceb65228484ccececc4b57482c514854282ec92f28484d51c8cb4f49e50200ca0811be');
+INSERT INTO chainsched_steps OVERRIDING SYSTEM VALUE VALUES (6, 405074369553619762, '[405074369587608370,null,"double",1803867900.0,1803867900.0,1803867901.0,1,"succeeded",null,false,null,1,null,["fan/double/1","forked/1","double"],405074369553619762]', NULL);
+INSERT INTO chainsched_steps OVERRIDING SYSTEM VALUE VALUES (7, 405074369553619762, '[405074369587764018,null,"double",1803867900.0,1803867900.0,1803867902.0,1,"succeeded",null,false,null,1,null,["fan/double/1","forked/3","double"],405074369553619762]', NULL);
+INSERT INTO chainsched_steps OVERRIDING SYSTEM VALUE VALUES (8, 405074369553619762, '[405074369587714866,null,"double",1803867900.0,1803867900.0,1803868200.0,1,"stopped","the scheduler was stopped",false,null,1,null,["fan/double/1","forked/2","double"],405074369553619762]', NULL);
+INSERT INTO chainsched_work VALUES (405074369344363314, 'chain	ship	pack', 'cancelled', 0, NULL, NULL, NULL, NULL, 'ship', 'cancelled', 'pack', NULL, 1803859200, NULL, '{"name":"ship","due":1803859200.0,"origin":"once","key":"cancelled","added":1803859200.0,"state":"pack","ended":1803859200.0,"endings":1}', 1, NULL, NULL, NULL);
+INSERT INTO chainsched_work VALUES (405074369352481586, 'chain	ship	pack', 'suspended', 0, NULL, NULL, NULL, NULL, 'ship', 'suspended', 'pack', NULL, NULL, NULL, '{"name":"ship","due":1803859200.0,"origin":"once","reason":"by request","key":"suspended","added":1803859200.0,"state":"pack"}', 1, NULL, NULL, NULL);
+INSERT INTO chainsched_work VALUES (405074369357790002, 'chain	ship	pack', 'delayed', 0, 1803873600, NULL, NULL, NULL, 'ship', 'delayed', 'pack', NULL, NULL, NULL, '{"name":"ship","due":1803873600.0,"origin":"once","ready_at":1803873600.0,"reason":"its start time","key":"delayed","added":1803859200.0,"state":"pack"}', 0, NULL, NULL, NULL);
+INSERT INTO chainsched_work VALUES (405074369342720818, 'chain	ship	pack', 'failed', 0, NULL, NULL, NULL, NULL, 'ship', 'failed', 'pack', NULL, 1803859200, NULL, '{"name":"ship","due":1803859200.0,"origin":"once","params":"{\"fails\":true}","claims":1,"started":1803859200.0,"key":"failed","added":1803859200.0,"state":"pack","ended":1803859200.0,"error":"ValueError: out of boxes","endings":1}', 2, NULL, NULL, NULL);
+INSERT INTO chainsched_work VALUES (405074369339341618, 'chain	ship	send', 'succeeded', 0, NULL, NULL, NULL, NULL, 'ship', 'succeeded', 'send', NULL, 1803859200, '{"text":"na\u00efve","day":{"$chainsched":["date","2027-03-01"]},"moment":{"$chainsched":["datetime","2027-03-01T00:00:00+00:00",null,0]},"length":{"$chainsched":["timedelta",0,90,0]},"price":{"$chainsched":["decimal","1.10"]},"id":{"$chainsched":["uuid","00000000-0000-0000-0000-000000000007"]},"path":{"$chainsched":["path","in/a.csv"]}}', '{"name":"ship","due":1803859200.0,"origin":"once","claims":2,"started":1803859200.0,"key":"succeeded","added":1803859200.0,"state":"send","title":"The first","ended":1803859200.0,"reached_end":true,"moves":2,"endings":1}', 4, NULL, NULL, NULL);
+INSERT INTO chainsched_work VALUES (405074369550592818, 'chain	retry	pack', 'delayed', 0, 1803875100, NULL, NULL, NULL, 'retry', 'retrying', 'pack', NULL, NULL, NULL, '{"name":"retry","due":1803867900.0,"origin":"once","params":"{\"fails\":true}","attempt":2,"ready_at":1803875100.0,"delayed_at":1803867900.0,"reason":"attempt 2, after ValueError: out of boxes","claims":1,"started":1803867900.0,"on_interrupt":"rerun","key":"retrying","added":1803867900.0,"state":"pack"}', 2, NULL, NULL, NULL);
+INSERT INTO chainsched_work VALUES (405074369565240114, 'chain	ship	send', 'ready', 0, NULL, 'chain	ship	send
+16
+', NULL, NULL, 'ship', 'at a stopped node', 'send', NULL, NULL, NULL, '{"name":"ship","due":1803867900.0,"origin":"once","holds":[["orders:ship",5,false]],"claims":1,"started":1803867900.0,"key":"at a stopped node","added":1803867900.0,"state":"send","moves":1}', 2, NULL, NULL, NULL);
+INSERT INTO chainsched_work VALUES (405074369553619762, 'chain	fan	double', 'joining', 0, NULL, 'fork:405074369553619762', NULL, NULL, 'fan', 'forked', 'double', NULL, NULL, '[1,3600,2]', '{"name":"fan","due":1803867900.0,"origin":"once","key":"forked","added":1803867900.0,"state":"double","branches":3}', 2, NULL, NULL, NULL);
+INSERT INTO chainsched_work VALUES (405074369587608370, 'chain	fan/double/1	double', 'succeeded', 0, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 405074369553619762, NULL, '2', '{"name":"fan/double/1","due":1803867900.0,"origin":"once","claims":1,"started":1803867900.0,"key":"forked/1","added":1803867900.0,"state":"double","ended":1803867901.0,"reached_end":true,"moves":1,"parent":405074369553619762,"root":405074369553619762,"endings":1}', 1, NULL, NULL, NULL);
+INSERT INTO chainsched_work VALUES (405074369587764018, 'chain	fan/double/1	double', 'succeeded', 0, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 405074369553619762, NULL, '4', '{"name":"fan/double/1","due":1803867900.0,"origin":"once","claims":1,"started":1803867900.0,"key":"forked/3","added":1803867900.0,"state":"double","ended":1803867902.0,"reached_end":true,"moves":1,"parent":405074369553619762,"root":405074369553619762,"endings":1}', 1, NULL, NULL, NULL);
+INSERT INTO chainsched_work VALUES (405074369637342002, 'chain	ship	pack', 'ready', -3, NULL, 'chain	ship	pack
+0
+', NULL, NULL, 'ship', 'waiting', 'pack', NULL, NULL, '{"text":"na\u00efve","day":{"$chainsched":["date","2027-03-01"]},"moment":{"$chainsched":["datetime","2027-03-01T00:00:00+00:00",null,0]},"length":{"$chainsched":["timedelta",0,90,0]},"price":{"$chainsched":["decimal","1.10"]},"id":{"$chainsched":["uuid","00000000-0000-0000-0000-000000000007"]},"path":{"$chainsched":["path","in/a.csv"]}}', '{"name":"ship","due":1803868200.0,"origin":"once","priority":3,"key":"waiting","added":1803868200.0,"state":"pack"}', 0, NULL, NULL, NULL);
+INSERT INTO chainsched_work VALUES (405074369587714866, 'chain	fan/double/1	double', 'ready', 0, NULL, 'chain	fan/double/1	double
+0
+', NULL, NULL, NULL, NULL, NULL, 405074369553619762, NULL, '3600', '{"name":"fan/double/1","due":1803867900.0,"origin":"once","claims":1,"started":1803867900.0,"key":"forked/2","added":1803867900.0,"state":"double","parent":405074369553619762,"root":405074369553619762}', 1, NULL, NULL, NULL);
 SELECT pg_catalog.setval('chainsched_runs_seq_seq', 4, true);
 SELECT pg_catalog.setval('chainsched_steps_seq_seq', 8, true);
 ALTER TABLE ONLY chainsched_absent
@@ -130,6 +150,8 @@ ALTER TABLE ONLY chainsched_members
     ADD CONSTRAINT chainsched_members_pkey PRIMARY KEY (id);
 ALTER TABLE ONLY chainsched_notes
     ADD CONSTRAINT chainsched_notes_pkey PRIMARY KEY (scope, key);
+ALTER TABLE ONLY chainsched_receipts
+    ADD CONSTRAINT chainsched_receipts_pkey PRIMARY KEY (writer);
 ALTER TABLE ONLY chainsched_runs
     ADD CONSTRAINT chainsched_runs_pkey PRIMARY KEY (seq);
 ALTER TABLE ONLY chainsched_steps
@@ -143,10 +165,11 @@ CREATE INDEX chainsched_coming ON chainsched_entries USING btree (next_due) WHER
 CREATE INDEX chainsched_delayed ON chainsched_work USING btree (ready_at) WHERE (ready_at IS NOT NULL);
 CREATE INDEX chainsched_ended ON chainsched_work USING btree (ended) WHERE (ended IS NOT NULL);
 CREATE INDEX chainsched_fired ON chainsched_entries USING btree (last_due) WHERE (last_due IS NOT NULL);
-CREATE UNIQUE INDEX chainsched_keys ON chainsched_work USING btree (chain, key) WHERE (chain IS NOT NULL);
-CREATE INDEX chainsched_lines ON chainsched_work USING btree (line, rank, id) WHERE (line IS NOT NULL);
+CREATE UNIQUE INDEX chainsched_keys ON chainsched_work USING btree (key, chain) WHERE (key IS NOT NULL);
+CREATE INDEX chainsched_open ON chainsched_work USING btree (parent, id) WHERE ((parent IS NOT NULL) AND (status <> ALL (ARRAY['succeeded'::text, 'failed'::text, 'cancelled'::text])));
 CREATE INDEX chainsched_orders ON chainsched_work USING btree (chain, status, state, id) WHERE (chain IS NOT NULL);
-CREATE INDEX chainsched_ready ON chainsched_work USING btree (queue, rank, id) WHERE (status = 'ready'::text);
+CREATE INDEX chainsched_owned ON chainsched_work USING btree (owner) WHERE (owner IS NOT NULL);
+CREATE INDEX chainsched_ready ON chainsched_work USING btree (line, rank, id) WHERE (status = 'ready'::text);
 CREATE INDEX chainsched_revised ON chainsched_entries USING btree (revision) WHERE (revision IS NOT NULL);
 CREATE INDEX chainsched_runs_due ON chainsched_runs USING btree (due);
 CREATE INDEX chainsched_runs_entry ON chainsched_runs USING btree (entry, seq);
@@ -158,4 +181,5 @@ CREATE INDEX chainsched_runs_outcome_due ON chainsched_runs USING btree (outcome
 CREATE INDEX chainsched_runs_work ON chainsched_runs USING btree (work, seq);
 CREATE INDEX chainsched_steps_root ON chainsched_steps USING btree (root, seq);
 CREATE INDEX chainsched_tied ON chainsched_work USING btree (tied) WHERE (tied IS NOT NULL);
+CREATE INDEX chainsched_waiting ON chainsched_work USING btree (line, id) WHERE ((line IS NOT NULL) AND (status <> 'ready'::text));
 CREATE INDEX chainsched_waking ON chainsched_entries USING btree (name, wake) WHERE (wake IS NOT NULL);

@@ -6,7 +6,7 @@ Columns exist for what is searched by; the rest of a record is JSON in `data`.
 from collections.abc import Mapping
 
 from chainsched.stores.base import StoreError
-from chainsched.stores.sql.session import Session
+from chainsched.stores.sql import second_version
 
 _FIRST = """
 CREATE TABLE chainsched_work (
@@ -58,29 +58,65 @@ CREATE TABLE chainsched_schema (version INTEGER NOT NULL);
 INSERT INTO chainsched_schema VALUES (0)
 """
 
+# A process of version 1 checks the version in each transaction, but not when it adds an order. That
+# statement names the old index of keys, and so it fails too.
 _SECOND = """
+{publishable};
+ALTER TABLE chainsched_schema ADD COLUMN revision BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE chainsched_schema ADD COLUMN marks BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE chainsched_work ADD COLUMN version INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE chainsched_work ADD COLUMN owner {text};
+ALTER TABLE chainsched_work ADD COLUMN claim TEXT;
+ALTER TABLE chainsched_work ADD COLUMN awaited INTEGER;
+ALTER TABLE chainsched_entries ADD COLUMN version INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE chainsched_runs ADD COLUMN result TEXT;
+
+DROP INDEX chainsched_keys;
+DROP INDEX chainsched_ready;
+DROP INDEX chainsched_lines;
+UPDATE chainsched_work SET key = NULL WHERE chain IS NULL AND key IS NOT NULL;
+CREATE UNIQUE INDEX chainsched_keys ON chainsched_work (key, chain) WHERE key IS NOT NULL;
+CREATE INDEX chainsched_ready ON chainsched_work (line, rank, id) WHERE status = 'ready';
+CREATE INDEX chainsched_waiting ON chainsched_work (line, id)
+    WHERE line IS NOT NULL AND status <> 'ready';
+CREATE INDEX chainsched_owned ON chainsched_work (owner) WHERE owner IS NOT NULL;
+CREATE INDEX chainsched_open ON chainsched_work (parent, id)
+    WHERE parent IS NOT NULL AND status NOT IN ('succeeded', 'failed', 'cancelled');
+
 CREATE TABLE chainsched_absent (
     id {text} PRIMARY KEY, name {text} NOT NULL, data TEXT NOT NULL, since {time} NOT NULL);
-CREATE INDEX chainsched_absent_since ON chainsched_absent (since)
+CREATE INDEX chainsched_absent_since ON chainsched_absent (since);
+CREATE TABLE chainsched_receipts (
+    writer {text} PRIMARY KEY, number BIGINT NOT NULL, written {time} NOT NULL);
+
+UPDATE chainsched_entries SET revision = 0 WHERE revision IS NOT NULL;
+UPDATE chainsched_notes SET scope = 'errors', key = substr(key, 8)
+    WHERE scope = '' AND key LIKE 'errors\t%';
+DELETE FROM chainsched_notes
+    WHERE scope = 'queues' OR (scope = '' AND key IN ('revision', 'rows lost'));
+DELETE FROM chainsched_holds
 """
 
 MIGRATIONS = [_FIRST, _SECOND]
 """Step n takes a store from version n to n + 1. A released step is never edited."""
+_RECORDS = {1: second_version.convert_work}
+"""What a step does to the records, which SQL cannot."""
 
 
 def is_current(version: int, store: object) -> bool:
     if version > len(MIGRATIONS):
         raise StoreError(
-            f"{store!r} has schema version {version}, and this chainsched knows only up to "
+            f"{store} has schema version {version}, and this chainsched knows only up to "
             f"{len(MIGRATIONS)}; upgrade chainsched. Nothing was changed"
         )
     return version == len(MIGRATIONS)
 
 
-def migrate(session: Session, version: int, types: Mapping[str, str]) -> None:
-    """The caller holds the store's write lock, in a transaction."""
-    for step in MIGRATIONS[version:]:
-        for statement in step.format_map(types).split(";"):
-            session.query(statement)
-    session.query("UPDATE chainsched_schema SET version = ?", (len(MIGRATIONS),))
+def migrate(query: second_version.Query, version: int, words: Mapping[str, str]) -> None:
+    """The caller is in a transaction, and keeps all other writers out."""
+    for number, step in enumerate(MIGRATIONS[version:], version):
+        for statement in step.format_map(words).split(";"):
+            query(statement, ())
+        if convert := _RECORDS.get(number):
+            convert(query)
+    query("UPDATE chainsched_schema SET version = ?", (len(MIGRATIONS),))

@@ -1,67 +1,103 @@
-"""The little that differs between databases."""
+"""What a dialect provides: queries, and the carrying out of a batch."""
 
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, Protocol
 
+from attrs import Factory, define
+
 Row = tuple[Any, ...]
 
-
-def replacing(key: str, columns: str) -> str:
-    """Return the ending with which an insert overwrites the row that has its key."""
-    return f"ON CONFLICT ({key}) DO UPDATE SET " + ", ".join(
-        f"{column} = excluded.{column}" for column in columns.split(", ")
-    )
-
-
-def distinct(column: str, table: str, where: str) -> str:
-    """Return a query for a column's values that takes one index probe each, however many rows."""
-    lowest = f"SELECT {column} FROM {table} WHERE {where}"
-    return (
-        f"WITH RECURSIVE found(value) AS (SELECT ({lowest} ORDER BY {column} LIMIT 1) UNION ALL "
-        f"SELECT ({lowest} AND {column} > found.value ORDER BY {column} LIMIT 1) FROM found "
-        "WHERE value IS NOT NULL) SELECT value FROM found WHERE value IS NOT NULL"
-    )
-
-
-_READY_QUEUES = distinct("queue", "chainsched_work", "status = 'ready'")
-OPENING = (
-    "SELECT 'mark', key, value FROM chainsched_notes WHERE scope = '' "
-    "UNION ALL SELECT 'member', id, data FROM chainsched_members "
-    "UNION ALL SELECT 'schema', '', CAST(version AS TEXT) FROM chainsched_schema "
-    f"UNION ALL SELECT 'queue', value, '' FROM ({_READY_QUEUES}) AS queues"
+HEAD = (
+    "SELECT line, rank, id FROM chainsched_work WHERE status = 'ready' AND line > ? "
+    "ORDER BY line, rank, id LIMIT 1"
 )
-"""What nearly every transaction needs, in one round trip."""
+"""The first work of the next subqueue: one probe of an index, however much waits."""
+HOLDERS = "SELECT resource, count(*), max(exclusive) FROM chainsched_holds GROUP BY resource"
+CLAIMED = "id, version, queue, payload, data"
 
 
-class Opening(NamedTuple):
-    rows: list[Row]
-    time: float
+class Statement(NamedTuple):
+    """SQL with `?` for its arguments."""
+
+    sql: str
+    args: Sequence[Any] = ()
+    is_required: bool = False
+    """Whether there is a conflict if it changes no row."""
+
+
+class Request(NamedTuple):
+    """A claim, as a database takes it."""
+
+    lines: list[str]
+    lane: int
+    count_: int
+    bounds: tuple[int, int, int, int, int]
+    """The least rank and id, the rank and id that are too high, and the highest id."""
+    needs: list[tuple[str, int, int]]
+    """Each resource, how many may hold it, and whether exclusively."""
+    claim: str
+    """For the column of that name."""
+
+
+@define
+class Batch:
+    """All that one transaction writes, in the order in which it is to be done."""
+
+    member: str | None = None
+    marks: int | None = None
+    """The count of changes to the marks that it was decided under."""
+    statements: list[Statement] = Factory(list)
+    rows: dict[str, list[Row]] = Factory(dict)
+    """By the name of one of `changes.CHANGES`."""
+    requests: list[Request] = Factory(list)
+    free: list[int] = Factory(list)
+    """By lane."""
+    news: list[str] = Factory(list)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.statements or self.rows or self.requests)
+
+
+@define
+class Survey:
+    """What a member needs to know for its next step."""
+
+    revision: int
+    marks: int
+    heads: list[Row]
+    holders: list[Row]
 
 
 class Session(Protocol):
-    """One connection. Statements use `?`; each failure is raised as a StoreError."""
+    """Each failure is raised as a StoreError."""
 
-    skip_locked: str
-    """What to append to a query that claims rows."""
     position: str
     """The function that finds one text in another."""
 
-    def begin(self, write: bool) -> Opening:
-        """Start a transaction and run `OPENING`. One that writes first waits for all others."""
-
     def query(self, sql: str, args: Sequence[Any] = ()) -> list[Row]: ...
 
-    def insert(self, table: str, columns: str, rows: Sequence[Row], ending: str = "") -> None: ...
-
-    def update(self, table: str, columns: str, rows: Sequence[Row]) -> None:
-        """The last of the columns is `id`, by which each row is found."""
+    def queries(self, statements: Sequence[Statement]) -> list[list[Row]]:
+        """Answer them all in one round trip."""
 
     def among(self, values: Collection[Any]) -> tuple[str, Any]:
         """Return the condition for being one of the values, and its one argument."""
 
-    def commit(self, announce: bool) -> None: ...
+    def picking(self, table: str, column: str, where: Statement, until: float) -> Statement:
+        """Return a query for ids. Where members overlap, it also moves `column` to `until`."""
 
-    def rollback(self) -> bool:
-        """End the transaction, if any, and say whether the connection is still good."""
+    def awaiting(self, ids: Collection[int]) -> list[Statement]:
+        """Return what makes the ending of this work news."""
 
-    def close(self) -> None: ...
+    def time(self) -> float: ...
+
+    def is_connected(self, member: str) -> bool: ...
+
+    def survey(self) -> Survey:
+        """Return the store as it is, or as this member's last exchange left it."""
+
+    def exchange(self, batch: Batch) -> list[Row] | None:
+        """Commit the batch. Return each claimed row as its request's number, and `CLAIMED`.
+
+        None means that it is committed, and that the answer was lost.
+        """

@@ -1,158 +1,259 @@
-"""The part of a transaction that deals with work: records are read once, and written together."""
+"""The part of a transaction that deals with work.
 
-from collections.abc import Collection, Iterable, Sequence
-from heapq import nsmallest
+Each record is read once, and nothing is written before the commit. So every answer of the database
+is corrected by what this transaction has saved.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from operator import attrgetter
 from typing import Any
 
-from chainsched.stores.records import BLOCKED, DELAYED, FINISHED, READY, RUNNING, OrderWork, Work
-from chainsched.stores.sql import rows
-from chainsched.stores.sql.session import Row, Session
+from chainsched.model.records import (
+    DELAYED,
+    FINISHED,
+    READY,
+    RUNNING,
+    WINDOW_CLOSED,
+    OrderWork,
+    Work,
+)
+from chainsched.stores.sql import codec
+from chainsched.stores.sql.changes import SAME
+from chainsched.stores.sql.session import Batch, Row, Session, Statement
 from chainsched.tasks.locks import Need
 
-SELECT = f"SELECT {rows.WORK} FROM chainsched_work"
-_UNFINISHED = "status IN ('ready', 'delayed', 'blocked', 'running', 'joining', 'suspended')"
-Decoded = dict[int, tuple[Row, Work]]
-
-QUEUES_AT_ONCE = 50
+SELECT = f"SELECT {codec.WORK} FROM chainsched_work"
+OPEN = "status NOT IN ('succeeded', 'failed', 'cancelled')"
 ASIDE = "unreadable "
 """Begins the status of a row that is set aside."""
 
+Question = tuple[Statement, Callable[[list[Row]], object]]
+
+
+def descendants(roots: str) -> str:
+    return (
+        f"WITH RECURSIVE found(id) AS (SELECT id FROM chainsched_work WHERE parent {roots} "
+        "UNION ALL SELECT it.id FROM found JOIN chainsched_work AS it ON it.parent = found.id) "
+        "SELECT id FROM found"
+    )
+
 
 class WorkTables:
-    def __init__(
-        self, session: Session, write: bool, ready_queues: Iterable[str], recent: Decoded
-    ) -> None:
+    def __init__(self, session: Session, owned: dict[int, Work]) -> None:
         self.db = session
-        self.is_writing = write
-        self.has_news = False
-        """Whether other members should hear of this transaction."""
+        self.batch = Batch()
         self.set_aside: dict[str, str] = {}
         """What is wrong with the rows that could not be read, by "work ID" or "entry ID"."""
-        self.claimed: Decoded = {}
-        """Running work as it was written. Its row will be read again soon, mostly unchanged."""
-        self._recent = recent
+        self._owned = owned
         self._known: dict[int, Work | None] = {}
         self._dirty: dict[int, Work] = {}
-        self._deleted: list[Work] = []
-        self._ready_queues = set(ready_queues)
-        self._taken: set[int] = set()
+        self._deleted: dict[int, Work] = {}
+        self._released: list[tuple[str, int]] = []
         self._active: dict[str, set[int]] = {}
         self._orders: dict[tuple[str, str], OrderWork | None] = {}
+        self._dropped: set[int] = set()
+        self._witnesses: dict[int, int | None] = {}
+        """For a fork: a branch that is open in the database, and that we have not changed."""
 
-    def flush_work(self) -> None:
-        """Write what has changed. In this order, so that an order can take another's id."""
-        if self._deleted:
-            deleted, self._deleted = self._deleted, []
-            self.erase([work.id for work in deleted if work.filed])
-        if self._dirty:
-            dirty, self._dirty = self._dirty.values(), {}
-            written = [(work, rows.work_row(work)) for work in dirty]
-            for write, is_filed in ((self.db.update, True), (self.db.insert, False)):
-                batch = [row for work, row in written if bool(work.filed) == is_filed]
-                write("chainsched_work", rows.WORK_COLUMNS, batch)
-            for work, row in written:
-                work.filed = work.status
-                if work.status == RUNNING:
-                    self.claimed[work.id] = ((work.id, work.queue, RUNNING, *row[-3:-1]), work)
-                else:
-                    self.claimed.pop(work.id, None)
-                # Nobody else cares about work that this member has begun, or that has ended.
-                if work.status in (READY, DELAYED) or work.request or work.paused is not None:
-                    self.has_news = True
+    def run(self, sql: str, *args: Any, is_required: bool = False) -> None:
+        """Have a statement run at the commit."""
+        self.batch.statements.append(Statement(sql, args, is_required))
 
-    def erase(self, ids: list[int]) -> None:
-        if ids:
-            among, arg = self.db.among(ids)
-            self.db.query(f"DELETE FROM chainsched_work WHERE id {among}", (arg,))
+    def ask(self, questions: Sequence[Question]) -> None:
+        if questions:
+            answers = self.db.queries([statement for statement, _ in questions])
+            for (_, take), rows in zip(questions, answers, strict=True):
+                take(rows)
 
-    def _adopt(self, found: Iterable[Row]) -> list[Work]:
-        works, known = [], self._known
+    # Reading
+
+    def adopt(self, found: Iterable[Row]) -> list[Work]:
+        works, known, heirs = [], self._known, []
         for row in found:
-            if row[2].startswith(ASIDE):
-                known.setdefault(row[0], None)
-            elif row[0] not in known:
-                as_written, decoded = self._recent.pop(row[0], (None, None))
-                try:
-                    known[row[0]] = decoded if row == as_written else rows.work_from(row)
-                except rows.UNREADABLE as error:
-                    known[row[0]] = None
-                    self._put_aside(row[0], error)
-            if (work := known[row[0]]) is not None:
+            if (id := row[0]) not in known:
+                known[id] = work = None if row[5].startswith(ASIDE) else self._decode(row)
+                if type(work) is OrderWork and work.params_from is not None:
+                    heirs.append(work)
+            if (work := known[id]) is not None:
                 works.append(work)
+        if heirs:
+            self.expect_work({heir.params_from or 0 for heir in heirs})
+            for heir in heirs:
+                heir.params = getattr(known[heir.params_from or 0], "params", None)
         return works
 
-    def _put_aside(self, id: int, error: Exception) -> None:
-        self.set_aside[f"work {id}"] = f"row {id} of chainsched_work is unreadable: {error!r}"
-        if self.is_writing:
-            self.db.query(
-                "UPDATE chainsched_work SET status = ? || status, ready_at = NULL, line = NULL, "
-                "entry = NULL, tied = NULL, chain = NULL, ended = NULL WHERE id = ?",
-                (ASIDE, id),
+    def _decode(self, row: Row) -> Work | None:
+        try:
+            return codec.work_from(row)
+        except codec.UNREADABLE as error:
+            self.set_aside[f"work {row[0]}"] = (
+                f"row {row[0]} of chainsched_work is unreadable: {error!r}"
             )
-            self.db.query("DELETE FROM chainsched_holds WHERE work = ?", (id,))
+            return None
 
-    def restore_work(self, id: int) -> bool:
-        """Take back a row that was set aside, and say whether it is mended, or gone."""
-        for _, queue, status, *rest in self.db.query(f"{SELECT} WHERE id = ?", (id,)):
-            try:
-                work = rows.work_from((id, queue, status.removeprefix(ASIDE), *rest))
-            except rows.UNREADABLE:
-                return False
-            if status.startswith(ASIDE):
-                if isinstance(work, OrderWork) and self.order(work.name, work.key):
-                    return False
-                work.holds = ()
-                if work.status in (RUNNING, BLOCKED):
-                    work.status, work.owner, work.waits_for, work.wants = READY, None, None, None
-                self.save(work)
-        return True
+    def select(self, where: str, args: Sequence[Any] = ()) -> list[Work]:
+        """Return the work that matches in the database."""
+        return self.adopt(self.db.query(f"{SELECT} WHERE {where}", args))
 
-    def select(self, where: str, args: Sequence[Any] = (), limit: int | None = None) -> list[Work]:
-        self.flush_work()
-        while True:
-            before = len(self.set_aside)
-            ending = "" if limit is None else f" LIMIT {limit:d}"
-            works = self._adopt(self.db.query(f"{SELECT} WHERE {where}{ending}", args))
-            if len(self.set_aside) == before or not self.is_writing:
-                return works
+    def _find(
+        self, where: str, args: Sequence[Any], test: Callable[[Any], bool], limit: int | None
+    ) -> list[Any]:
+        """Return the work that matches now, by id. `test` says in Python what `where` says."""
+        stale = len(self._dirty) + len(self._deleted)
+        ending = "" if limit is None else f" LIMIT {limit + stale:d}"
+        found = {*self.select(f"{where} ORDER BY id{ending}", args), *self._dirty.values()}
+        return sorted(filter(test, found), key=attrgetter("id"))[:limit]
 
-    def expect_work(self, ids: Iterable[int]) -> None:
-        if missing := [id for id in ids if id not in self._known]:
-            among, arg = self.db.among(missing)
-            self._adopt(self.db.query(f"{SELECT} WHERE id {among}", (arg,)))
+    def about_work(self, ids: Iterable[int]) -> list[Question]:
+        missing = []
+        for id in ids:
+            if id not in self._known:
+                if (owned := self._owned.pop(id, None)) is not None:
+                    self._known[id] = owned
+                else:
+                    missing.append(id)
+
+        def take(rows: list[Row]) -> None:
+            self.adopt(rows)
             for id in missing:
                 self._known.setdefault(id, None)
 
-    def expect_active(self, entries: Iterable[str]) -> None:
-        if missing := {entry for entry in entries if entry not in self._active}:
-            self.flush_work()
-            among, arg = self.db.among(missing)
-            self._active.update({entry: set() for entry in missing})
-            sql = f"SELECT entry, id FROM chainsched_work WHERE entry {among}"
-            for entry, id in self.db.query(sql, (arg,)):
-                self._active[entry].add(id)
+        return [(self._among(f"{SELECT} WHERE id", missing), take)] if missing else []
 
-    def expect_orders(self, keys: Iterable[tuple[str, str]]) -> None:
+    def about_active(self, entries: Iterable[str]) -> list[Question]:
+        if not (missing := {entry for entry in entries if entry not in self._active}):
+            return []
+
+        def take(rows: list[Row]) -> None:
+            self._active.update({entry: set() for entry in missing})
+            for entry, id in rows:
+                if id not in self._dirty and id not in self._deleted:
+                    self._active[entry].add(id)
+            for work in self._dirty.values():
+                if work.entry in missing and work.status not in FINISHED:
+                    self._active[work.entry].add(work.id)
+
+        listing = self._among("SELECT entry, id FROM chainsched_work WHERE entry", missing)
+        oldest = f"{SELECT} WHERE id IN (SELECT min(id) FROM chainsched_work WHERE entry"
+        return [(listing, take), (self._among(oldest, missing, "GROUP BY entry)"), self.adopt)]
+
+    def about_orders(self, keys: Iterable[tuple[str, str]]) -> list[Question]:
         by_chain: dict[str, list[str]] = {}
         for chain, key in keys:
             if (chain, key) not in self._orders:
                 self._orders[chain, key] = None
                 by_chain.setdefault(chain, []).append(key)
-        for chain, wanted in by_chain.items():
-            among, arg = self.db.among(wanted)
-            for order in only_orders(self.select(f"chain = ? AND key {among}", (chain, arg))):
-                self._orders[chain, order.key] = order
+
+        def take(rows: list[Row]) -> None:
+            self._orders.update({(it.name, it.key): it for it in only_orders(self.adopt(rows))})
+
+        statements = (
+            self._among(f"{SELECT} WHERE key", wanted, "AND chain = ?", chain)
+            for chain, wanted in by_chain.items()
+        )
+        return [(statement, take) for statement in statements]
+
+    def about_forks(self, parents: Iterable[int]) -> list[Question]:
+        seen = self._witnesses
+        missing = [id for id in parents if id not in seen or seen[id] in self._dirty]
+        if not missing:
+            return []
+        changed, ids = self.db.among([id for id, it in self._dirty.items() if it.filed] or [0])
+        among, arg = self.db.among(missing)
+        witness = (
+            f"SELECT id FROM chainsched_work WHERE parent = fork.id AND {OPEN} "
+            f"AND NOT (id + 0 {changed}) ORDER BY id DESC LIMIT 1"
+        )
+        sql = f"SELECT id, ({witness}) FROM chainsched_work AS fork WHERE id {among}"
+        seen.update(dict.fromkeys(missing))
+        return [(Statement(sql, (ids, arg)), seen.update), *self.about_work(missing)]
+
+    def _among(self, sql: str, values: Collection[Any], ending: str = "", *args: Any) -> Statement:
+        among, arg = self.db.among(values)
+        return Statement(f"{sql} {among} {ending}", (arg, *args))
+
+    def expect_work(self, ids: Iterable[int]) -> None:
+        self.ask(self.about_work(ids))
 
     def work(self, id: int) -> Work | None:
         if id not in self._known:
             self.expect_work((id,))
         return self._known[id]
 
+    def waiting_for(self, what: str, limit: int, after: int = 0) -> list[Work]:
+        def test(work: Work) -> bool:
+            waits = work.waits_for_window if what == WINDOW_CLOSED else work.waits_for == what
+            return waits and work.id > after
+
+        return self._find("line = ? AND status <> 'ready' AND id > ?", (what, after), test, limit)
+
+    def delayed(self, after: int, limit: int) -> list[Work]:
+        def test(work: Work) -> bool:
+            return work.status is DELAYED and work.id > after
+
+        return self._find("ready_at IS NOT NULL AND id + 0 > ?", (after,), test, limit)
+
+    def _ids_of(self, entry: str) -> set[int]:
+        if entry not in self._active:
+            self.ask(self.about_active((entry,)))
+        return self._active[entry]
+
+    def active(self, entry: str) -> int:
+        return len(self._ids_of(entry))
+
+    def unfinished(self, entry: str, limit: int | None = None) -> list[Work]:
+        ids = sorted(self._ids_of(entry))[:limit]
+        self.expect_work(ids)
+        works = filter(None, map(self._known.get, ids))
+        return [work for work in works if work.status not in FINISHED]
+
+    def order(self, chain: str, key: str) -> OrderWork | None:
+        self.ask(self.about_orders([(chain, key)]))
+        order = self._orders[chain, key]
+        return None if order is None or order.replaced else order
+
+    def _find_branches(
+        self, parent: int, more: Statement, test: Callable[[Work], bool], limit: int | None
+    ) -> list[OrderWork]:
+        def is_wanted(work: Work) -> bool:
+            is_gone = parent in self._dropped and work.filed is not None
+            return getattr(work, "parent", None) == parent and not is_gone and test(work)
+
+        return self._find(f"parent = ? AND {more.sql}", (parent, *more.args), is_wanted, limit)
+
+    def branches(self, parent: int, after: int = 0, limit: int | None = None) -> list[OrderWork]:
+        later = Statement("id > ?", (after,))
+        return self._find_branches(parent, later, lambda it: it.id > after, limit)
+
+    def first_branch(self, parent: int, status: str) -> OrderWork | None:
+        such = Statement("status || '' = ?", (str(status),))
+        return next(
+            iter(self._find_branches(parent, such, lambda it: it.status == status, 1)), None
+        )
+
+    def has_open_branch(self, parent: int) -> bool:
+        for work in only_orders(self._dirty.values()):
+            if work.parent == parent and work.status not in FINISHED:
+                return True
+        self.ask(self.about_forks((parent,)))
+        return parent not in self._dropped and self._witnesses[parent] is not None
+
+    def branch_payloads(self, parent: int, most: int) -> list[Any] | None:
+        source = "FROM chainsched_work WHERE parent = ?"
+        [(size,)] = self.db.query(f"SELECT sum(length(payload)) {source}", (parent,))
+        if (size or 0) > most:
+            return None
+        stored = self.db.query(f"SELECT id, payload {source}", (parent,))
+        changed = {
+            it.id: it.payload for it in only_orders(self._dirty.values()) if it.parent == parent
+        }
+        payloads = changed if parent in self._dropped else dict(stored) | changed
+        return [payloads[id] for id in sorted(payloads)]
+
+    # Writing
+
     def save(self, work: Work) -> None:
         self._known[work.id] = self._dirty[work.id] = work
-        if work.status == READY:
-            self._ready_queues.add(work.queue)
-            self._taken.discard(work.id)
         if work.entry in self._active:
             ids = self._active[work.entry]
             (ids.discard if work.status in FINISHED else ids.add)(work.id)
@@ -160,16 +261,9 @@ class WorkTables:
             self._orders[work.name, work.key] = work
 
     def delete(self, work: Work) -> None:
-        if isinstance(work, OrderWork):
-            for branch in self.branches(work.id) if work.branches else ():
-                self.delete(branch)
-            if work.parent is None:
-                self.forget_steps([work.id])
-            if self._orders.get((work.name, work.key)) is work:
-                self._orders[work.name, work.key] = None
         self._known[work.id] = None
         self._dirty.pop(work.id, None)
-        self._deleted.append(work)
+        self._deleted[work.id] = work
         self._active.get(work.entry or "", set()).discard(work.id)
 
     def move(self, work: Work, entry: str) -> None:
@@ -177,145 +271,57 @@ class WorkTables:
         work.entry = entry
         self.save(work)
 
-    def forget_steps(self, roots: list[int]) -> None:
-        raise NotImplementedError
-
-    def take(self, queues: Collection[str], limit: int) -> list[Work]:
-        """Nothing is written first: work that moves on and is claimed again costs one update."""
-        wanted = sorted(queue for queue in self._ready_queues if queue in queues)
-        before = len(self.set_aside)
-        # Rows that still look ready, though this transaction has dealt with them.
-        stale = len(self._deleted) + sum(
-            work.filed == READY and (work.id in self._dirty or work.id in self._taken)
-            for work in self._known.values()
-            if work is not None
-        )
-        for start in range(0, len(wanted), QUEUES_AT_ONCE):
-            self._fetch_ready(wanted[start : start + QUEUES_AT_ONCE], limit + stale)
-        if len(self.set_aside) > before:
-            return self.take(queues, limit)
-        candidates = (
-            work
-            for work in self._known.values()
-            if work and work.status == READY and work.queue in queues and work.id not in self._taken
-        )
-        taken = nsmallest(limit, candidates, key=lambda work: (-work.priority, work.id))
-        self._taken.update(work.id for work in taken)
-        return taken
-
-    def _fetch_ready(self, queues: list[str], limit: int) -> None:
-        first = (
-            "SELECT * FROM (SELECT rank, id FROM chainsched_work "
-            "WHERE status = 'ready' AND queue = ? ORDER BY rank, id LIMIT ?) AS one"
-        )
-        merged = " UNION ALL ".join([first] * len(queues))
-        ids = f"SELECT id FROM ({merged}) AS heads ORDER BY rank, id LIMIT ?"
-        args = [*(arg for queue in queues for arg in (queue, limit)), limit]
-        self._adopt(self.db.query(f"{SELECT} WHERE id IN ({ids}){self.db.skip_locked}", args))
-
-    def put_back(self, work: Work) -> None:
-        self._taken.discard(work.id)
-
-    def ready_queues(self) -> Collection[str]:
-        return self._ready_queues
-
-    def waking(self, now: float, limit: int) -> list[Work]:
-        return self.select("ready_at <= ? ORDER BY ready_at", (now,), limit)
-
-    def next_delay(self) -> float | None:
-        self.flush_work()
-        sql = "SELECT min(ready_at) FROM chainsched_work WHERE ready_at IS NOT NULL"
-        first: float | None = self.db.query(sql)[0][0]
-        return first
-
-    def active(self, entry: str) -> int:
-        self.expect_active((entry,))
-        return len(self._active[entry])
-
-    def unfinished(
-        self, *, entry: str | None = None, status: str | None = None, limit: int | None = None
-    ) -> list[Work]:
-        where, args = ("entry = ?", [entry]) if entry else (_UNFINISHED, [])
-        if status is not None:
-            where, args = f"{where} AND status = ?", [*args, status]
-        if status == DELAYED:
-            where += " AND ready_at IS NOT NULL"
-        return self.select(f"{where} ORDER BY id", args, limit)
-
-    def first_waiting(self, resource: str) -> Work | None:
-        found = self.select("line = ? ORDER BY rank, id", (resource,), 1)
-        return found[0] if found else None
-
-    def all_waiting(self, resource: str) -> list[Work]:
-        return self.select("line = ? ORDER BY rank, id", (resource,))
-
-    def holders(self, resource: str) -> tuple[int, bool]:
-        sql = "SELECT count(*), max(exclusive) FROM chainsched_holds WHERE resource = ?"
-        [(count, exclusive)] = self.db.query(sql, (resource,))
-        return count, bool(exclusive)
-
-    def hold(self, work: Work, need: Need) -> None:
-        row = (need.resource, work.id, int(need.exclusive))
-        self.db.query("INSERT INTO chainsched_holds VALUES (?, ?, ?)", row)
-
     def release(self, work: Work, need: Need) -> None:
-        sql = "DELETE FROM chainsched_holds WHERE resource = ? AND work = ?"
-        self.db.query(sql, (need.resource, work.id))
+        self._released.append((need.resource, work.id))
 
-    def tied_up(self) -> list[Work]:
-        return sorted(self.select("tied IN (1, 2)"), key=lambda work: work.id)
+    def drop_branches(self, parent: int) -> None:
+        for branch in only_orders(list(self._known.values())):
+            if branch.parent == parent:
+                if branch.branches:
+                    self.drop_branches(branch.id)
+                self._known[branch.id] = None
+                self._dirty.pop(branch.id, None)
+        self._dropped.add(parent)
 
-    def requests(self, owner: str) -> list[Work]:
-        return [work for work in self.select("tied = 2") if work.owner == owner]
+    def add_work_to_batch(self) -> None:
+        rows, news = self.batch.rows, self.batch.news
+        if self._dropped:
+            among, arg = self.db.among(self._dropped)
+            self.run(f"DELETE FROM chainsched_work WHERE id IN ({descendants(among)})", arg)
+        if deleted := [(it.filed[0], id) for id, it in self._deleted.items() if it.filed]:
+            rows["work deleted"] = deleted
+        updated, inserted, wake = [], [], codec.NEVER
+        for work in self._dirty.values():
+            if work.filed is None:
+                inserted.append(codec.new_row(work))
+            else:
+                version, before = work.filed
+                payload = work.payload if type(work) is OrderWork else None
+                row = codec.work_row(work, SAME if payload is before else payload)
+                updated.append((*row, version, work.id))
+                if type(work) is OrderWork and work.replaced:  # another order may take its key
+                    self.run(
+                        "UPDATE chainsched_work SET chain = NULL, key = NULL WHERE id = ?", work.id
+                    )
+            if work.status is READY:
+                news.append("work")
+            elif work.status is DELAYED:
+                wake = min(wake, work.ready_at)
+            elif work.status is RUNNING and (work.request or work.paused is not None):
+                news.append("control")
+        if wake < codec.NEVER:
+            news.append(f"wake {wake}")
+        changes = {"work updated": updated, "work inserted": inserted, "released": self._released}
+        rows.update({name: found for name, found in changes.items() if found})
 
-    def order(self, chain: str, key: str) -> OrderWork | None:
-        self.expect_orders([(chain, key)])
-        order = self._orders[chain, key]
-        return None if order is None or order.replaced else order
-
-    def branches(self, parent: int) -> list[OrderWork]:
-        return only_orders(self.select("parent = ? ORDER BY id", (parent,)))
-
-    def orders(
-        self,
-        chain: str | None,
-        statuses: Collection[str] | None,
-        state: str | None,
-        limit: int | None,
-        offset: int,
-    ) -> list[OrderWork]:
-        # The newest of each group come straight off the index, however large the others are.
-        sql = "SELECT id FROM chainsched_work WHERE chain = ? AND status = ? AND state = ? "
-        sql += "ORDER BY id DESC" + ("" if limit is None else f" LIMIT {offset + limit:d}")
-        groups = [group for group in self._groups(chain, statuses) if state in (None, group[2])]
-        ids = sorted((id for group in groups for (id,) in self.db.query(sql, group)), reverse=True)
-        page = ids[offset:][:limit]
-        self.expect_work(page)
-        return only_orders(self._known[id] for id in page)
-
-    def order_counts(
-        self, chain: str | None, statuses: Collection[str] | None
-    ) -> dict[tuple[str | None, str], int]:
-        sql = "SELECT count(*) FROM chainsched_work WHERE chain = ? AND status = ? AND state = ?"
-        counts: dict[tuple[str | None, str], int] = {}
-        for group in self._groups(chain, statuses):
-            key = (group[2] or None, group[1])
-            counts[key] = counts.get(key, 0) + self.db.query(sql, group)[0][0]
-        return counts
-
-    def _groups(self, chain: str | None, statuses: Collection[str] | None) -> list[Row]:
-        """Return each chain, status and state that some order has."""
-        self.flush_work()
-        sql = (
-            "SELECT chain, status, state FROM chainsched_work WHERE chain IS NOT NULL "
-            "AND (chain, status, state) >= (?, ?, ?) ORDER BY chain, status, state LIMIT 1"
-        )
-        groups, least = [], (chain or "", "", "")
-        while (found := self.db.query(sql, least)) and chain in (None, found[0][0]):
-            [group] = found
-            groups.append(group)
-            least = (group[0], group[1], group[2] + "\x01")
-        return [group for group in groups if statuses is None or group[1] in statuses]
+    def note_written(self, member: str | None) -> None:
+        """After the commit. A member need not read again what it owns."""
+        for work in self._dirty.values():
+            version = 0 if work.filed is None else work.filed[0] + 1
+            work.filed = (version, work.payload if type(work) is OrderWork else None)
+        for id, known in self._known.items() if member else ():
+            if known is not None and known.owner == member and known.status is RUNNING:
+                self._owned[id] = known
 
 
 def only_orders(works: Iterable[Work | None]) -> list[OrderWork]:

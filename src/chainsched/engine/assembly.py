@@ -1,0 +1,167 @@
+"""Making the components, and handing each the few that it needs. None of them sees this module."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
+
+from chainsched.clock import Clock
+from chainsched.engine.catalog.catalog import Catalog
+from chainsched.engine.cluster.membership import Membership
+from chainsched.engine.dispatch.intake import Intake
+from chainsched.engine.dispatch.launching import Launches
+from chainsched.engine.dispatch.planner import Planner
+from chainsched.engine.dispatch.registry import Registry
+from chainsched.engine.dispatch.switches import Switches
+from chainsched.engine.inspect.entries import Entries
+from chainsched.engine.inspect.health import Monitor
+from chainsched.engine.launcher import Launcher
+from chainsched.engine.lending import Lending
+from chainsched.engine.order import Desk, Order
+from chainsched.engine.pulse import Pulse
+from chainsched.engine.runtime.events import Events
+from chainsched.engine.runtime.execution import Host
+from chainsched.engine.runtime.lanes import Lanes
+from chainsched.engine.runtime.runs import Runs
+from chainsched.engine.runtime.timers import Timers
+from chainsched.engine.runtime.waiting import Waits
+from chainsched.engine.runtime.watchers import Watchers
+from chainsched.engine.schedule.book import Book
+from chainsched.engine.schedule.calendar import Calendar
+from chainsched.engine.sources.collectors import Collectors
+from chainsched.engine.sources.directories import Directories
+from chainsched.engine.sources.polling import Pollers, Post
+from chainsched.engine.step import Step
+from chainsched.engine.transactions import InDatabase, InMemory
+from chainsched.engine.views import Run
+from chainsched.model import entries
+from chainsched.model.records import OrderWork, RunRecord
+from chainsched.model.transaction import Outside, Transaction
+from chainsched.stores.base import Store
+from chainsched.stores.memory.store import MemoryStore
+
+if TYPE_CHECKING:
+    import chainsched
+
+
+class Engine:
+    def __init__(self, scheduler: "chainsched.Scheduler", catalog: Catalog) -> None:
+        self.scheduler, self.catalog = scheduler, catalog
+        self.pulse = pulse = Pulse(catalog.clock)
+        self.transactions = store = (InDatabase if catalog.is_durable else InMemory)(catalog, pulse)
+        self.events = events = Events(catalog)
+        self.lanes = lanes = Lanes(catalog, pulse)
+        timers, watchers = Timers(catalog.lock, pulse), Watchers(catalog, pulse)
+
+        host = Host()
+        host.scheduler, host.catalog, host.events, host.loops = (
+            scheduler,
+            catalog,
+            events,
+            lanes.loops,
+        )
+        self.runs = runs = Runs(host, pulse, store, timers, watchers)
+        host.waits = waits = Waits(runs, pulse, store, watchers)
+        host.execute, host.stop = runs.execute, runs.stop
+
+        self.calendar = calendar = Calendar(catalog, pulse, store, events, timers)
+        self.post = Post(catalog, pulse, store, events, timers)
+        pollers = Pollers(self.post)
+        self._directories = directories = Directories(pollers)
+        self.registry = Registry(catalog, pulse, calendar, self._on_registered)
+        self.collectors = Collectors(pollers, directories, self.registry, calendar)
+        self.book = Book(
+            catalog, pulse, store, calendar, events.callbacks, directories.follow_entry
+        )
+        self.launches = Launches(runs, pulse, store, calendar)
+        self.switches = Switches(runs, store)
+        self.entries = Entries(catalog, pulse, store, calendar, events)
+        self.monitor = Monitor(runs, pulse, store)
+
+        self.membership = member = None
+        if catalog.is_durable:
+            self.membership = member = Membership(runs, pulse, store, timers, watchers, lanes)
+            member.check = self.monitor.health
+        planner = Planner(catalog, pulse, lanes, lambda: member.foreign if member else {})
+        intake = Intake(runs, pulse, lanes, planner)
+        self.step = step = Step(runs, pulse, store, timers, lanes, calendar, intake, member)
+        if member is None:  # with a database, a worker would be kept from its next task
+            runs.advance = step.advance
+        self.launcher = Launcher(
+            step,
+            runs,
+            pulse,
+            lanes,
+            timers,
+            watchers,
+            member,
+            on_start=self._on_start,
+            on_stop=pollers.close,
+        )
+        self.lending = Lending(step, intake, runs, pulse, lanes, self.launcher)
+        waits.lend = self.lending.while_waiting
+        self.desk = Desk(catalog, pulse, store, waits, self.lending.run_order)
+        host.snapshot = partial(Order, self.desk)
+
+        store.connect(
+            Outside(
+                wake=pulse.wake,
+                look_by=pulse.look_by,
+                place=calendar.place,
+                consult=calendar.consult,
+                postpone=calendar.postpone,
+                forget=calendar.forget,
+                interrupt=runs.interrupt,
+                dropped=runs.dropped,
+                failed=runs.failed,
+                skipped=self._on_skipped,
+                order_changed=self._on_order_changed,
+                order_ended=watchers.notify,
+                report=events.report_soon,
+            )
+        )
+
+    def _on_start(self) -> None:
+        self.calendar.declare_all(self.membership is not None and self.membership.has_elders)
+        with self.catalog.lock:
+            self._directories.follow_all()
+            self.collectors.follow_all()
+
+    def _on_registered(self) -> None:
+        self._directories.follow_chains()
+        if self.membership is None:  # members check at their heartbeats
+            self.events.callbacks.post("parked", self.monitor.health)
+
+    def _on_skipped(self, run: RunRecord) -> None:
+        key = run.work if run.attempt else run.entry
+        self.events.tell(key, "task_skipped", Run.of(run, self.catalog.zone))
+
+    def _on_order_changed(self, order: OrderWork, facts: Any, event: str) -> None:
+        self.events.tell(order.id, event, Order(self.desk, order, facts))
+
+    def successor(self, store: Store, clock: Clock) -> "Engine":
+        """Return an engine for the same definitions. Nothing that it does reaches this one."""
+        catalog = self.catalog.copy(store, clock)
+        if not store.is_shared:
+            seeds = {id: it for id, it in catalog.seeds.items() if it.name in catalog.named}
+            catalog.entries = seeds | catalog.entries
+        new = Engine(self.scheduler, catalog)
+        if store is not self.catalog.store and not self.catalog.is_durable:
+            new.transactions.write(new._carry_over, cast(MemoryStore, self.catalog.store))
+        return new
+
+    def _carry_over(self, tx: Transaction, old: MemoryStore) -> None:
+        """Keep the pauses and new triggers that were set in memory, as part of the definitions."""
+        for key, value in old.ledger.marks.items():
+            tx.ledger.note("", key, value)
+        for id, entry in self.catalog.entries.items():
+            before = old.ledger.entry(id)
+            if before is not None and (before.paused or before.override):
+                entries.take_steering(tx, entries.declare(tx, entry), before)
+                tx.then(self.calendar.unsynced.discard, id)
+
+    def after_fork(self) -> "Engine":
+        """The parent's threads and locks are gone, and the work under way is its own."""
+        self.launcher.forget()
+        store = self.catalog.store
+        if isinstance(store, MemoryStore) and (self.pulse.is_active or self.runs.running):
+            store = store.emptied()
+        return self.successor(store, self.catalog.clock)

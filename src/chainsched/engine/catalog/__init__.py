@@ -1,0 +1,1 @@
+"""What this process has been told about, and the checks on it."""

@@ -1,0 +1,139 @@
+"""Claiming work for the free workers, and making runs of what the store has given."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from chainsched.engine.dispatch.loans import Loan
+from chainsched.engine.dispatch.planner import Planner
+from chainsched.engine.pulse import Pulse
+from chainsched.engine.runtime.execution import Execution
+from chainsched.engine.runtime.lanes import Lane, Lanes
+from chainsched.engine.runtime.runs import Runs
+from chainsched.engine.transactions import shared
+from chainsched.model import admission
+from chainsched.model.definitions import Plan
+from chainsched.model.queues import Claim
+from chainsched.model.records import RUNNING, Work
+from chainsched.model.transaction import Transaction
+from chainsched.stores.base import Claimed, StepLedger, StoreError
+
+
+class Taken(NamedTuple):
+    claims: int
+    taker: object
+    """A lane or a loan."""
+
+
+class Intake:
+    """Only the thread that takes a step uses it."""
+
+    def __init__(self, runs: Runs, pulse: Pulse, lanes: Lanes, planner: Planner) -> None:
+        self._runs, self._pulse, self._lanes, self._planner = runs, pulse, lanes, planner
+        self._catalog = runs.host.catalog
+        self.loan: Loan | None = None
+        self.doubtful: dict[int, Taken] = {}
+        """Claimed work that cannot simply be run, and that the next transaction sees to."""
+        self.reserved: dict[object, int] = {}
+        """The workers that this transaction has given to such work."""
+        self.opened: list[Execution] = []
+        """To be submitted once the lock is let go."""
+        self.misses = 0
+        """How many steps in a row have asked for work, and been given none."""
+
+    def _wishes(self, tx: Transaction, free: dict[object, int]) -> list[Claim]:
+        ledger: StepLedger = tx.ledger  # type: ignore[assignment]
+        pulse, loan, claims = self._pulse, self.loan, []
+        if tx.member is not None and pulse.clock.monotonic() > pulse.leased_until:
+            if loan is not None:
+                raise StoreError("this process cannot renew its lease, and starts nothing")
+            return []
+        if loan is not None and loan not in self.reserved:
+            claims, free[loan] = loan.claims(tx, ledger, self._planner), 1
+        if pulse.is_serving and (heads := ledger.heads()):
+            claims += self._planner.claims(ledger, heads, free, self.reserved)
+        return claims
+
+    def is_owed(self, loan: Loan) -> bool:
+        """Whether the next step, too, must be that of the lent thread."""
+        is_adding = loan.new_order is not None and self._pulse.is_active
+        return is_adding or any(taken.taker is loan for taken in self.doubtful.values())
+
+    def is_hungry(self, tx: Transaction) -> bool:
+        """After a commit: whether another step would ask for work."""
+        if self.loan is not None and self.loan.execution is not None:
+            self.reserved[self.loan] = 1
+        if not (is_hungry := bool(self._wishes(tx, {}))):
+            self.misses = 0
+        return is_hungry
+
+    def claim(self, tx: Transaction) -> None:
+        """Be the last act of a transaction."""
+        free: dict[object, int] = {}
+        if claims := self._wishes(tx, free):
+            ledger: StepLedger = tx.ledger  # type: ignore[assignment]
+            claimed = ledger.claim(claims, free, tx.member, tx.now)
+            tx.effects.append((self._take, (claimed, tx.ledger.marks, tx.now)))
+
+    def _take(self, claimed: Claimed, marks: Mapping[str, Any], now: float) -> None:
+        catalog, planner, plans = self._catalog, self._planner, self._catalog.plans
+        for claim, works in claimed:
+            planner.served(claim.subqueues[0])
+            for work in works:
+                plan = work.plan or plans.get(work.queue) or self._runs.plan_for(work)
+                if plan is not None and admission.is_plain(catalog, marks, work, plan, now):
+                    self._open(work, plan, claim.lane, now)
+                else:
+                    self._doubt(work, claim.lane)
+        self.misses = 0 if claimed else self.misses + 1
+        if planner.is_partial and claimed:
+            self._pulse.wanted = True
+
+    def _doubt(self, work: Work, taker: object) -> None:
+        self.doubtful[work.id] = Taken(work.claims, taker)
+        self._pulse.wanted = True
+
+    def _is_welcome(self, work: Work, taker: object) -> bool:
+        pulse = self._pulse
+        if pulse.member is not None and (
+            work.owner != pulse.member or pulse.clock.monotonic() > pulse.leased_until
+        ):
+            return False
+        if type(taker) is Loan:
+            return taker is self.loan and pulse.is_active and taker.accepts(work)
+        return pulse.is_serving
+
+    def _open(self, work: Work, plan: Plan, taker: object, now: float) -> None:
+        pulse = self._pulse
+        is_usual = pulse.member is None and pulse.is_serving and type(taker) is Lane
+        if not (is_usual or self._is_welcome(work, taker)):
+            self._doubt(work, taker)
+            return
+        lane: Lane = self._lanes.open.get(plan.outlet) or self._lanes.of(plan.outlet)
+        if type(taker) is Loan:
+            taker.execution = self._runs.open(work, plan, lane, now, True)
+        else:
+            self.opened.append(self._runs.open(work, plan, lane, now, False))
+
+    def give_back_strays(self, tx: Transaction) -> None:
+        def known() -> list[int]:
+            return [*self.doubtful, *(run.work.id for run in list(self._runs.running))]
+
+        for work in shared(tx.ledger).strays(known):
+            admission.give_back(tx, work)
+
+    def admit(self, tx: Transaction, ids: Sequence[int]) -> None:
+        tx.ledger.expect(works=ids)
+        for id in ids:
+            (claims, taker), work = self.doubtful[id], tx.ledger.work(id)
+            tx.then(self.doubtful.pop, id, None)
+            if (
+                work is None
+                or work.status is not RUNNING
+                or (work.claims, work.owner) != (claims, tx.member)
+            ):
+                continue
+            if not self._is_welcome(work, taker):
+                admission.give_back(tx, work)
+            elif admission.admit(tx, work, plan := self._runs.plan_for(work)):
+                self.reserved[taker] = self.reserved.get(taker, 0) + 1
+                tx.then(self._open, work, plan, taker, tx.now)

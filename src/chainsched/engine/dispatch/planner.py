@@ -1,0 +1,211 @@
+"""Deciding which ready work to ask the store for.
+
+Higher priority goes first. At one priority the runs of entries go first, chains and jobs take
+turns, and within each the oldest work goes first.
+"""
+
+from collections.abc import Callable, Mapping
+from itertools import count
+from typing import NamedTuple
+
+from attrs import define
+
+from chainsched.engine.catalog.catalog import Catalog, demands_of, local_demands
+from chainsched.engine.dispatch import limits
+from chainsched.engine.pulse import Pulse
+from chainsched.engine.runtime.lanes import Lane, Lanes
+from chainsched.model import switches
+from chainsched.model.definitions import LOCAL
+from chainsched.model.queues import LAST, OF_ENTRY, TIMED, Claim, Demands, Subqueue, position
+from chainsched.stores.base import StepLedger
+from chainsched.tasks.locks import UNLIMITED, Need
+
+MAX_ROUTES = 20_000
+
+
+class Route(NamedTuple):
+    """How this process serves a subqueue."""
+
+    lane: Lane | None
+    """None if only others do."""
+    flow: str
+    """The chain or the job that it takes its turns as."""
+    demands: Demands
+    needs: tuple[Need, ...]
+    alone: Claim
+    """For all that it holds, when there is no other."""
+
+
+@define(eq=False)
+class Offer:
+    """Subqueues that can be claimed from as one, and their first work."""
+
+    subqueues: list[Subqueue]
+    route: Route
+    head: int
+    needs: tuple[Need, ...]
+    will_start: bool
+    obstacle: Need | None = None
+    before: int = LAST
+
+    def claim(self, lane: object, count: int, before: int = LAST) -> Claim:
+        on_interrupt, before = self.route.demands.on_interrupt, min(before, self.before)
+        return Claim(tuple(self.subqueues), lane, count, self.needs, on_interrupt, before=before)
+
+
+Heads = Mapping[Subqueue, int]
+Room = Callable[[Lane, int], int]
+"""How many runs can start on a lane, for work with those traits."""
+
+
+class Planner:
+    def __init__(
+        self,
+        catalog: Catalog,
+        pulse: Pulse,
+        lanes: Lanes,
+        foreign: Callable[[], Mapping[str, Demands]],
+    ) -> None:
+        self._catalog, self._pulse, self._lanes, self._foreign = catalog, pulse, lanes, foreign
+        self._routes: dict[Subqueue, Route] = {}
+        self._known = -1
+        self._turns: dict[str, int] = {}
+        self._counter = count(1)
+        self.is_partial = False
+        """Whether the last claims may leave workers free that another step would find work for."""
+
+    def route(self, subqueue: Subqueue) -> Route | None:
+        """Return None if no live process is known to serve it."""
+        if self._known != (known := self._catalog.version + self._lanes.sweeps):
+            self._routes, self._turns, self._known = {}, {}, known
+        return self._routes.get(subqueue) or self._find_route(subqueue)
+
+    def _find_route(self, subqueue: Subqueue) -> Route | None:
+        (queue, traits, home), catalog = subqueue, self._catalog
+        outlet, lasts = None, home is None
+        if (plan := catalog.plans.get(queue)) is not None:
+            outlet, demands = plan.outlet, demands_of(plan)
+        elif queue.startswith(LOCAL):
+            tag, demands, entry = local_demands(queue)
+            if entry and catalog.plan_of_entry(entry) is None:
+                return None
+            outlet, lasts = catalog.outlets.get(tag) or catalog.default_outlet, lasts and not entry
+        elif (published := self._foreign().get(queue)) is not None:
+            demands, lasts = published, False
+        else:
+            return None
+        lane = self._lanes.of(outlet) if outlet and home in (None, self._pulse.member) else None
+        flow = queue if queue.startswith(LOCAL) else "\t".join(queue.split("\t")[:2])
+        needs = demands.needs_with(traits)
+        alone = Claim((subqueue,), lane, UNLIMITED, needs, demands.on_interrupt)
+        route = Route(lane, flow, demands, needs, alone)
+        if lasts and len(self._routes) < MAX_ROUTES:
+            self._routes[subqueue] = route
+        return route
+
+    def offers(self, ledger: StepLedger, heads: Heads, room: Room) -> list[Offer]:
+        """Return what could start here now."""
+        merged: dict[object, Offer] = {}
+        marks, contested = ledger.marks, False
+        for subqueue, head in heads.items():
+            route, traits = self.route(subqueue), subqueue[1]
+            if route is None or (
+                marks and switches.closed_gate(marks, subqueue[0], traits, route.demands.label)
+            ):
+                continue
+            lane, flow, demands, needs, _ = route
+            will_start = lane is None or room(lane, traits) > 0
+            if not needs and (lane is None or not will_start):
+                continue
+            key = (lane, flow, needs, demands.on_interrupt, traits & OF_ENTRY, will_start)
+            if (offer := merged.get(key)) is None:
+                merged[key] = Offer([subqueue], route, head, needs, will_start)
+                contested = contested or bool(needs)
+            else:
+                offer.subqueues.append(subqueue)
+                offer.head = min(offer.head, head)
+        if not contested:
+            return list(merged.values())
+        limits.sort_out([offer for offer in merged.values() if offer.needs], ledger.holders)
+        return [it for it in merged.values() if it.route.lane and it.will_start and not it.obstacle]
+
+    def in_turn(self, offers: list[Offer]) -> list[Offer]:
+        turns = self._turns
+        return sorted(offers, key=lambda it: (*_level(it), turns.get(it.route.flow, 0), it.head))
+
+    def served(self, subqueue: Subqueue) -> None:
+        if route := self._routes.get(subqueue):
+            self._turns[route.flow] = next(self._counter)
+
+    def claims(
+        self,
+        ledger: StepLedger,
+        heads: Heads,
+        free: dict[object, int],
+        reserved: Mapping[object, int],
+    ) -> list[Claim]:
+        """Add to `free` the workers of each lane, less those that are `reserved`."""
+        self.is_partial = False
+        if len(heads) > 1 or reserved or ledger.marks:
+            return self._among_several(ledger, heads, free, reserved)
+        [subqueue] = heads  # nothing to choose from, as most of the time
+        route = self.route(subqueue)
+        if (
+            route is None
+            or (lane := route.lane) is None
+            or (lane.is_manual and not subqueue[1] & TIMED)
+        ):
+            return []
+        for need in route.needs:
+            if need.room(*ledger.holders(need.resource)) <= 0:
+                return []
+        free[lane] = workers = lane.service.free_capacity(len(lane.busy))
+        return [route.alone] if workers > 0 else []
+
+    def _among_several(
+        self,
+        ledger: StepLedger,
+        heads: Heads,
+        free: dict[object, int],
+        reserved: Mapping[object, int],
+    ) -> list[Claim]:
+        def room(lane: Lane, traits: int) -> int:
+            if lane.is_manual and not traits & TIMED:
+                return 0
+            if lane not in free:
+                free[lane] = lane.service.free_capacity(len(lane.busy) + reserved.get(lane, 0))
+            return free[lane]
+
+        offers = self.offers(ledger, heads, room)
+        if len(offers) == 1:
+            [offer] = offers
+            self.is_partial = offer.before != LAST
+            return [offer.claim(offer.route.lane, free[offer.route.lane])]
+        by_lane: dict[object, list[Offer]] = {}
+        for offer in self.in_turn(offers):
+            by_lane.setdefault(offer.route.lane, []).append(offer)
+        return [
+            it for lane, own in by_lane.items() for it in self._share_out(own, lane, free[lane])
+        ]
+
+    def _share_out(self, offers: list[Offer], lane: object, free: int) -> list[Claim]:
+        """Only the highest priority is asked for, as nothing is known of what is behind a head."""
+        rank = _level(offers[0])[0]
+        lower = next((it.head >> 64 for it in offers if it.head >> 64 != rank), None)
+        before = LAST if lower is None else position(lower, 0)
+        first = [offer for offer in offers if offer.head >> 64 == rank]
+        if len(first) > 1:
+            before = position(rank + 1, 0)
+        claims, first = list[Claim](), first[:free]
+        for is_later in (False, True):
+            equals = [offer for offer in first if _level(offer)[1] is is_later]
+            flows = len({offer.route.flow for offer in equals})
+            if len(equals) > 1:
+                claims += [offer.claim(lane, max(free // flows, 1), before) for offer in equals]
+            claims += [offer.claim(lane, free, before) for offer in equals]
+        self.is_partial |= any(claim.before != LAST for claim in claims)
+        return claims
+
+
+def _level(offer: Offer) -> tuple[int, bool]:
+    return offer.head >> 64, not offer.subqueues[0][1] & OF_ENTRY

@@ -1,0 +1,87 @@
+"""Holding back the whole scheduler, one job, one node or one run, for every process."""
+
+from chainsched._values import checked_name, one_of
+from chainsched.chains.chain import queue_at
+from chainsched.engine.cluster import roster
+from chainsched.engine.runtime.runs import Runs
+from chainsched.engine.transactions import Transactions, shared
+from chainsched.engine.views import work_id
+from chainsched.model import steering, switches
+from chainsched.model.records import RUNNING
+from chainsched.model.transaction import Transaction
+
+
+class Switches:
+    def __init__(self, runs: Runs, transactions: Transactions) -> None:
+        self._catalog, self._runs, self._transactions = runs.host.catalog, runs, transactions
+
+    def set_all_paused(self, paused: bool) -> None:
+        def change(tx: Transaction) -> None:
+            tx.ledger.note("", switches.PAUSED, paused or None)
+            tx.stir()
+
+        self._transactions.write(change)
+
+    def set_job_stopped(self, name: str, stopped: bool) -> None:
+        def change(tx: Transaction) -> None:
+            for label in self._labels(tx, checked_name(name, "a job's name")):
+                if stopped:
+                    tx.ledger.note("", switches.job_gate(label), "by request")
+                else:
+                    switches.resume_job(tx.ledger, label)
+            tx.stir()
+
+        self._transactions.write(change)
+
+    def _labels(self, tx: Transaction, name: str) -> set[str]:
+        """A job may be known by its name or its label, from registering it or from an entry."""
+        catalog = self._catalog
+        label = roster.label_of(catalog, tx.ledger, name)
+        if name in catalog.named or switches.job_gate(label) in tx.ledger.marks:
+            return {label}
+        jobs = (it.plan.job for it in list(catalog.entries.values()) if it.plan and it.plan.job)
+        labels = {job.label for job in jobs if name in (job.name, job.label)}
+        if not labels and not catalog.is_durable:
+            catalog.lookup(name)
+        return labels or {label}
+
+    def stopped_jobs(self) -> dict[str, str]:
+        names = {self._catalog.label_of(name): name for name in self._catalog.named}
+        return {names.get(k, k): why for k, why in self._marks(switches.job_gate("")).items()}
+
+    def set_node(self, chain: str, state: str, mode: str) -> None:
+        one_of(mode, "a node's mode", ("run", "stop", "skip"))
+        gate = switches.node_gate(queue_at(chain, state))
+
+        def change(tx: Transaction) -> None:
+            if gate not in tx.ledger.marks:
+                if not tx.is_durable:
+                    self._catalog.lookup(chain)
+                roster.check_state(self._catalog, shared(tx.ledger), chain, state)
+            tx.ledger.note("", gate, None if mode == "run" else mode)
+            tx.stir()
+
+        self._transactions.write(change)
+
+    def node_modes(self, chain: str) -> dict[str, str]:
+        return self._marks(switches.node_gate(queue_at(chain, None)))
+
+    def _marks(self, prefix: str) -> dict[str, str]:
+        marks = self._transactions.read(lambda ledger: dict(ledger.marks))
+        return {key.removeprefix(prefix): it for key, it in marks.items() if key.startswith(prefix)}
+
+    def steer_run(self, id: str, action: str) -> None:
+        one_of(action, "action", ("pause", "resume", "stop"))
+        number = work_id(id)
+
+        def ask(tx: Transaction) -> None:
+            work = None if number is None else tx.ledger.work(number)
+            if work is None or work.status != RUNNING:
+                raise KeyError(f'no run with the id "{id}" is running')
+            steering.ask(tx, work, action)
+
+        run = self._runs.handles.get(number or 0) or self._runs.expected.get(number or 0)
+        if run is not None and (not run.detached or (action == "stop" and run.is_alive)):
+            getattr(run, action)()
+        else:
+            self._transactions.write(ask)

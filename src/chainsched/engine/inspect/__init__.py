@@ -1,0 +1,1 @@
+"""Saying how things stand. It only reads."""

@@ -1,0 +1,167 @@
+"""Whether the scheduler is doing its work, and what is running where."""
+
+from datetime import datetime
+from typing import Any, cast
+
+from attrs import field, frozen
+
+from chainsched.engine.cluster import roster
+from chainsched.engine.inspect.reasons import Reasons
+from chainsched.engine.pulse import Pulse
+from chainsched.engine.runtime.runs import Runs
+from chainsched.engine.transactions import Transactions, shared
+from chainsched.engine.views import moment
+from chainsched.model import records, switches
+from chainsched.model.records import OrderWork, Work
+from chainsched.stores.base import UNREADABLE, Queries, SharedStore, StoreError
+
+PATIENCE = 2.0
+"""Seconds for which `health` waits for the store. A probe that asks has little more."""
+
+
+@frozen(kw_only=True)
+class Member:
+    """A started scheduler that shares the store."""
+
+    id: str
+    host: str
+    pid: int
+    started: datetime
+    heartbeat: datetime
+    is_this: bool
+
+
+@frozen(kw_only=True)
+class Health:
+    """True if the scheduler is started and nothing is wrong."""
+
+    is_started: bool
+    is_paused: bool
+    problems: tuple[str, ...]
+    running: int
+    """Runs in this process."""
+    members: tuple[Member, ...]
+
+    @property
+    def ok(self) -> bool:
+        return self.is_started and not self.problems
+
+    @property
+    def is_working(self) -> bool:
+        """Like `ok`, for a process that only watches: some member works, and nothing is wrong."""
+        return bool(self.is_started or self.members) and not self.problems
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+
+@frozen(kw_only=True)
+class LiveRun:
+    """A run in any member. Another member's progress and log are a few seconds old."""
+
+    id: str
+    name: str
+    entry: str | None
+    chain: str | None
+    order_id: str | None
+    state: str | None
+    member: str | None
+    started: datetime | None
+    attempt: int
+    status: str
+    completeness: float | None
+    message: str | None
+    log: str = field(repr=False)
+
+
+class Monitor:
+    def __init__(self, runs: Runs, pulse: Pulse, transactions: Transactions) -> None:
+        self._runs, self._pulse, self._read = runs, pulse, transactions.read
+        self._catalog, self._events = runs.host.catalog, runs.host.events
+        self._reported: frozenset[str] = frozenset()
+
+    def health(self) -> Health:
+        catalog, pulse, is_active = self._catalog, self._pulse, self._pulse.is_active
+        problems: list[str] = []
+        members: list[records.Member] = []
+        is_paused = False
+        try:
+            is_paused, members, problems, parked = self._read(self._look, PATIENCE)
+            problems += parked
+            if catalog.is_durable:
+                problems += cast(SharedStore, catalog.store).problems()
+            if is_active:
+                self._report_once(parked)
+        except StoreError as error:
+            problems.append(str(error))
+        if pulse.member is not None and catalog.clock.monotonic() > pulse.leased_until:
+            problems.append("this process cannot renew its lease, and starts nothing")
+        return Health(
+            is_started=pulse.is_started,
+            is_paused=is_paused,
+            problems=tuple(dict.fromkeys([*list(self._events.troubles.values()), *problems])),
+            running=len(self._runs.running),
+            members=tuple(
+                Member(
+                    id=member.id,
+                    host=member.host,
+                    pid=member.pid,
+                    started=datetime.fromtimestamp(member.started, catalog.zone),
+                    heartbeat=datetime.fromtimestamp(member.heartbeat, catalog.zone),
+                    is_this=member.id == pulse.member,
+                )
+                for member in members
+            ),
+        )
+
+    def _look(self, ledger: Queries) -> tuple[bool, list[records.Member], list[str], list[str]]:
+        reasons, problems = Reasons(self._catalog, self._pulse, ledger), []
+        for member, theirs in roster.live_notes(ledger, roster.TROUBLES).items():
+            problems += [f"in {member}, {it}" for it in theirs if member != self._pulse.member]
+        gone = reasons.gone_members
+        problems += [f"{why}, and no member has taken over" for why in gone.values()]
+        members = [member for member in ledger.members() if member.id not in gone]
+        parked = [*reasons.parked(), *ledger.notes(UNREADABLE).values()]
+        return switches.PAUSED in ledger.marks, members, problems, parked
+
+    def _report_once(self, parked: list[str]) -> None:
+        known, self._reported = self._reported, frozenset(parked)
+        for problem in parked:
+            if problem not in known:
+                self._events.report_soon(LookupError(problem), "work cannot go on")
+
+    def outlines(self) -> dict[str, dict[str, Any]]:
+        noted = self._read(lambda ledger: ledger.notes(roster.OUTLINES))
+        theirs = {name: it for chains in noted.values() for name, it in chains.items()}
+        return theirs | {name: chain.outline() for name, chain in self._catalog.chains().items()}
+
+    def live_runs(self) -> list[LiveRun]:
+        def running(ledger: Queries) -> list[LiveRun]:
+            if not self._catalog.is_durable:
+                return [self._live(run.work) for run in self._runs.running]
+            gone = Reasons(self._catalog, self._pulse, ledger).gone_members
+            return [self._live(work) for work in shared(ledger).running() if work.owner not in gone]
+
+        return self._read(running)
+
+    def _live(self, work: Work) -> LiveRun:
+        run = self._runs.handles.get(work.id)
+        own = run and (run.status, run.completeness, run.message, run.log())
+        status, completeness, message, log = own or work.progress or ("running", None, None, "")
+        step = (work.name, work.key, work.state) if isinstance(work, OrderWork) else None
+        chain, order_id, state = step or (None, None, None)
+        return LiveRun(
+            id=str(work.id),
+            name=run.name if run else work.name,
+            entry=work.entry,
+            chain=chain,
+            order_id=order_id,
+            state=state,
+            member=work.owner,
+            started=moment(work.started, self._catalog.zone),
+            attempt=work.attempt,
+            status=status,
+            completeness=completeness,
+            message=message,
+            log=log,
+        )

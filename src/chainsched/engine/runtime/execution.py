@@ -1,0 +1,209 @@
+"""A TaskExecutor that is tied to a scheduler and to a piece of work."""
+
+from collections.abc import Callable, Coroutine, Generator
+from contextlib import AbstractContextManager
+from datetime import datetime
+from math import inf
+from typing import TYPE_CHECKING, Any, Protocol
+
+from attrs import define
+
+from chainsched._values import Duration
+from chainsched.chains.nodes import Goto
+from chainsched.engine.catalog.catalog import Catalog
+from chainsched.engine.runtime import results
+from chainsched.engine.runtime.events import Events
+from chainsched.engine.runtime.lanes import Lane
+from chainsched.engine.views import moment
+from chainsched.listeners import TaskExecutorListener
+from chainsched.model.definitions import Plan
+from chainsched.model.endings import FINAL
+from chainsched.model.records import OrderWork, Work
+from chainsched.services.loop import LoopService
+from chainsched.tasks.errors import RunError
+from chainsched.tasks.executor import Stop, TaskExecutor
+from chainsched.tasks.exits import Start
+from chainsched.tasks.locks import Need
+
+if TYPE_CHECKING:
+    import chainsched
+
+
+class Waiting(Protocol):
+    def join(self, run: "Execution", timeout: Duration | None) -> bool: ...
+    def until_over(self, run: "Execution") -> Coroutine[Any, Any, None]: ...
+    def look_up(self, run: "Execution") -> None: ...
+    def follow(self, run: "Execution") -> None: ...
+    def needing_loop(self, run: "Execution") -> AbstractContextManager[None]: ...
+
+
+@define(init=False)
+class Host:
+    """What a run needs of the scheduler that it is in."""
+
+    scheduler: "chainsched.Scheduler"
+    catalog: Catalog
+    events: Events
+    loops: LoopService
+    waits: Waiting
+    execute: Callable[["Execution"], None]
+    stop: Callable[["Execution"], None]
+    snapshot: Callable[[OrderWork], "chainsched.Order"]
+
+
+class Execution(TaskExecutor):
+    """The worker writes an attempt's ending here, and the next step stores it."""
+
+    # Defaults live on the class, so that a run pays only for the fields that it uses.
+    lane: Lane
+    claim = 0
+    is_lent = False
+    """It runs on the host's thread, and not on one of its service's."""
+    waits = 0
+    """For how many other runs or orders it is waiting."""
+    is_held = False
+    """The store did not take its ending when it was first offered."""
+    is_refused = False
+    """The store has refused its ending, which has been replaced with a failure."""
+    needs_loop = False
+    """It is blocked on a coroutine, or on a run that needs the event loop."""
+    was_interrupted = False
+    """By Ctrl-C, on a thread that the host lent."""
+    holds: tuple[Need, ...] = ()
+    member: str | None = None
+    try_number = 1
+    began: float | None = None
+    ended = 0.0
+    deadline = inf
+    deadline_stop: Stop | None = None
+    abandoned = False
+    """Stopped by request, so there is no further attempt."""
+    outcome: str | None = None
+    """None if the attempt never began."""
+    verdict = FINAL
+    value: Any = None
+    error: BaseException | None = None
+    reason: str | None = None
+    detached = False
+    """Its work is an order, or may be run by another process; only the store knows its end."""
+    is_awaited_elsewhere = False
+    kept: str | None = None
+    """Its value, as the store keeps it for another process."""
+    hopeless = False
+    """The error is one that another attempt would not mend."""
+    exit_code: int | None = None
+    follow_ups: tuple[tuple[Start, object], ...] = ()
+    puts_off = False
+    """Whether the orders among them are added by a later transaction."""
+    shared_progress: tuple[object, ...] = ("running", None, None, None)
+    given_params: Any = None
+    # For a step
+    state: str | None = None
+    moves = 0
+    payload: Any = None
+    params: Any = None
+    goto: Goto | None = None
+    goto_delay = 0.0
+    file: list[Any] | None = None
+    close_file: Callable[[], Exception | None] | None = None
+    file_left: list[Any] | None = None
+
+    def __init__(self, host: Host, work: Work, plan: Plan | None) -> None:
+        self.host = host
+        self.work = work
+        self.plan = plan
+        self.job = plan.job if plan else None
+        # Every run reads these, which is slower from the class.
+        self._stop = self._log = self.error = self.reason = self.state = self.file = None
+
+    def __call__(self) -> None:
+        self.host.execute(self)
+
+    @property
+    def scheduler(self) -> "chainsched.Scheduler":
+        return self.host.scheduler
+
+    @property
+    def id(self) -> str:
+        return str(self.work.id)
+
+    @property
+    def name(self) -> str:
+        return self.job.label if self.job else self.work.name
+
+    @property
+    def entry(self) -> str | None:
+        return self.work.entry
+
+    @property
+    def step(self) -> tuple[str, str, str | None] | None:
+        work = self.work
+        return (work.name, work.key, self.state) if isinstance(work, OrderWork) else None
+
+    @property
+    def root(self) -> int | None:
+        return self.work.root if isinstance(self.work, OrderWork) else None
+
+    @property
+    def due(self) -> datetime:
+        return datetime.fromtimestamp(self.work.due, self.work.zone or self.host.catalog.zone)
+
+    @property
+    def started(self) -> datetime | None:
+        return moment(self.began, self.work.zone or self.host.catalog.zone)
+
+    @property
+    def attempt(self) -> int:
+        return self.try_number
+
+    @property
+    def status(self) -> str:
+        return super().status if not self.detached or self.is_alive else self._phase
+
+    @property
+    def is_alive(self) -> bool:
+        if self.detached and super().is_alive:
+            self.host.waits.look_up(self)
+        return super().is_alive
+
+    def add_listener(self, listener: TaskExecutorListener) -> None:
+        super().add_listener(listener)
+        if self.detached and len(self._listeners) == 1:
+            self.host.waits.follow(self)
+
+    def stop(self) -> None:
+        self.host.stop(self)
+
+    def join(self, timeout: Duration | None = None) -> bool:
+        return self.host.waits.join(self, timeout)
+
+    def result(self, timeout: Duration | None = None) -> Any:
+        if not self.join(timeout):
+            raise TimeoutError(f"{self.name} is still {self.status} after {timeout} seconds")
+        return self._result()
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        yield from self.host.waits.until_over(self).__await__()
+        return self._result()
+
+    def failure(self) -> Exception:
+        """Return what stands for the ending of a run that did not succeed."""
+        if self._phase in ("failed", "timed_out") and isinstance(self.error, Exception):
+            return self.error
+        error = RunError(f"{self.name} {self._phase}: {self.reason}")
+        error.__cause__ = self.error
+        return error
+
+    def _result(self) -> Any:
+        if self._phase != "succeeded":
+            raise self.failure()
+        return (
+            results.revived(self.name, self.kept) if self.value is results.ELSEWHERE else self.value
+        )
+
+    def _tell(self, event: str, *details: object) -> None:
+        if self._listeners:
+            events = self.host.events
+            events.callbacks.post(
+                self.work.id, events.call, self._listeners, event, (self, *details)
+            )

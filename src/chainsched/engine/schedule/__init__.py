@@ -1,0 +1,1 @@
+"""Entries: when they are due, and the calls that change them."""

@@ -1,0 +1,194 @@
+"""Scheduling entries, and changing them."""
+
+import sys
+from collections.abc import Callable
+from traceback import walk_stack
+from typing import Any
+
+from chainsched._values import checked_name
+from chainsched.engine.catalog import declaring
+from chainsched.engine.catalog.catalog import Catalog
+from chainsched.engine.cluster import roster
+from chainsched.engine.pulse import Pulse
+from chainsched.engine.runtime.callbacks import Callbacks
+from chainsched.engine.schedule.calendar import Calendar
+from chainsched.engine.transactions import Transactions, shared
+from chainsched.model import entries, switches
+from chainsched.model.definitions import Declaration
+from chainsched.model.transaction import Transaction
+from chainsched.triggers.base import Facts
+from chainsched.triggers.simple import At
+
+MAX_REMEMBERED = 10_000
+"""Of the entries that a process stores before it starts. One that never does may store millions."""
+
+
+class Book:
+    def __init__(
+        self,
+        catalog: Catalog,
+        pulse: Pulse,
+        transactions: Transactions,
+        calendar: Calendar,
+        callbacks: Callbacks,
+        follow_entry: Callable[[str], object],
+    ) -> None:
+        """`follow_entry` starts or ends the watch on an entry's directory, and returns it."""
+        self._catalog, self._pulse, self._write = catalog, pulse, transactions.write
+        self._calendar, self._callbacks, self._follow_entry = calendar, callbacks, follow_entry
+
+    def schedule(self, entry: Declaration, id: str | None, *, is_known: bool) -> str:
+        catalog, is_once, stored = self._catalog, type(entry.trigger) is At, None
+        if catalog.is_durable:
+            stored = declaring.as_stored(catalog, entry, id, is_known, self._pulse.is_active)
+        label = (
+            declaring.default_label(stored or entry, catalog)
+            if id is None
+            else checked_name(id, "id")
+        )
+        if id is None and is_once:
+            label = f"{label}@{catalog.store.new_id()}"
+            (stored or entry).is_new = catalog.is_durable
+        # In memory the lock also covers the transaction, so that two calls never get one id.
+        with catalog.lock:
+            if id is None:
+                label = self._free_id(entry, label)
+            entry.id, old = label, catalog.entries.get(label)
+            is_done = stored is None and self._put_off(entry, old)
+            if not (is_done or catalog.is_durable):
+                is_done = self._write(self._declare, entry, old)
+        if stored is not None:
+            stored.id = label
+            self._store(stored, entry, old)
+        elif not is_done:
+            self._write(self._declare, entry, old)
+        if entry.events is not None or (old is not None and old.events is not None):
+            self._callbacks.flush(self._follow_entry(label))
+        if entry.trigger.is_foreign:
+            self._callbacks.flush(("trigger", label))
+        return label
+
+    def _free_id(self, entry: Declaration, label: str) -> str:
+        catalog = self._catalog
+        if "#" in label:  # something is left out of it
+            entry.formerly = ((declaring.default_text(entry, catalog), False),)
+        if not catalog.is_durable:
+            return declaring.numbered(label, catalog.entries, catalog.doubles)
+        if label in catalog.entries:
+            raise ValueError(
+                f'another entry has the id "{label}" too; give each an id=, or a change in their '
+                "order would give one the pause and the history of the other"
+            )
+        return label
+
+    def _put_off(self, entry: Declaration, old: Declaration | None) -> bool:
+        """Leave the entry to the start, if the store need not hear of it before."""
+        unsynced = self._calendar.unsynced
+        with self._catalog.lock:
+            if self._pulse.is_active or (old is not None and entry.id not in unsynced):
+                return False
+            unsynced.add(entry.id)
+            self._catalog.entries[entry.id] = entry
+            return True
+
+    def _declare(self, tx: Transaction, entry: Declaration, old: Declaration | None) -> bool:
+        tx.effects.append((self._catalog.entries.__setitem__, (entry.id, entry)))
+        has_company = tx.is_durable and roster.has_company(tx.ledger, tx.member)
+        state = entries.declare(tx, entry, again=old is None, has_company=has_company)
+        if tx.is_active and old is None and entry.trigger.at_start:
+            entries.boot(tx, entry, state, has_company)
+        return True
+
+    def _store(self, stored: Declaration, entry: Declaration, old: Declaration | None) -> None:
+        """Write the entry at once, so that the call takes effect whether or not a start follows.
+
+        If one does, the call was a line of the program, and the start declares it.
+        """
+        catalog, id, is_once = self._catalog, entry.id, type(entry.trigger) is At
+        may_be_line = not (entry.by_name or is_once)
+        is_import = not stored.is_new and _is_importing()
+        is_first = old is None and id not in catalog.seeds
+
+        def store(tx: Transaction) -> None:
+            tx.then(self._note_stored, stored, entry if may_be_line else None)
+            state = None if stored.is_new else tx.ledger.entry(id)
+            was_line = state is not None and state.spec is None and may_be_line
+            # An id that the live members declare belongs to the code, and only a start changes it.
+            if (
+                state
+                and was_line
+                and not tx.is_active
+                and roster.is_declared(shared(tx.ledger), state)
+            ):
+                return
+            again = is_first and (is_import or was_line)
+            has_company = entries.may_join(state, stored) and roster.has_company(
+                tx.ledger, tx.member
+            )
+            state = entries.declare(tx, stored, stored=True, again=again, has_company=has_company)
+            if tx.is_active and is_first and entry.trigger.at_start and not state.booted:
+                entries.boot(tx, stored, state, True)
+
+        if not (may_be_line and is_import):
+            self._write(store)
+        elif not self._put_off(entry, old):
+            self._write(self._declare, entry, old)
+
+    def _note_stored(self, stored: Declaration, line: Declaration | None) -> None:
+        catalog, id = self._catalog, stored.id
+        catalog.entries.pop(id, None)
+        self._calendar.unsynced.discard(id)
+        is_seed = type(stored.trigger) is not At and not self._pulse.is_active
+        if is_seed and len(catalog.seeds) < MAX_REMEMBERED:
+            catalog.seeds[id] = stored
+            if line is not None:
+                catalog.entries[id] = line
+
+    def reschedule(self, id: str, trigger: Any) -> None:
+        catalog = self._catalog
+        times = declaring.timetable(catalog, trigger)
+        if catalog.is_durable:
+            times.to_data()  # the other members must be able to read it
+        elif times.is_foreign:
+            times.next_time(catalog.clock.now(), Facts(catalog.zone))
+
+        def reschedule(tx: Transaction) -> None:
+            state = self._calendar.state_of(tx.ledger, id)
+            if getattr(catalog.entries.get(id), "events", None):
+                raise ValueError(
+                    f'entry "{id}" watches a directory; schedule it again to change that'
+                )
+            entries.reschedule(tx, state, times)
+
+        self._calendar.sync()
+        self._write(reschedule)
+        self._callbacks.flush(("trigger", id))
+
+    def deschedule(self, id: str) -> None:
+        def remove(tx: Transaction) -> None:
+            if id not in self._catalog.entries and not tx.ledger.delete_entry(id):
+                raise self._calendar.unknown(id)
+            entries.remove(tx, id)
+            tx.then(self._catalog.seeds.pop, id, None)
+            tx.then(self._follow_entry, id)
+
+        self._write(remove)
+
+    def set_paused(self, id: str, paused: bool) -> None:
+        def change(tx: Transaction) -> None:
+            state = self._calendar.state_of(tx.ledger, id)
+            entries.set_paused(tx, state, paused)
+            if not paused:
+                switches.resume_job(
+                    tx.ledger, roster.label_of(self._catalog, tx.ledger, state.name)
+                )
+                tx.stir()
+
+        self._calendar.sync()
+        self._write(change)
+
+
+def _is_importing() -> bool:
+    """Every tool and test imports the application, and must not change its store by that."""
+    frames = (frame for frame, _ in walk_stack(sys._getframe()))
+    return any(frame.f_globals.get("__name__") == "importlib._bootstrap" for frame in frames)

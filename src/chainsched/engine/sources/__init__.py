@@ -1,0 +1,1 @@
+"""Collectors and directories, which are looked at again and again."""

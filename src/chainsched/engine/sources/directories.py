@@ -1,0 +1,232 @@
+"""Turning what appears in a directory into runs and orders."""
+
+from attrs import evolve
+
+from chainsched._values import MAX_NAME, printable, seconds
+from chainsched.chains.chain import JobChain
+from chainsched.chains.nodes import FileOrderSource
+from chainsched.chains.sink import FILE_PARAM
+from chainsched.collectors.directory import DirectoryWatcher
+from chainsched.engine.sources.polling import Poller, Pollers, Post
+from chainsched.model import adding, firing, works
+from chainsched.model.definitions import Declaration, changes_scope
+from chainsched.model.ledger import Ledger, is_member
+from chainsched.model.records import FINISHED, ONCE
+from chainsched.model.transaction import SLICE, Transaction
+from chainsched.tasks.naming import call_text
+
+WATCHERS = "watchers"
+"""The scope of the notes that say which member watches which directory."""
+MAX_CHANGED = 1000
+
+
+class Directories:
+    """Keeps a poller for each directory that the catalog names."""
+
+    def __init__(self, pollers: Pollers) -> None:
+        self._pollers, self._post = pollers, pollers.post
+
+    def follow_all(self) -> None:
+        for id, entry in self._post.catalog.entries.items():
+            if entry.events is not None:
+                self.follow_entry(id)
+        self.follow_chains()
+
+    def follow_entry(self, id: str) -> Poller | None:
+        with self._post.catalog.lock:
+            entry = self._post.catalog.entries.get(id)
+            events, poller = entry and entry.events, self._pollers.by_source.get(id)
+            if getattr(poller, "events", None) == events:
+                return None
+            return self._pollers.put(
+                id, ChangePoller(self._post, entry) if entry and events else None
+            )
+
+    def follow_chains(self) -> None:
+        known = self._pollers.by_source
+        chains = [it for it in self._post.catalog.named.values() if isinstance(it, JobChain)]
+        wanted = {(chain.name, source): None for chain in chains for source in chain.sources}
+        for key in [key for key in known if isinstance(key, tuple) and key not in wanted]:
+            self._pollers.put(key, None)
+        for name, source in wanted:
+            if (name, source) not in known:
+                self._pollers.put((name, source), FilePoller(self._post, name, source))
+
+
+class DirectoryPoller(Poller):
+    """What it has seen is kept in the store, and among several members only one of them looks."""
+
+    def __init__(self, post: Post, scope: str, watcher: DirectoryWatcher, interval: float) -> None:
+        super().__init__(post, f"watching {printable(str(watcher.directory))} failed", interval)
+        self.scope = scope
+        self.watcher = watcher
+
+    @property
+    def is_quiet(self) -> bool:
+        return self.watcher.is_quiet
+
+    def is_mine(self, ledger: Ledger) -> bool:
+        pulse = self.post.pulse
+        if self.is_closed or not pulse.is_active:
+            return False
+        return pulse.member is None or ledger.noted(WATCHERS, self.scope) == pulse.member
+
+    def seen_so_far(self) -> dict[str, object] | None:
+        """Return this source's notes, or None if another member watches it."""
+
+        def look(ledger: Ledger) -> dict[str, object] | None:
+            return ledger.notes(self.scope) if self.is_mine(ledger) else None
+
+        def take(tx: Transaction) -> dict[str, object] | None:
+            if self._is_vacant(tx.ledger):
+                tx.ledger.note(WATCHERS, self.scope, tx.member)
+            return look(tx.ledger)
+
+        transactions = self.post.transactions
+        seen, is_vacant = transactions.read(lambda it: (look(it), self._is_vacant(it)))
+        return transactions.write(take) if is_vacant else seen
+
+    def _is_vacant(self, ledger: Ledger) -> bool:
+        pulse = self.post.pulse
+        if pulse.member is None or self.is_closed or not pulse.is_active:
+            return False
+        watcher = ledger.noted(WATCHERS, self.scope)
+        return watcher != pulse.member and not is_member(ledger, watcher)
+
+    def hand_over(self) -> None:
+        def let_go(tx: Transaction) -> None:
+            if tx.ledger.noted(WATCHERS, self.scope) == tx.member:
+                tx.ledger.note(WATCHERS, self.scope, None)
+
+        if self.post.pulse.member is not None:
+            self.post.transactions.write(let_go)
+
+
+class ChangePoller(DirectoryPoller):
+    """For a `DirectoryChanged` entry. Changes that cannot start a run yet wait for a later look."""
+
+    def __init__(self, post: Post, entry: Declaration) -> None:
+        assert entry.events is not None
+        self.events, self._id = entry.events, entry.id
+        directory, regex = entry.events.directory, entry.events.regex
+        watcher = DirectoryWatcher(
+            directory, regex, settle=entry.events.settle, ignore_temporary=False
+        )
+        super().__init__(
+            post, changes_scope(entry.id, entry.events), watcher, entry.events.interval
+        )
+
+    def look(self) -> None:
+        if (seen := self.seen_so_far()) is None:
+            return
+        is_first = seen.pop("", None) is None
+        listing = self.watcher.scan(self.post.catalog.clock.monotonic())
+        present = {
+            key: name
+            for name, identity in listing.items()
+            if (key := ascii(name)) in seen or identity is not None or is_first
+        }
+        changed = sorted(present.keys() ^ seen.keys())[: None if is_first else MAX_CHANGED]
+        if not changed and not is_first:
+            return
+        news = [key for key in changed if key in present or self.events.regex is None]
+        paths = [str(self.events.directory / str(present.get(k) or seen[k])) for k in news]
+
+        def note(tx: Transaction) -> None:
+            if self.is_mine(tx.ledger) and (is_first or not paths or self._fire(tx, paths)):
+                tx.ledger.note(self.scope, "", True)
+                for key in changed:
+                    tx.ledger.note(self.scope, key, present.get(key))
+
+        self.post.transactions.write(note)
+
+    def _fire(self, tx: Transaction, paths: list[str]) -> bool:
+        entry, state = tx.catalog.entries.get(self._id), tx.ledger.entry(self._id)
+        if entry is None or state is None or firing.hindrance_of(tx, state):
+            return False
+        if entry.rules.overlap in ("skip", "queue") and tx.ledger.active(entry.id):
+            return False
+        params = works.overlaid(tx.store, entry.params, {"changed_files": paths})
+        firing.fire_now(tx, evolve(entry, params=params), state, ONCE)
+        tx.stir()
+        return True
+
+
+class FilePoller(DirectoryPoller):
+    """For a `FileOrderSource`. A note for each path holds its file's identity, and its order."""
+
+    def __init__(self, post: Post, chain: str, source: FileOrderSource) -> None:
+        self.chain, self.source = chain, source
+        watcher = DirectoryWatcher(source.directory, source.regex, settle=source.settle)
+        scope = call_text("files", (chain, source.directory, source.regex), None)
+        super().__init__(post, scope, watcher, seconds(source.interval, "interval"))
+        self._has_more = False
+
+    @property
+    def is_quiet(self) -> bool:
+        return self.watcher.is_quiet and not self._has_more
+
+    def look(self) -> None:
+        # Before the scan: a claim that is gone by now was for a file that has left already.
+        if (claims := self.seen_so_far()) is None:
+            return
+        listing = self.watcher.scan(self.post.catalog.clock.monotonic())
+        prefix = str(self.source.directory / "_")[:-1]
+        files = {ascii(prefix + name): (prefix + name, it) for name, it in sorted(listing.items())}
+        new = [
+            (path, identity)
+            for key, (path, identity) in files.items()
+            if identity is not None and _is_unclaimed(claims.get(key), identity)
+        ]
+        self._has_more = len(new) > (self.source.max_orders or len(new))
+        new = new[: self.source.max_orders]
+        gone, write = list(claims.keys() - files.keys()), self.post.transactions.write
+        for start in range(0, len(gone), SLICE):
+            write(self._forget, gone[start : start + SLICE])
+        for start in range(0, len(new), SLICE):
+            write(self._add_all, new[start : start + SLICE])
+
+    def _forget(self, tx: Transaction, keys: list[str]) -> None:
+        for key in keys if self.is_mine(tx.ledger) else ():
+            tx.ledger.note(self.scope, key, None)
+
+    def _add_all(self, tx: Transaction, files: list[tuple[str, str]]) -> None:
+        if self.is_mine(tx.ledger):
+            tx.ledger.expect(orders=[(self.chain, _key_of(path)) for path, _ in files])
+            for path, identity in files:
+                self._add(tx, path, identity)
+            tx.stir()
+
+    def _add(self, tx: Transaction, path: str, identity: str) -> None:
+        ledger = tx.ledger
+        key = _key_of(path)
+        file = [self.scope, path, identity, True]
+        order = ledger.order(self.chain, key)
+        if order is None or order.status in FINISHED or (order.file or [])[:3] != file[:3]:
+            params = tx.store.dump({FILE_PARAM: path}, "params")
+            is_taken = order is not None
+            order = adding.new_order(
+                tx.catalog,
+                tx.store.new_id(),
+                self.chain,
+                key,
+                tx.now,
+                params,
+                None,
+                self.source.state,
+            )
+            order.key += f"#{order.id}" * is_taken
+            order.file, order.timed, order.steps_write = file, True, self.source.steps_write
+            adding.add_order(tx, order)
+        ledger.note(self.scope, ascii(path), [identity, order.id])
+
+
+def _key_of(path: str) -> str:
+    return printable(path).encode()[30 - MAX_NAME :].decode(errors="ignore")
+
+
+def _is_unclaimed(claim: object, identity: str) -> bool:
+    if not isinstance(claim, list):
+        return True
+    known, order = claim
+    return order is None and known != identity

@@ -1,0 +1,363 @@
+"""The single step: store what has ended, do what is due, and claim for the free workers.
+
+The launcher thread, a worker that has finished, a thread that the host lends and a simulation all
+take this same step. It is one transaction, and on PostgreSQL one message.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from math import inf
+from typing import Any, cast
+
+from chainsched.engine.cluster.membership import Membership
+from chainsched.engine.dispatch.intake import Intake
+from chainsched.engine.pulse import Pulse
+from chainsched.engine.runtime import attempt
+from chainsched.engine.runtime.execution import Execution
+from chainsched.engine.runtime.lanes import Lanes
+from chainsched.engine.runtime.runs import Runs
+from chainsched.engine.runtime.timers import Timers
+from chainsched.engine.schedule.calendar import Calendar
+from chainsched.engine.transactions import Transactions, shared
+from chainsched.model import clock_steps, endings, entries, firing, reviews, works
+from chainsched.model.transaction import SLICE, Transaction
+from chainsched.stores import base
+from chainsched.stores.base import Conflict, NoMember, StepLedger, StoreError, Unwritable
+
+FIRING_TIME = 0.2
+"""Seconds that one step spends on entries, whose missed times may take long to count."""
+SOON, CONFLICT_WAIT, REFUSAL_WAIT = 0.01, 1.0, 30.0
+
+Chore = Callable[[Transaction, Sequence[Any]], None]
+
+
+class Step:
+    """Each kind of thing to do waits in a dict, from which only a commit takes it."""
+
+    def __init__(
+        self,
+        runs: Runs,
+        pulse: Pulse,
+        transactions: Transactions,
+        timers: Timers,
+        lanes: Lanes,
+        calendar: Calendar,
+        intake: Intake,
+        membership: Membership | None,
+    ) -> None:
+        self._runs, self._pulse, self._transactions, self._timers = (
+            runs,
+            pulse,
+            transactions,
+            timers,
+        )
+        self._lanes, self._calendar, self._intake, self._membership = (
+            lanes,
+            calendar,
+            intake,
+            membership,
+        )
+        self._catalog, self._events, self._clock = runs.host.catalog, runs.host.events, pulse.clock
+        self.stepping = threading.Lock()
+        """Held for a step. A worker that finds it taken leaves its result and goes on."""
+        self.is_failing = False
+        self._last_now = self._last_elapsed = -inf
+        self._set_back: float | None = None
+        """By how much the wall clock was, until that is followed."""
+        self._backlog = transactions.backlog
+        self._declared: dict[str, None] = {}
+        self._stored: dict[str, None] = {}
+        self._delays: dict[int, None] = {}
+        self._patient_until = inf
+        """From when it is a problem that no whole step gets through."""
+        self._aside: set[object] = set()
+        self._chores: list[tuple[dict[Any, Any], Chore]] = [
+            (intake.doubtful, intake.admit),
+            (pulse.hurried, self._hurry),
+            (self._declared, partial(self._fire_some, self._declared)),
+            (self._stored, partial(self._fire_some, self._stored)),
+            (self._delays, self._wake),
+            (transactions.backlog, self._review),
+        ]
+
+    def advance(self) -> None:
+        """Take a step, unless another thread is taking one; then see that one more follows."""
+        pulse = self._pulse
+        pulse.wanted = True
+        if self.stepping.acquire(False):
+            try:
+                self.try_to_take()
+            finally:
+                self.stepping.release()
+            if pulse.wanted:
+                pulse.wake()
+
+    def try_to_take(self) -> None:
+        try:
+            self.take()
+        except Exception as error:
+            self.is_failing = True
+            self._events.trouble("step", "scheduling is held up", error)
+            self._pulse.wake_by(self._clock.now())
+
+    def take(self) -> None:
+        """The caller holds `stepping`."""
+        self._pulse.wanted = False
+        try:
+            if self._timers.agenda.first < inf:
+                self._timers.run_due()
+            if len(self._lanes.open) >= self._lanes.too_many:
+                self._lanes.sweep(self._runs.lanes_in_use)
+            if self._membership is None:
+                self._transactions.step(self._decide)
+            else:
+                self._take_as_member(self._membership)
+            if self._set_back is not None:
+                self._follow_clock(self._set_back)
+        finally:
+            if opened := self._intake.opened:
+                self._intake.opened = []
+                self._runs.submit(opened)
+        if self._backlog:
+            self._pulse.wanted = True
+        if self.is_failing:
+            self.is_failing = False
+            self._events.recovered("step")
+
+    @property
+    def has_claims(self) -> bool:
+        """Whether it has claimed work that is neither running nor given back."""
+        return bool(self._intake.doubtful)
+
+    def idle_time(self) -> float:
+        """Return how long nothing will fall due. The caller holds the lock."""
+        pulse, first = self._pulse, self._calendar.agenda.first
+        left = (
+            (first if first < pulse.look_at else pulse.look_at) - self._clock.now()
+            if pulse.is_active
+            else inf
+        )
+        timer = self._timers.first
+        return left if timer == inf else min(left, timer - self._clock.monotonic())
+
+    def _decide(self, tx: Transaction) -> Transaction:
+        pulse, intake, now = self._pulse, self._intake, tx.now
+        if intake.reserved:
+            intake.reserved = {}
+        if tx.member is not None and self._membership is not None:
+            intake.give_back_strays(tx)
+            if self._membership.is_behind(tx):
+                pulse.alert()
+        if self._runs.finished:
+            self._settle(tx, self._runs.finished[:SLICE])
+        if now >= self._last_now:
+            self._last_now, self._last_elapsed = now, self._clock.monotonic()
+            if tx.is_active and (now >= self._calendar.agenda.first or now >= pulse.look_at):
+                self._find_due(tx)
+        elif tx.is_active:
+            self._set_back = self._last_now - now + self._clock.monotonic() - self._last_elapsed
+        hurried = len(pulse.hurried)
+        if (
+            hurried
+            or intake.doubtful
+            or self._declared
+            or self._stored
+            or self._delays
+            or self._backlog
+        ):
+            for pending, chore in self._chores:
+                if pending:
+                    pulse.wanted |= len(pending) > SLICE
+                    chore(tx, list(pending)[:SLICE])
+        if tx.reviews:
+            reviews.carry_out(tx, ())
+        # A worker that has only just begun to wait is for the work that it waits for.
+        if tx.is_active and len(pulse.hurried) <= hurried:
+            intake.claim(tx)
+        return tx
+
+    def _follow_clock(self, step: float) -> None:
+        self._set_back, self._pulse.wanted = None, True
+        is_news = step >= clock_steps.LEAST_STEP and self._transactions.step(
+            clock_steps.is_news, step
+        )
+        self._last_now = -inf
+        if is_news:
+            self._calendar.follow_clock(step)
+
+    def _find_due(self, tx: Transaction) -> None:
+        pulse, agenda, now = self._pulse, self._calendar.agenda, tx.now
+        if now >= agenda.first and not tx.is_durable:  # which is never decided again
+            self._fire(tx, agenda.pop_due(now, SLICE))
+        elif now >= agenda.first:
+            with self._catalog.lock:
+                self._declared.update(
+                    dict.fromkeys(agenda.pop_due(now, SLICE - len(self._declared)))
+                )
+        if now >= pulse.look_at and not (self._stored or self._delays):
+            self._look_at_the_store(tx)
+        if now >= agenda.first or now >= pulse.look_at:
+            pulse.wanted = True
+
+    def _settle(self, tx: Transaction, finished: Sequence[Execution]) -> None:
+        if tx.is_durable:
+            claimed = [run.work for run in finished]
+            tx.ledger.expect([it.id for it in claimed], [it.entry for it in claimed if it.entry])
+        # First among the effects, so that a step's own events come before its order's.
+        tx.effects.append((self._runs.close, (finished,)))
+        for run in finished:
+            run.lane.busy.discard(run)
+            endings.settle(tx, run)
+        if not tx.is_active or len(finished) == SLICE:
+            tx.stir()
+
+    def _look_at_the_store(self, tx: Transaction) -> None:
+        pulse, following = self._pulse, cast(float | None, -inf)
+        pulse.look_at = inf
+        try:
+            delays, stored, following = cast(StepLedger, tx.ledger).due(
+                self._catalog.named, tx.now, SLICE
+            )
+            if self._aside and self._aside.issuperset(found := [*delays, *stored]) and found:
+                following = tx.now + CONFLICT_WAIT
+            self._delays.update((id, None) for id in delays if id not in self._aside)
+            self._stored.update((id, None) for id in stored if id not in self._aside)
+        finally:
+            if following is not None and following < pulse.look_at:
+                pulse.look_at = following
+
+    def _fire(self, tx: Transaction, ids: Sequence[str]) -> None:
+        known: firing.Reckonings | None = {} if len(ids) > 1 else None
+        for id in ids:
+            entries.fire_due(tx, id, known)
+
+    def _fire_some(self, pending: dict[str, None], tx: Transaction, ids: Sequence[str]) -> None:
+        done: list[str] = []
+        tx.then(_take_off, pending, done)
+        tx.ledger.expect(entries=ids if tx.is_active else ())
+        deadline = inf if self._clock.is_virtual else time.monotonic() + FIRING_TIME
+        for start in range(0, len(ids), 25):
+            done += (some := ids[start : start + 25])
+            if tx.is_active:  # or else the next start looks at all of them
+                self._fire(tx, some)
+            if time.monotonic() > deadline:
+                tx.stir()
+                break
+
+    def _wake(self, tx: Transaction, ids: Sequence[int]) -> None:
+        tx.then(_take_off, self._delays, ids)
+        tx.ledger.expect(works=ids)
+        for work in filter(None, map(tx.ledger.work, ids)):
+            works.wake(tx, work)
+
+    def _hurry(self, tx: Transaction, ids: Sequence[int]) -> None:
+        tx.then(_take_off, self._pulse.hurried, ids)
+        tx.ledger.expect(works=ids)
+        for work in filter(None, map(tx.ledger.work, ids)):
+            works.hurry(tx, work)
+
+    def _review(self, tx: Transaction, names: Sequence[str]) -> None:
+        tx.then(_take_off, self._backlog, names)
+        reviews.carry_out(tx, names)
+
+    # With a database, which may refuse a transaction or go out of reach
+
+    def _take_as_member(self, membership: Membership) -> None:
+        pulse, intake = self._pulse, self._intake
+        try:
+            self._transactions.resume()
+            membership.attend()
+            if self._is_pointless():
+                return
+            try:
+                tx = self._transactions.step(self._decide)
+            except Exception as error:
+                if not _is_refusal(error):
+                    raise
+                self._go_in_parts(error)
+                return
+            self._patient_until = inf
+        except NoMember:
+            membership.lose()
+            pulse.wanted = True
+            return
+        if opened := intake.opened:
+            intake.opened = []
+            self._runs.submit(opened)
+        # The claims were made by what the last exchange had shown, and this one has shown more.
+        if pulse.member is not None:
+            intake.reserved = {}
+            if shared(tx.ledger).look_again(not tx.is_serial):
+                pulse.wanted = True
+            elif tx.is_active and not tx.is_serial and not pulse.wanted and intake.is_hungry(tx):
+                self._timers.after(SOON, pulse.wake) if intake.misses > 1 else pulse.wake()
+
+    def _is_pointless(self) -> bool:
+        """With no worker free and nothing to store, an exchange would only delay the next."""
+        if self._runs.finished or self._intake.loan or any(pending for pending, _ in self._chores):
+            return False
+        now = self._clock.now()
+        is_due = now >= min(self._calendar.agenda.first, self._pulse.look_at)
+        return not (is_due or now < self._last_now or self._lanes.has_room())
+
+    def _go_in_parts(self, error: Exception) -> None:
+        """Find what the store refuses by halving, and do all the rest."""
+        self._pulse.wanted = True
+        found = self._halve(self._settle, self._runs.finished[:SLICE], self._hold_back)
+        for pending, chore in self._chores:
+            found |= self._halve(chore, list(pending)[:SLICE], partial(self._set_aside, pending))
+        self._patient_until = min(self._patient_until, time.monotonic() + base.PATIENCE)
+        if not (found or isinstance(error, Conflict)) or time.monotonic() > self._patient_until:
+            raise error
+
+    def _halve(
+        self, chore: Chore, items: list[Any], give_up: Callable[[Any, Exception], None]
+    ) -> bool:
+        try:
+            if items:
+                self._transactions.step(chore, items)
+            return False
+        except Exception as error:
+            if not _is_refusal(error):
+                raise
+            if len(items) == 1:
+                give_up(items[0], error)
+                return True
+        half = len(items) // 2
+        return self._halve(chore, items[:half], give_up) | self._halve(chore, items[half:], give_up)
+
+    def _hold_back(self, run: Execution, error: Exception) -> None:
+        delay = 0.0
+        if isinstance(error, Conflict):
+            delay, run.puts_off = SOON * 10 * run.puts_off, True
+        elif not run.is_refused:
+            attempt.fail_alone(run, error)
+        else:
+            self._events.report_soon(error, f"the ending of {run.name} cannot be stored")
+            delay = REFUSAL_WAIT
+        self._runs.hold(run, delay)
+
+    def _set_aside(self, pending: dict[Any, Any], key: object, error: Exception) -> None:
+        def take_up() -> None:
+            self._aside.discard(key)
+            self._events.recovered(("refused", key))
+            pending[key] = value
+            self._pulse.wake()
+
+        value, is_conflict = pending.pop(key, None), isinstance(error, Conflict)
+        self._aside.add(key)
+        if not is_conflict:
+            self._events.trouble(("refused", key), f"the change to {key!r} cannot be stored", error)
+        self._timers.after(CONFLICT_WAIT if is_conflict else REFUSAL_WAIT, take_up)
+
+
+def _take_off(pending: dict[Any, Any], keys: Sequence[Any]) -> None:
+    for key in keys:
+        pending.pop(key, None)
+
+
+def _is_refusal(error: Exception) -> bool:
+    """Whether the fault lies in what was to be stored, and not in the store."""
+    return isinstance(error, Conflict | Unwritable) or not isinstance(error, StoreError)

@@ -1,0 +1,211 @@
+"""Having a store carry out what is decided, and then what follows from it."""
+
+import random
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar, cast
+
+from chainsched.engine.catalog.catalog import Catalog
+from chainsched.engine.pulse import Pulse
+from chainsched.model import reviews
+from chainsched.model.transaction import Outside, Transaction
+from chainsched.stores import base
+from chainsched.stores.base import (
+    Conflict,
+    Held,
+    InDoubt,
+    Queries,
+    SharedLedger,
+    SharedStore,
+    StoreError,
+)
+from chainsched.stores.memory.store import MemoryStore
+
+STEP_ATTEMPTS = 3
+T = TypeVar("T")
+Decision = Callable[..., T]
+"""Takes a transaction and the other arguments. It may be called more than once."""
+
+
+def shared(ledger: object) -> SharedLedger:
+    return cast(SharedLedger, ledger)
+
+
+class Transactions:
+    """Effects happen under the catalog's lock, which is never held while a database is asked."""
+
+    def __init__(self, catalog: Catalog, pulse: Pulse) -> None:
+        self._lock, self._now, self._pulse = catalog.lock, catalog.clock.now, pulse
+        self.backlog: dict[str, None] = {}
+        """The reviews that steps have left for the next."""
+        store = catalog.store
+        settings = {
+            "catalog": catalog,
+            "store": store,
+            "is_durable": store.is_shared,
+            "is_serial": getattr(store, "is_serial", True),
+            "keep": getattr(store, "keep", None),
+        }
+        self._kind: type[Transaction] = type("Transaction", (Transaction,), settings)
+
+    def connect(self, outside: Outside) -> None:
+        self._kind.outside = outside
+
+    def read(self, action: Callable[[Queries], T], patience: float | None = None) -> T:
+        raise NotImplementedError
+
+    def scan(self, action: Callable[[Queries], T]) -> T:
+        """Like `read`, for a look at all entries, which must not hold up the step."""
+        return self.read(action)
+
+    def write(self, decide: Decision[T], *args: Any) -> T:
+        """For a call. A large job goes on in slices, and all of them are done on return."""
+        left: dict[str, None] = {}
+        result = self._for_caller(left, decide, args)
+        if left:
+            self._go_on(left)
+        return result
+
+    def _go_on(self, left: dict[str, None]) -> None:
+        with suppress(StoreError):  # the call has taken effect, and a member ties up its loose ends
+            while names := list(left):
+                left.clear()
+                self._for_caller(left, reviews.carry_out, (names,))
+
+    def step(self, decide: Decision[T], *args: Any) -> T:
+        """For the one thread that takes a step, on condition that it still is a member."""
+        raise NotImplementedError
+
+    def resume(self) -> None:
+        """Before a step: learn what became of the last one, if that is in doubt."""
+
+    def catch_up(self, timeout: float) -> None:
+        """Wait until a step that may just have committed has had its effects."""
+        with self._lock:
+            pass
+
+    def _for_caller(self, left: dict[str, None], decide: Decision[T], args: tuple[Any, ...]) -> T:
+        raise NotImplementedError
+
+
+class InMemory(Transactions):
+    def __init__(self, catalog: Catalog, pulse: Pulse) -> None:
+        super().__init__(catalog, pulse)
+        self._ledger = cast(MemoryStore, catalog.store).ledger
+
+    def read(self, action: Callable[[Queries], T], patience: float | None = None) -> T:
+        with self._lock:
+            return action(self._ledger)
+
+    def scan(self, action: Callable[[Queries], T]) -> T:
+        return action(self._ledger)
+
+    def step(self, decide: Decision[T], *args: Any) -> T:
+        return self._for_caller(self.backlog, decide, args)
+
+    def _for_caller(self, left: dict[str, None], decide: Decision[T], args: tuple[Any, ...]) -> T:
+        with self._lock:
+            tx = self._kind(self._ledger, self._now(), None, self._pulse.is_active)
+            try:
+                result = decide(tx, *args)
+                if tx.reviews:
+                    reviews.carry_out(tx, ())
+                return result
+            except KeyboardInterrupt:
+                self._ledger.mend()
+                tx.stir()
+                raise
+            finally:  # nothing rolls back, so what was changed must have its effects
+                for effect, details in tx.effects:
+                    effect(*details)
+                if tx.later:
+                    left.update(dict.fromkeys(tx.later))
+
+
+class InDatabase(Transactions):
+    def __init__(self, catalog: Catalog, pulse: Pulse) -> None:
+        super().__init__(catalog, pulse)
+        self._store = cast(SharedStore, catalog.store)
+        self._doubt: InDoubt | None = None
+        self._in_flight = threading.Lock()
+
+    def read(self, action: Callable[[Queries], T], patience: float | None = None) -> T:
+        return self._store.read(action, patience)
+
+    def step(self, decide: Decision[T], *args: Any) -> T:
+        attempts = 1
+        while True:
+            self._in_flight = in_flight = threading.Lock()
+            try:
+                with in_flight:
+                    return self._commit(self.backlog, decide, args, self._pulse.member, [])
+            except InDoubt as doubt:
+                self._doubt = doubt
+                raise
+            except Conflict as conflict:
+                if type(conflict) is Held or (attempts := attempts + 1) > STEP_ATTEMPTS:
+                    raise
+
+    def resume(self) -> None:
+        doubt, self._doubt = self._doubt, None
+        if doubt is not None:
+            try:
+                with suppress(Conflict):  # it had not arrived, and is decided again
+                    doubt.finish()
+            except InDoubt:
+                self._doubt = doubt
+                raise
+
+    def catch_up(self, timeout: float) -> None:
+        if (in_flight := self._in_flight).acquire(timeout=timeout):
+            in_flight.release()
+
+    def _for_caller(self, left: dict[str, None], decide: Decision[T], args: tuple[Any, ...]) -> T:
+        deadline, pause = time.monotonic() + base.PATIENCE, 0.0
+        results: list[T] = []
+        while True:
+            try:
+                try:
+                    return self._commit(left, decide, args, None, results)
+                except InDoubt as doubt:
+                    doubt.resolve(deadline)
+                    return results[-1]
+            except Conflict:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(random.uniform(0, pause))
+                pause = min(2 * pause + 0.001, 0.05)
+
+    def _commit(
+        self,
+        left: dict[str, None],
+        decide: Decision[T],
+        args: tuple[Any, ...],
+        member: str | None,
+        results: list[T],
+    ) -> T:
+        pulse, decided = self._pulse, list[Transaction]()
+
+        def transact(ledger: SharedLedger) -> T:
+            decided.append(tx := self._kind(ledger, self._now(), pulse.member, pulse.is_active))
+            results.append(decide(tx, *args))
+            if tx.reviews:
+                reviews.carry_out(tx, ())
+            return results[-1]
+
+        def follow(finish: Callable[[], object]) -> None:
+            finish()
+            with self._lock:
+                for effect, details in decided[-1].effects:
+                    effect(*details)
+            left.update(dict.fromkeys(decided[-1].later))
+
+        try:
+            follow(partial(self._store.write, transact, member))
+        except InDoubt as doubt:
+            doubt.finish = partial(follow, doubt.finish)
+            raise
+        return results[-1]

@@ -1,0 +1,134 @@
+"""Making new work: a run of a job, or an order."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from chainsched._values import seconds
+from chainsched.chains.chain import JobChain, queue_at
+from chainsched.model import orders, works
+from chainsched.model.definitions import Declaration, Definitions, job_queue
+from chainsched.model.ledger import Codec
+from chainsched.model.records import DELAYED, FINISHED, ONCE, OrderWork, Origin, Work
+from chainsched.model.transaction import Transaction
+from chainsched.tasks.exits import Start
+from chainsched.tasks.job import Job
+from chainsched.tasks.naming import is_secret
+
+
+def new_order(
+    catalog: Definitions,
+    id: int,
+    chain: str,
+    key: str | None,
+    now: float,
+    params: Any,
+    payload: Any,
+    state: str | None = None,
+    end_state: str | None = None,
+    title: str | None = None,
+    priority: int = 0,
+    at: float | None = None,
+) -> OrderWork:
+    """Return an order that is ready to be saved. `params` and `payload` are encoded."""
+    known = catalog.named.get(chain)
+    place = None
+    if type(known) is JobChain:
+        place = known.first if state is None else known.places.get(state)
+    # At the entrance it waits for a process that knows the chain, and takes the node's delay.
+    queue = queue_at(chain, None) if place is None or place.delay else place.queue
+    order = OrderWork(id, queue, chain, now, ONCE, None, priority, params)
+    order.key, order.added, order.payload = key or str(id), now, payload
+    order.state, order.end_state, order.title = place.state if place else state, end_state, title
+    if place is not None:
+        orders.take_priority(catalog, order, place)
+    if at is not None and at > now:
+        order.status, order.ready_at, order.due, order.reason = DELAYED, at, at, "its start time"
+    return order
+
+
+def add_order(tx: Transaction, order: OrderWork, *, replace: bool = False) -> OrderWork:
+    """Add the order, unless its id exists and is not to be replaced. Return the one that stands."""
+    ledger = tx.ledger
+    old = ledger.order(order.name, order.key)
+    if old is not None:
+        if not replace:
+            return old
+        orders.cancel(tx, old)
+        has_begun = old.after is None and old.status not in FINISHED
+        order.after, order.replaces = old.id if has_begun else old.after, old.id
+        if ledger.work(old.id) is not None:  # retention may have taken it just now
+            old.replaced = True
+            ledger.save(old)
+    ledger.save(order)
+    if order.status == DELAYED:
+        tx.then(tx.outside.look_by, order.ready_at)
+    return order
+
+
+def work_of(tx: Transaction, entry: Declaration, due: float, origin: Origin) -> Work:
+    """Return a run of the entry, or an order if its task is a chain; not yet saved."""
+    plan, name = entry.plan, entry.name
+    if plan is not None and plan.job is not None:
+        id, priority = tx.store.new_id(), plan.job.priority
+        work = Work(id, plan.queue, name, due, origin, entry.id, priority, entry.params, True, plan)
+    elif isinstance(target := tx.catalog.named.get(name), JobChain) or entry.order:
+        options = entry.order or {}
+        work = new_order(
+            tx.catalog,
+            tx.store.new_id(),
+            name,
+            None,
+            tx.now,
+            entry.params,
+            entry.payload,
+            **options,
+        )
+        work.key, work.entry = f"{entry.id}@{work.id}", entry.id
+        work.due, work.origin, work.timed = due, origin, True
+    else:
+        id, priority = tx.store.new_id(), target.priority if isinstance(target, Job) else 0
+        queue = plan.queue if plan else job_queue(name)
+        work = Work(id, queue, name, due, origin, entry.id, priority, entry.params, True)
+        work.arguments = entry.arguments
+    work.zone = entry.zone
+    return work
+
+
+def follow_ups(
+    store: Codec, job: Job, error: BaseException | None, params: Any, passed_on: Mapping[str, Any]
+) -> tuple[tuple[Start, object], ...]:
+    """Return what the job's `on_exit` starts after this ending, each with its parameters."""
+    if not (starts := job.on_exit.pick(error) if job.on_exit else None):
+        return ()
+    # A secret that the code gives a job has never been in the store, and must not get there now.
+    defaults = {name: value for name, value in job.params.items() if not is_secret(name)}
+    own = {**defaults, **(store.load(params) or {}), **passed_on}
+    return tuple(
+        (start, store.dump({**(own if start.copy_params else {}), **start.params}, "params"))
+        for start in starts
+    )
+
+
+def follow_up(tx: Transaction, start: Start, params: object, *, put_off: bool = False) -> None:
+    """Start a follow-up. With `put_off`, an order with an id is added by a later transaction."""
+    now, id = tx.now, tx.store.new_id()
+    name = start.target if isinstance(start.target, str) else start.target.name
+    target, delay = tx.catalog.named.get(name), seconds(start.delay, "delay")
+    if isinstance(target, JobChain):
+        details = (start.state, start.end_state, start.title, start.priority or 0, now + delay)
+        order = [start.id, now, params, tx.store.dump(start.payload), *details]
+        errand = Work(id, queue_at(name, None), name, now, ONCE, arguments=[start.replace, order])
+        errand.timed = True
+        tx.ledger.save(errand) if put_off and start.id else add_put_off(tx, errand)
+    else:
+        priority = (target.priority if target else 0) if start.priority is None else start.priority
+        work = Work(id, job_queue(name), name, now + delay, ONCE, None, priority, params, True)
+        work.forced = start.force
+        works.delay_for(tx, work, delay, "the delay of a follow-up")
+
+
+def add_put_off(tx: Transaction, errand: Work) -> None:
+    replace, details = errand.arguments
+    order = new_order(tx.catalog, tx.store.new_id(), errand.name, *details)
+    order.timed = True
+    add_order(tx, order, replace=replace)

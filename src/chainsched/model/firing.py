@@ -1,0 +1,192 @@
+"""Turning an entry's due times into work, or into the reason why there is none."""
+
+from typing import Any
+
+from attrs import evolve
+
+from chainsched._values import show
+from chainsched.model import adding, steering, switches, timing, works
+from chainsched.model.definitions import Declaration
+from chainsched.model.misfire import Missed, Reckoning, reckon, wake_time
+from chainsched.model.records import LAUNCH, ONCE, RECURRING, EntryState, Origin, RunRecord, Work
+from chainsched.model.transaction import Transaction
+from chainsched.triggers.base import Facts, Timetable
+from chainsched.triggers.simple import At
+
+MAX_QUEUED = 1000
+TRIGGER_RETRY = 60.0
+
+Reckonings = dict[tuple[object, ...], Reckoning]
+
+
+def fire(tx: Transaction, entry: Declaration, state: EntryState, known: Reckonings | None) -> None:
+    """`known` holds the answers for other entries of this step, which may be the same."""
+    now, due, wake = tx.now, state.next_due, state.wake
+    if wake is None or wake > now:  # another process has dealt with it
+        if state.spec is None:
+            tx.then(tx.outside.place, state.id, wake)
+        return
+    if due is None:
+        timing.plan_from(tx, entry, state, state.last_end or now)
+        return
+    trigger, rules = state.trigger, entry.rules
+    if trigger is not entry.trigger or tx.catalog.holidays is not None:
+        trigger = timing.timetable_of(tx.catalog, entry, state)
+    key = None if known is None else (id(trigger), id(entry.zone), id(rules), wake)
+    try:
+        if type(trigger) is At and now - wake <= rules.misfire_after:
+            reckoning: Reckoning = ([due], None, due, None)
+        elif known and key in known:
+            reckoning = known[key]
+        elif trigger.needs_facts or trigger.is_foreign:
+            if timing.needs_consulting(state, trigger):
+                tx.then(tx.outside.consult, state.id, now)
+                return
+            facts = timing.facts_of(tx.catalog, entry, state, running=True)
+            reckoning = reckon(state.id, due, wake, now, rules, trigger, facts)
+        else:
+            facts = Facts(entry.zone) if entry.zone else tx.catalog.plain_facts
+            following = trigger.next_time(due, facts)
+            if (following is None or following > now) and now - wake <= rules.misfire_after:
+                reckoning = ([due], None, due, following)
+            else:
+                reckoning = reckon(state.id, due, wake, now, rules, trigger, evolve(facts))
+            if known is not None and key and not rules.jitter and wake == due:
+                known[key] = reckoning
+    except Exception as error:  # a calendar reads the user's container of holidays
+        tx.then(tx.outside.postpone, state.id, error)
+        if state.spec is not None:
+            timing.set_wake(tx, state, now + TRIGGER_RETRY)
+        return
+    carry_out(tx, entry, state, trigger, reckoning)
+
+
+def carry_out(
+    tx: Transaction, entry: Declaration, state: EntryState, trigger: Timetable, reckoning: Reckoning
+) -> None:
+    ledger = tx.ledger
+    to_run, missed, last, following = reckoning
+    once = type(trigger) is At
+    hindrance = hindrance_of(tx, state) if state.paused or ledger.marks else None
+    if once and state.paused:
+        timing.set_wake(tx, state, None)
+        return
+    if missed is not None:
+        _record_missed(tx, entry, missed, hindrance)
+    follows = trigger.follows_runs
+    if hindrance and not once:
+        for due in to_run:
+            skip(tx, entry, due, hindrance)
+    elif to_run:
+        origin = ONCE if once else RECURRING
+        busy = ledger.active(state.id)
+        if busy or len(to_run) > 1:
+            _start_overlapping(tx, entry, to_run, origin, follows, busy)
+        else:
+            work = adding.work_of(tx, entry, to_run[0], origin)
+            work.follows = follows
+            ledger.save(work)
+
+    state.last_due, state.next_due = last, following
+    state.fired += len(to_run) + (missed.times if missed else 0)
+    state.wake = following
+    if following is not None and entry.rules.jitter:
+        state.wake = wake_time(state.id, following, entry.rules)
+    ledger.save_entry(state)
+    if following is not None and state.spec is None:
+        tx.effects.append((tx.outside.place, (state.id, state.wake)))
+    elif following is not None:
+        tx.then(tx.outside.look_by, state.wake)
+    if follows and not ledger.active(state.id):
+        timing.run_ended(tx, state)
+    elif once and not to_run and not ledger.active(state.id):
+        works.retire_if_spent(tx, state.id)
+
+
+def hindrance_of(tx: Transaction, state: EntryState) -> str | None:
+    """Say why the entry's due times are being skipped, if they are."""
+    marks = tx.ledger.marks
+    if state.paused:
+        return "the entry is paused"
+    if switches.PAUSED in marks:
+        return "the scheduler is paused"
+    if reason := marks.get(switches.job_gate(tx.catalog.label_of(state.name))):
+        return f"the job is stopped: {reason}"
+    return None
+
+
+def _start_overlapping(
+    tx: Transaction, entry: Declaration, dues: list[float], origin: Origin, follows: bool, busy: int
+) -> None:
+    """Times that are noticed together overlap no earlier run, so they run one after another."""
+    refusal = make_room(tx, entry, busy, origin)
+    for due in dues:
+        if refusal:
+            skip(tx, entry, due, refusal)
+        else:
+            work = adding.work_of(tx, entry, due, origin)
+            work.follows = follows
+            enqueue(tx, entry, work)
+
+
+def make_room(tx: Transaction, entry: Declaration, busy: int, origin: Origin) -> str | None:
+    """Apply the overlap rule to the entry's `busy` runs; return why a new one may not start."""
+    overlap = entry.rules.overlap
+    if not busy:
+        return None
+    if overlap == "replace":
+        for work in tx.ledger.unfinished(entry.id)[::-1]:
+            steering.stop(tx, work, "a newer run replaced it")
+    elif overlap == "skip" and origin != ONCE:
+        for earlier in tx.ledger.unfinished(entry.id, 1):
+            due = show(earlier.due, entry.zone or tx.catalog.zone)
+            return f"it would overlap the run due at {due}, which had not ended"
+    elif busy >= MAX_QUEUED and overlap != "allow":
+        return f"{MAX_QUEUED:,} earlier runs were queued already"
+    return None
+
+
+def enqueue(tx: Transaction, entry: Declaration, work: Work) -> None:
+    if entry.rules.overlap != "allow" and tx.ledger.active(entry.id):
+        work.is_queued = True
+        works.block(tx, work, works.behind_entry(entry.id))
+    else:
+        tx.ledger.save(work)
+
+
+def fire_now(
+    tx: Transaction, entry: Declaration, state: EntryState, origin: Origin
+) -> Work | RunRecord:
+    """Fire outside the trigger's times: at start-up, for an event, or by hand."""
+    refusal = hindrance_of(tx, state) if origin == RECURRING else None
+    if refusal := refusal or make_room(tx, entry, tx.ledger.active(entry.id), origin):
+        return skip(tx, entry, tx.now, refusal)
+    work = adding.work_of(tx, entry, tx.now, origin)
+    work.follows = timing.own_trigger(entry, state).follows_runs
+    work.timed = origin is not LAUNCH
+    tx.ledger.save_entry(state)  # so that of two firings which overlap, one sees the other
+    enqueue(tx, entry, work)
+    return work
+
+
+def skip(tx: Transaction, entry: Declaration, due: float, reason: str, **details: Any) -> RunRecord:
+    """Record a due time that has no run. `details` replace other fields of the record."""
+    name = tx.catalog.label_of(entry.name)
+    run = RunRecord(tx.store.new_id(), entry.id, name, due, None, tx.now, 0, "skipped", reason)
+    run = run._replace(**details) if details else run
+    works.record_not_run(tx, run)
+    return run
+
+
+def _record_missed(
+    tx: Transaction, entry: Declaration, missed: Missed, hindrance: str | None
+) -> None:
+    first, last, times, exact = missed
+    noticed = show(tx.now, entry.zone or tx.catalog.zone)
+    what = "it was" if times == 1 else f"{'' if exact else 'at least '}{times:,} times were"
+    reason = (
+        f"{what} not noticed until {noticed}: the scheduler was not running, the machine slept "
+        f'or the clock jumped (misfire="{entry.rules.misfire}")'
+    )
+    outcome = "skipped" if hindrance else "missed"
+    skip(tx, entry, first, hindrance or reason, outcome=outcome, times=times, last_due=last)

@@ -1,0 +1,118 @@
+"""What a transition may ask of a store."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Protocol
+
+from chainsched.model.records import EntryState, Member, OrderWork, RunFilter, RunRecord, Work
+from chainsched.tasks.locks import Need
+
+
+class Ledger(Protocol):
+    """One transaction. Within it a record is one object, however it was found: change it, then
+    `save` it.
+
+    Transactions may overlap. One that saves a record, or has read a note, that another has changed
+    meanwhile is decided again. What it has only read may be out of date by its commit.
+    """
+
+    @property
+    def marks(self) -> Mapping[str, Any]:
+        """The notes of scope "": the few switches that every decision looks at."""
+
+    def expect(
+        self,
+        works: Iterable[int] = (),
+        entries: Iterable[str] = (),
+        orders: Iterable[tuple[str, str]] = (),
+        forks: Iterable[int] = (),
+    ) -> None:
+        """Hint that these are about to be read, so that one message can fetch them all."""
+
+    # Work
+
+    def work(self, id: int) -> Work | None: ...
+    def save(self, work: Work) -> None: ...
+    def delete(self, work: Work) -> None: ...
+
+    def move(self, work: Work, entry: str) -> None:
+        """Save unfinished work as that of another entry."""
+
+    def release(self, work: Work, need: Need) -> None: ...
+
+    def waiting_for(self, what: str, limit: int, after: int = 0) -> list[Work]:
+        """Return the work with higher ids that `what` blocks, or that WINDOW_CLOSED delays."""
+
+    def delayed(self, after: int, limit: int) -> list[Work]:
+        """Return delayed work with higher ids, in their order."""
+
+    def active(self, entry: str) -> int:
+        """Count the entry's unfinished work."""
+
+    def unfinished(self, entry: str, limit: int | None = None) -> list[Work]:
+        """Return that work, the oldest first."""
+
+    # Orders
+
+    def order(self, chain: str, key: str) -> OrderWork | None: ...
+
+    def branches(self, parent: int, after: int = 0, limit: int | None = None) -> list[OrderWork]:
+        """Return an order's branches with higher ids, the oldest first."""
+
+    def has_open_branch(self, parent: int) -> bool: ...
+
+    def first_branch(self, parent: int, status: str) -> OrderWork | None: ...
+
+    def branch_payloads(self, parent: int, most: int) -> list[Any] | None:
+        """Return them in order, or None without reading them if they exceed so many characters."""
+
+    def drop_branches(self, parent: int) -> None: ...
+
+    # Entries
+
+    def entry(self, id: str) -> EntryState | None: ...
+
+    def save_entry(self, state: EntryState, *, revised: bool = False) -> None:
+        """With `revised`, the members that declare it come to hear of the change."""
+
+    def delete_entry(self, id: str) -> bool:
+        """Return whether there was one."""
+
+    def set_absent(self, state: EntryState, now: float) -> None:
+        """Keep, for as long as history, the state of an entry that has gone and may return."""
+
+    def take_absent(self, id: str) -> EntryState | None:
+        """Return such a state, and keep it no longer."""
+
+    # History
+
+    def record(self, run: RunRecord) -> None: ...
+
+    def runs(self, wanted: RunFilter, limit: int | None) -> list[RunRecord]:
+        """Return records other than steps, the last written or, in a range, the last due first."""
+
+    def rename_history(self, old: EntryState, id: str, name: str) -> None:
+        """Give an entry's runs another entry's id and name."""
+
+    def members(self) -> list[Member]: ...
+
+    # Notes
+
+    def notes(self, scope: str) -> dict[str, Any]: ...
+    def noted(self, scope: str, key: str) -> Any: ...
+
+    def note(self, scope: str, key: str, value: Any) -> None:
+        """Keep JSON data under a key; None removes it."""
+
+
+class Codec(Protocol):
+    def new_id(self) -> int:
+        """Return a number for new work, higher than any that this process got before."""
+
+    def dump(self, value: Any, what: str = "payload") -> Any:
+        """Encode a payload or parameters."""
+
+    def load(self, encoded: Any) -> Any: ...
+
+
+def is_member(ledger: Ledger, id: str | None) -> bool:
+    return any(member.id == id for member in ledger.members())

@@ -1,0 +1,267 @@
+"""The records that stores keep. Times are POSIX timestamps; payloads are as the store encodes."""
+
+from datetime import tzinfo
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from attrs import define, frozen
+
+from chainsched.tasks.locks import Need
+from chainsched.triggers.base import Facts, Timetable
+
+
+class Status(StrEnum):
+    """Where a piece of work stands."""
+
+    READY = "ready"  # in its queue, for a free worker and for room in its limits
+    DELAYED = "delayed"  # until `ready_at`
+    BLOCKED = "blocked"  # behind the work that `waits_for` names
+    RUNNING = "running"  # claimed by `owner`
+    JOINING = "joining"  # an order whose branches are under way
+    SUSPENDED = "suspended"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+class Origin(StrEnum):
+    RECURRING = "recurring"  # a time of a recurring entry: the next time replaces it
+    ONCE = "once"  # a one-off entry, a follow-up or an order: it has to be done
+    LAUNCH = "launch"  # asked for by hand
+
+
+# By name too, as a look into an enum costs as much as a call.
+READY, DELAYED, BLOCKED, RUNNING, JOINING, SUSPENDED, SUCCEEDED, FAILED, CANCELLED = Status
+RECURRING, ONCE, LAUNCH = Origin
+WAITING = (READY, DELAYED, BLOCKED)
+FINISHED = (SUCCEEDED, FAILED, CANCELLED)
+
+WINDOW_CLOSED = "the job's window is closed"
+"""Begins the reason of work that a window delays, which can be found by it."""
+
+
+def first_id(moment: float) -> int:
+    """Ids are microseconds since 2023, and twelve bits that tell processes apart."""
+    return max(int((moment - 1_700_000_000) * 1e6), 10**12) << 12
+
+
+@define(eq=False)
+class Work:
+    """Something to run, from the moment it is wanted until its last attempt has ended."""
+
+    id: int
+    queue: str
+    """Names the definition that a process must know in order to run it."""
+    name: str
+    due: float
+    origin: Origin
+    entry: str | None = None
+    priority: int = 0
+    params: Any = None
+    timed: bool = False
+    """Whether the passing of time made it ready, rather than a call."""
+    plan: Any = None
+    """The definition itself. Only a store in memory keeps it."""
+    follows: bool = False
+    """Whether its entry's next time depends on when it ends."""
+    zone: tzinfo | None = None
+    """Its entry's zone, if that is not the scheduler's."""
+    is_queued: bool = False
+    """Whether it may begin only once the earlier runs of its entry have ended."""
+    arguments: Any = None
+    status: Status = READY
+    attempt: int = 1
+    ready_at: float = 0.0
+    delayed_at: float | None = None
+    """When a relative delay began; None if `ready_at` was given as a time."""
+    reason: str | None = None
+    """Why it is delayed."""
+    waits_for: str | None = None
+    holds: tuple[Need, ...] = ()
+    home: str | None = None
+    """The one member that may run it, because no other knows its task."""
+    urgent: bool = False
+    """Whether a task waits for it, and holds a thread meanwhile."""
+    forced: bool = False
+    """Whether it ignores its job's window, and its job being stopped."""
+    owner: str | None = None
+    claims: int = 0
+    """Counts its claims, so that a result from an earlier one can be told apart."""
+    started: float | None = None
+    crashes: int = 0
+    on_interrupt: str | None = None
+    """Its job's choice, kept for a member that takes over and may not know the job."""
+    request: str | None = None
+    """What an operator asked for while it was running."""
+    paused: bool | None = None
+    """Whether another process wants it paused, until its owner has seen that."""
+    progress: list[Any] | None = None
+    """Status, completeness, message and log, as its owner last told the other members."""
+    filed: Any = None
+    """The store's own note of where it has indexed this record."""
+
+    @property
+    def waits_for_window(self) -> bool:
+        return self.status == DELAYED and (self.reason or "").startswith(WINDOW_CLOSED)
+
+
+@define(eq=False)
+class OrderWork(Work):
+    """An order. `name` is its chain, and the same record serves each of its steps in turn."""
+
+    key: str = ""
+    added: float = 0.0
+    payload: Any = None
+    state: str | None = None
+    """None until a process that knows the chain has put it at the first node."""
+    title: str | None = None
+    end_state: str | None = None
+    ended: float | None = None
+    reached_end: bool = False
+    moves: int = 0
+    forgiven: int = 0
+    """The moves before an operator last stepped in, which `max_steps` does not count."""
+    setbacks: int = 0
+    error: str | None = None
+    detour: list[Any] | None = None
+    """The state, error and payload at which it took an error branch."""
+    move_to: str | None = None
+    parent: int | None = None
+    root: int | None = None
+    """For a branch: the outermost order, in whose history its steps are."""
+    branches: int = 0
+    unspawned: int = 0
+    """How many of its branches are yet to be made."""
+    spreading: list[Any] | None = None
+    """What is being done to each of its branches, and the last one that it has reached."""
+    params_from: int | None = None
+    """For a branch: the order whose `params` it has unchanged, so that a store keeps them once."""
+    fail_fast: bool = False
+    """Whether the first branch to fail cancels the others."""
+    is_cancelling: bool = False
+    join_failed: bool = False
+    given: Any = None
+    """For a branch that is a whole chain: the payload that it began with."""
+    boost: int = 0
+    """The part of `priority` that comes from the job at its node."""
+    after: int | None = None
+    """An order that it has replaced, and that must end before it may begin."""
+    replaced: bool = False
+    """Whether a newer order has taken its id."""
+    replaces: int | None = None
+    """The order that had its id before it."""
+    fired_by: str | None = None
+    """For an order that was taken up again: the entry whose run it had been."""
+    endings: int = 0
+    """How often it has ended."""
+    file: list[Any] | None = None
+    """For a file order: its source, the path, the file's identity as a step left it, and
+    whether the next step takes whichever file has that name."""
+    steps_write: bool = False
+    """Whether its steps may make that file larger."""
+
+
+@define(eq=False)
+class EntryState:
+    """What is remembered of an entry."""
+
+    id: str
+    name: str
+    trigger: Timetable
+    declared: float | None = None
+    """When a running scheduler first knew of it."""
+    next_due: float | None = None
+    wake: float | None = None
+    """When to act on `next_due`: later by the jitter, or None while a one-off is held back."""
+    last_due: float | None = None
+    last_end: float | None = None
+    fired: int = 0
+    paused: bool = False
+    booted: bool = False
+    """Whether it has ever fired because a scheduler started."""
+    booted_by: str | None = None
+    override: Timetable | None = None
+    """What `reschedule` was given."""
+    overrides: str | None = None
+    """What identifies the times that it was given in place of."""
+    original: Timetable | None = None
+    """While the override is in force: the trigger as it was scheduled."""
+    version: str | None = None
+    """Identifies the declaration that this state follows."""
+    declarer: list[Any] | None = None
+    """The member that last declared it, and when."""
+    revision: int = 0
+    zone: tzinfo | None = None
+    spec: dict[str, Any] | None = None
+    """For a stored entry: its arguments and options. `name` is then a registered name."""
+    hints: dict[str, Any] | None = None
+    """The same for a declared entry, so that a process that lacks the code can steer it."""
+
+
+@frozen
+class Described(Timetable):
+    """Stands in for a trigger that has no times, or whose times only its declarer knows."""
+
+    text: str
+
+    def next_time(self, after: float, facts: Facts) -> float | None:
+        return None
+
+    def describe(self) -> str:
+        return self.text
+
+    def to_data(self) -> dict[str, Any]:
+        raise TypeError(f"{self.text} cannot be stored")
+
+    def observing(self, holidays: object) -> Timetable:
+        return self
+
+
+class RunRecord(NamedTuple):
+    """One attempt, or a stretch of due times that had none."""
+
+    work: int
+    entry: str | None
+    name: str
+    due: float
+    started: float | None
+    ended: float
+    attempt: int
+    outcome: str
+    reason: str | None = None
+    warned: bool = False
+    log: str | None = None
+    times: int = 1
+    """How many due times it stands for, from `due` to `last_due`."""
+    last_due: float | None = None
+    order: tuple[str, str, str | None] | None = None
+    """The chain, the order's id and, for a step, the state."""
+    root: int | None = None
+    """For a step: the order in whose history it is."""
+    result: str | None = None
+    """For a launch that is awaited elsewhere: as `runtime.results` keeps it."""
+
+
+@frozen(kw_only=True)
+class RunFilter:
+    entry: str | None = None
+    name: str | None = None
+    work: int | None = None
+    outcome: str | None = None
+    since: float | None = None
+    until: float | None = None
+    """With `since`, bounds on the due time: since <= due < until."""
+
+
+@define(eq=False)
+class Member:
+    """A started scheduler. All the work that it owns is leased until `expires`."""
+
+    id: str
+    host: str
+    pid: int
+    birth: str | None
+    """Tells this process apart from any other that has had its pid."""
+    started: float
+    heartbeat: float
+    expires: float

@@ -1,0 +1,131 @@
+"""Keeping an entry's next time in step with its trigger."""
+
+from datetime import tzinfo
+from functools import lru_cache
+from math import inf
+from typing import TYPE_CHECKING
+
+from chainsched.model.definitions import Declaration, Definitions
+from chainsched.model.misfire import wake_time
+from chainsched.model.records import Described, EntryState
+from chainsched.model.transaction import Transaction
+from chainsched.triggers.base import Facts, Timetable
+from chainsched.triggers.moments import just_before
+from chainsched.triggers.simple import At
+
+if TYPE_CHECKING:
+    from chainsched.triggers.holidays import Holidays
+
+MAX_STEP_BACK = 3 * 3600
+"""If the clock goes back by more, its old time was wrong, and schedules follow the new one."""
+
+
+def declaration_of(catalog: Definitions, state: EntryState) -> Declaration | None:
+    if state.spec is None:
+        return catalog.entries.get(state.id)
+    return Declaration.from_state(state)
+
+
+def version_of(catalog: Definitions, entry: Declaration) -> str:
+    return entry.version(catalog.zone, catalog.holidays)
+
+
+def own_trigger(entry: Declaration | None, state: EntryState) -> Timetable:
+    """Return the trigger in force: the store's, unless the store could only describe it."""
+    if entry is None or type(state.trigger) is not Described:
+        return state.trigger
+    if state.original is None or state.override is None:
+        return entry.trigger
+    return entry.trigger.with_times(state.override)
+
+
+def timetable_of(catalog: Definitions, entry: Declaration | None, state: EntryState) -> Timetable:
+    trigger, holidays = own_trigger(entry, state), catalog.holidays
+    if holidays is None:
+        return trigger
+    return trigger.observing(holidays) if trigger.is_foreign else _observing(trigger, holidays)
+
+
+@lru_cache(maxsize=4096)
+def _observing(trigger: Timetable, holidays: "Holidays") -> Timetable:
+    return trigger.observing(holidays)
+
+
+def needs_consulting(state: EntryState, trigger: Timetable) -> bool:
+    """Whether the trigger is user code, to be asked outside the lock. A stored one is data."""
+    return trigger.is_foreign and state.spec is None
+
+
+def zone_in_force(catalog: Definitions, entry: Declaration | None, state: EntryState) -> tzinfo:
+    return (entry.zone if entry else state.zone) or catalog.zone
+
+
+def facts_of(
+    catalog: Definitions, entry: Declaration | None, state: EntryState, *, running: bool = False
+) -> Facts:
+    zone = zone_in_force(catalog, entry, state)
+    return Facts(zone, state.declared, state.last_end, running, state.fired)
+
+
+def plan_from(tx: Transaction, entry: Declaration, state: EntryState, after: float) -> None:
+    """Set the next time to the trigger's first one after `after` that has not been acted on."""
+    trigger = timetable_of(tx.catalog, entry, state)
+    if state.last_due is not None and state.last_due > after + MAX_STEP_BACK:
+        state.last_due = state.last_end = None
+    if state.declared is not None and state.declared > after + MAX_STEP_BACK:
+        state.declared = after
+    for work in tx.ledger.unfinished(state.id) if trigger.follows_runs else ():
+        if not work.follows:  # it began under another trigger, which did not wait for its end
+            work.follows = True
+            tx.ledger.save(work)
+    if needs_consulting(state, trigger):
+        set_next(tx, entry, state, None)
+        tx.then(tx.outside.consult, entry.id, after)
+        return
+    running = trigger.follows_runs and tx.ledger.active(state.id) > 0
+    facts = facts_of(tx.catalog, entry, state, running=running)
+    if isinstance(trigger, At):
+        due = trigger.next_time(-inf, facts)
+        due = None if due == state.last_due else due
+    else:
+        if trigger.has_start and not state.fired:
+            after = _before_its_start(trigger, facts, after, entry.rules.misfire_after)
+        elif state.last_due and (pace := trigger.pace) and state.last_due > tx.now + pace:
+            state.last_due = tx.now  # the clock was set back while no scheduler ran
+        due = trigger.next_time(max(after, state.last_due or after), facts)
+    set_next(tx, entry, state, due)
+
+
+def _before_its_start(trigger: Timetable, facts: Facts, after: float, patience: float) -> float:
+    """A start such as `datetime.now()` has just passed by the time that it is planned."""
+    first = trigger.next_time(-inf, facts)
+    return just_before(first) if first is not None and after - patience <= first <= after else after
+
+
+def set_next(tx: Transaction, entry: Declaration, state: EntryState, due: float | None) -> None:
+    state.next_due = due
+    set_wake(tx, state, None if due is None else wake_time(state.id, due, entry.rules))
+
+
+def set_wake(tx: Transaction, state: EntryState, wake: float | None) -> None:
+    """Save the state with this wake time, and have every agenda that holds the entry follow."""
+    state.wake = wake
+    if state.spec is not None:
+        tx.then(tx.outside.look_by, inf if wake is None else wake)
+    else:
+        tx.then(tx.outside.place, state.id, wake)
+    tx.ledger.save_entry(state, revised=state.spec is None)
+
+
+def run_ended(tx: Transaction, state: EntryState) -> None:
+    """Tell a trigger that counts from the end of a run."""
+    state.last_end = tx.now
+    entry = declaration_of(tx.catalog, state)
+    if state.wake is not None and state.wake <= tx.now:
+        tx.ledger.save_entry(state)
+    elif entry is not None:
+        plan_from(tx, entry, state, tx.now)
+    else:
+        # Its order ended in a process that does not declare it; those that do will plan it.
+        state.next_due = None
+        set_wake(tx, state, tx.now)

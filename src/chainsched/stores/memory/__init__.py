@@ -1,0 +1,1 @@
+"""The default store: nothing outlives the process."""

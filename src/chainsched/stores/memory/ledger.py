@@ -1,0 +1,380 @@
+"""The records themselves, with indexes. Their user holds one lock, and nothing rolls back."""
+
+from collections import Counter, OrderedDict
+from collections.abc import Collection, Iterable, Sequence
+from itertools import dropwhile, islice
+from operator import attrgetter
+from time import time
+from typing import Any
+
+from chainsched.model.queues import (
+    FIRST,
+    NEWEST,
+    Claim,
+    Subqueue,
+    position,
+    position_of,
+    start,
+    subqueue_of,
+)
+from chainsched.model.records import (
+    BLOCKED,
+    DELAYED,
+    FINISHED,
+    READY,
+    WAITING,
+    WINDOW_CLOSED,
+    EntryState,
+    Member,
+    OrderWork,
+    Work,
+)
+from chainsched.stores.base import Claimed, Due
+from chainsched.stores.memory.heap import Heap
+from chainsched.stores.memory.history import MemoryHistory
+from chainsched.tasks.locks import Need
+
+KEPT_ABSENT = 100_000
+NO_HOLDERS = (0, False)
+
+
+class MemoryLedger:
+    def __init__(self, keep_runs: int | None, keep_orders: int | None) -> None:
+        self.marks: dict[str, Any] = {}
+        self._notes = {"": self.marks}
+        self._works: dict[int, Work] = {}
+        self.ready: dict[Any, Heap[Work]] = {}
+        self._blocked: dict[Any, Heap[Work]] = {}
+        self._delayed: dict[Any, Heap[Work]] = {}
+        self._spare: list[Heap[Work]] = []  # a queue that is idle empties at every run
+        self._holders: dict[str, tuple[int, bool]] = {}
+        self._active: dict[str, dict[int, Work]] = {}
+        self._orders: dict[tuple[str, str], OrderWork] = {}
+        self._branches: dict[int, dict[int, OrderWork]] = {}
+        self._open: dict[int, set[int]] = {}
+        self._finished: OrderedDict[int, OrderWork] = OrderedDict()
+        self._keep_orders = keep_orders
+        self._entries: dict[str, EntryState] = {}
+        self._absent: OrderedDict[str, EntryState] = OrderedDict()
+        self._entry_changes = 0
+        self._sorted_ids: tuple[int, list[str]] = (0, [])
+        self._history = history = MemoryHistory(keep_runs, self._entries)
+        self.record, self.runs, self.steps = history.record, history.runs, history.steps
+        self.work, self.entry = self._works.get, self._entries.get
+
+    def expect(
+        self,
+        works: Iterable[int] = (),
+        entries: Iterable[str] = (),
+        orders: Iterable[tuple[str, str]] = (),
+        forks: Iterable[int] = (),
+    ) -> None:
+        pass
+
+    def save(self, work: Work) -> None:
+        if work.filed is not None:
+            self._unfile(work)
+        elif work.id not in self._works:
+            self._enter(work)
+        status = work.status
+        heaps: dict[Any, Heap[Work]]
+        key: Any
+        rank: Any
+        if self._branches and type(work) is OrderWork and work.parent is not None:
+            ids = self._open.setdefault(work.parent, set())
+            (ids.discard if status in FINISHED else ids.add)(work.id)
+        if status is READY:
+            heaps, key = self.ready, subqueue_of(work)
+            rank = position_of(work) if work.priority or work.urgent else work.id
+        elif status is BLOCKED:
+            heaps, key, rank = self._blocked, work.waits_for, work.id
+        elif status is DELAYED:
+            heaps, key, rank = self._delayed, None, (work.ready_at, work.id)
+        else:
+            if status in FINISHED and isinstance(work, OrderWork):
+                self._retire(work)
+            return
+        heap = heaps.get(key)
+        if heap is None:
+            heap = heaps[key] = self._spare.pop() if self._spare else Heap()
+        heap.add(rank, work)
+        work.filed = (heaps, key, rank)
+
+    def delete(self, work: Work) -> None:
+        if work.filed is not None:
+            self._unfile(work)
+        del self._works[work.id]
+        if work.entry is not None:
+            self._deactivate(work.entry, work.id)
+        if type(work) is OrderWork:
+            self._forget_order(work)
+
+    def move(self, work: Work, entry: str) -> None:
+        self._deactivate(work.entry or "", work.id)
+        work.entry = entry
+        self._active.setdefault(entry, {})[work.id] = work
+        self.save(work)
+
+    def mend(self) -> None:
+        """File again what an interrupt, such as Ctrl-C, has left half saved."""
+        for heaps in (self.ready, self._blocked, self._delayed):
+            for key, heap in list(heaps.items()):
+                heap.ranks = sorted(heap.items)
+                if not heap.items:
+                    del heaps[key]
+        for work in list(self._works.values()):
+            if work.filed is None and work.status in WAITING:
+                self._enter(work)
+                self.save(work)
+
+    def _enter(self, work: Work) -> None:
+        self._works[work.id] = work
+        if work.entry is not None:
+            self._active.setdefault(work.entry, {})[work.id] = work
+        if type(work) is OrderWork:
+            if work.parent is None:
+                self._orders[work.name, work.key] = work
+            else:
+                self._branches.setdefault(work.parent, {})[work.id] = work
+
+    def _unfile(self, work: Work) -> None:
+        heaps, key, rank = work.filed
+        work.filed = None
+        if heaps is self._finished:
+            del heaps[rank]
+            return
+        heaps[key].remove(rank)
+        if not heaps[key].items:
+            del heaps[key]
+
+    def _deactivate(self, entry: str, id: int) -> None:
+        works = self._active.get(entry)
+        if works and works.pop(id, None) and not works:
+            del self._active[entry]
+
+    def _retire(self, order: OrderWork) -> None:
+        if order.entry is not None:
+            self._deactivate(order.entry, order.id)
+        if order.parent is None:
+            self._finished[order.id] = order
+            order.filed = (self._finished, None, order.id)
+            if self._keep_orders is not None and len(self._finished) > self._keep_orders:
+                self.delete(next(iter(self._finished.values())))
+
+    def _forget_order(self, order: OrderWork) -> None:
+        if self._orders.get((order.name, order.key)) is order:
+            del self._orders[order.name, order.key]
+        self._history.forget_steps(order.id)
+        if order.branches:
+            self.drop_branches(order.id)
+
+    def heads(self) -> dict[Subqueue, int]:
+        heads = {}
+        for subqueue, heap in self.ready.items():
+            first = heap.ranks[0]
+            heads[subqueue] = first if first in heap.items else heap.first()
+        return heads
+
+    def claim(
+        self, claims: Sequence[Claim], free: dict[object, int], owner: str | None, now: float
+    ) -> Claimed:
+        claimed: Claimed = []
+        for claim in claims:
+            count, needs = free[claim.lane], claim.needs
+            if claim.count < count:
+                count = claim.count
+            for need in needs:
+                count = min(count, need.room(*self._holders.get(need.resource, NO_HOLDERS)))
+            if count > 0 and (works := self._take(claim, count)):
+                for work in works:
+                    work.filed = None
+                    start(work, owner, now, needs, claim.on_interrupt)
+                for need in needs:
+                    held = self._holders.get(need.resource, NO_HOLDERS)[0] + len(works)
+                    self._holders[need.resource] = (held, need.exclusive)
+                free[claim.lane] -= len(works)
+                claimed.append((claim, works))
+        return claimed
+
+    def _take(self, claim: Claim, count: int) -> list[Work]:
+        ready, keys = self.ready, list(filter(self.ready.__contains__, claim.subqueues))
+        taken: list[Work] = []
+        if claim.first != FIRST:
+            taken = [it for key in keys if (it := ready[key].items.get(claim.first))]
+            for work in taken:
+                self._unfile(work)
+            return taken
+        while keys and len(taken) < count:
+            before = claim.before
+            if len(keys) > 1:  # from the first, as far as the head of the second
+                keys.sort(key=lambda key: ready[key].first())
+                before = min(before, ready[keys[1]].first())
+            heap = ready[keys[0]]
+            if claim.newest != NEWEST:
+                before = min(before, position(heap.first() >> 64, claim.newest) + 1)
+            taken += (some := heap.pop(count - len(taken), before))
+            if not heap.items:
+                heap.ranks.clear()
+                self._spare = [ready.pop(keys.pop(0))]
+            elif not some:
+                del keys[0]
+        return taken
+
+    def due(self, names: Collection[str], now: float, limit: int) -> Due:
+        works: list[int] = []
+        while (heap := self._delayed.get(None)) and len(works) < limit and heap.first()[0] <= now:
+            work = heap.items[heap.first()]
+            self._unfile(work)
+            works.append(work.id)
+        return Due(works, [], heap.first()[0] if heap else None)
+
+    def waiting_for(self, what: str, limit: int, after: int = 0) -> list[Work]:
+        heap = self._delayed.get(None) if what == WINDOW_CLOSED else self._blocked.get(what)
+        works = heap.items.values() if heap else ()
+        found = (it for it in works if it.id > after and (it.waits_for or it.waits_for_window))
+        return sorted(found, key=attrgetter("id"))[:limit]
+
+    def delayed(self, after: int, limit: int) -> list[Work]:
+        works = (it for it in self._works.values() if it.status is DELAYED and it.id > after)
+        return sorted(works, key=attrgetter("id"))[:limit]
+
+    def active(self, entry: str) -> int:
+        return len(self._active[entry]) if entry in self._active else 0
+
+    def unfinished(self, entry: str, limit: int | None = None) -> list[Work]:
+        return list(islice(self._active.get(entry, {}).values(), limit))
+
+    def holders(self, resource: str) -> tuple[int, bool]:
+        return self._holders.get(resource, NO_HOLDERS)
+
+    def release(self, work: Work, need: Need) -> None:
+        if left := self._holders.pop(need.resource)[0] - 1:
+            self._holders[need.resource] = (left, False)
+
+    def order(self, chain: str, key: str) -> OrderWork | None:
+        order = self._orders.get((chain, key))
+        return None if order is None or order.replaced else order
+
+    def branches(self, parent: int, after: int = 0, limit: int | None = None) -> list[OrderWork]:
+        branches = self._branches.get(parent, {})
+        return [branches[id] for id in islice(dropwhile(after.__ge__, branches), limit)]
+
+    def open_branches(self, parent: int) -> int:
+        return len(self._open.get(parent, ()))
+
+    def has_open_branch(self, parent: int) -> bool:
+        return bool(self._open.get(parent))
+
+    def first_branch(self, parent: int, status: str) -> OrderWork | None:
+        branches = self._branches.get(parent, {}).values()
+        return next((branch for branch in branches if branch.status == status), None)
+
+    def branch_payloads(self, parent: int, most: int) -> list[Any] | None:
+        payloads = [branch.payload for branch in self.branches(parent)]
+        return payloads if sum(len(it) for it in payloads if type(it) is str) <= most else None
+
+    def drop_branches(self, parent: int) -> None:
+        self._open.pop(parent, None)
+        for branch in self._branches.pop(parent, {}).values():
+            self.delete(branch)
+
+    def orders(
+        self,
+        chain: str | None,
+        statuses: Collection[str] | None,
+        state: str | None,
+        limit: int | None,
+        offset: int,
+    ) -> list[OrderWork]:
+        return list(
+            islice(self._outer_orders(chain, statuses, state), offset, limit and offset + limit)
+        )
+
+    def order_counts(
+        self, chain: str | None, statuses: Collection[str] | None
+    ) -> dict[tuple[str | None, str], int]:
+        return Counter(
+            map(attrgetter("state", "status"), self._outer_orders(chain, statuses, None))
+        )
+
+    def _outer_orders(
+        self, chain: str | None, statuses: Collection[str] | None, state: str | None
+    ) -> Iterable[OrderWork]:
+        return (
+            work
+            for work in reversed(self._works.values())
+            if (statuses is None or work.status in statuses)
+            and type(work) is OrderWork
+            and (chain is None or work.name == chain)
+            and (state is None or work.state == state)
+            and work.parent is None
+            and not work.replaced
+        )
+
+    def save_entry(self, state: EntryState, *, revised: bool = False) -> None:
+        if self._entries.get(state.id) is not state:
+            self._entries[state.id] = state
+            self._entry_changes += 1
+
+    def delete_entry(self, id: str) -> bool:
+        self._history.forget_entry(id)
+        existed = self._entries.pop(id, None) is not None
+        self._entry_changes += 1
+        return existed
+
+    def set_absent(self, state: EntryState, now: float) -> None:
+        self._absent[state.id] = state
+        if len(self._absent) > KEPT_ABSENT:
+            self._absent.popitem(last=False)
+
+    def take_absent(self, id: str) -> EntryState | None:
+        return self._absent.pop(id, None)
+
+    def rename_history(self, old: EntryState, id: str, name: str) -> None:
+        self._history.rename(old.id, id)
+
+    # These take long for many entries, so they work on a copy and need no lock.
+
+    def entries(self, search: str | None, limit: int | None, offset: int) -> list[EntryState]:
+        changes, ids = self._sorted_ids
+        if changes != (latest := self._entry_changes):
+            self._sorted_ids = (latest, ids := sorted(self._entries))
+        ids = [id for id in ids if search in id] if search else ids
+        page = ids[offset : None if limit is None else offset + limit]
+        return list(filter(None, map(self._entries.get, page)))
+
+    def soonest(self, search: str | None, limit: int | None, offset: int) -> list[EntryState]:
+        timed = [state for state in self._matching(search) if state.next_due is not None]
+        return sorted(timed, key=lambda state: state.next_due or 0)[offset:][:limit]
+
+    def entry_count(self, search: str | None) -> int:
+        return len(self._matching(search) if search else self._entries)
+
+    def _matching(self, search: str | None) -> list[EntryState]:
+        states = list(self._entries.values())
+        return [state for state in states if search in state.id] if search else states
+
+    def notes(self, scope: str) -> dict[str, Any]:
+        return dict(self._notes.get(scope, ()))
+
+    def noted(self, scope: str, key: str) -> Any:
+        return self._notes.get(scope, {}).get(key)
+
+    def note(self, scope: str, key: str, value: Any) -> None:
+        if value is not None:
+            self._notes.setdefault(scope, {})[key] = value
+        elif notes := self._notes.get(scope):
+            notes.pop(key, None)
+            if scope and not notes:
+                del self._notes[scope]
+
+    # No other process shares it.
+
+    def stored_names(self) -> Collection[str]:
+        return ()
+
+    def members(self) -> list[Member]:
+        return []
+
+    def time(self) -> float:
+        return time()

@@ -1,0 +1,1 @@
+"""How each database is reached, and how it carries out a batch. None decides anything."""

@@ -1,0 +1,1 @@
+"""PostgreSQL: each transaction is one message, and leaves nothing in its session."""

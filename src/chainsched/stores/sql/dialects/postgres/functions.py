@@ -1,0 +1,156 @@
+"""The statements of an exchange, as functions: the server plans them once, with no session state.
+
+Their names end in a checksum of their text, so each release has its own.
+"""
+
+from zlib import crc32
+
+from chainsched.stores.sql.changes import CHANGES, Change
+from chainsched.stores.sql.session import CLAIMED, HEAD, HOLDERS
+
+CHANNEL = "chainsched"
+CONFLICT, REPEATED, NO_MEMBER, NEWER = "40001", "CS001", "CS002", "CS003"
+
+FLUSH = (
+    "set_config('synchronous_commit', "
+    "coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on'), true)"
+)
+"""For one transaction. Every setting other than "off" flushes, and is kept."""
+
+_REQUIRE = f"""
+CREATE FUNCTION chainsched_require_VERSION(holds boolean) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT holds THEN RAISE 'a record has changed' USING ERRCODE = '{CONFLICT}'; END IF;
+END $$
+"""
+
+# The receipt tells a message that is sent again from one that never arrived.
+_OPEN = f"""
+CREATE FUNCTION chainsched_open_VERSION(
+    known int, me text, seen bigint, sender text, sent bigint, flush boolean)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE state record;
+BEGIN
+    IF sender IS NOT NULL THEN
+        INSERT INTO chainsched_receipts AS it VALUES (sender, sent, date_part('epoch', now()))
+        ON CONFLICT (writer) DO UPDATE SET number = sent, written = excluded.written
+        WHERE it.number < sent;
+        IF NOT FOUND THEN RAISE 'it is done already' USING ERRCODE = '{REPEATED}'; END IF;
+        IF flush THEN PERFORM {FLUSH}; END IF;
+    END IF;
+    SELECT version, marks INTO state FROM chainsched_schema;
+    IF state.version <> known THEN
+        RAISE '%', state.version USING ERRCODE = '{NEWER}';
+    END IF;
+    IF me IS NOT NULL THEN
+        IF sender IS NULL THEN PERFORM FROM chainsched_members WHERE id = me;
+        ELSE PERFORM FROM chainsched_members WHERE id = me FOR KEY SHARE;
+        END IF;
+        IF NOT FOUND THEN RAISE '% is no member', me USING ERRCODE = '{NO_MEMBER}'; END IF;
+    END IF;
+    IF state.marks <> seen AND sender IS NOT NULL THEN
+        RAISE 'a switch has changed' USING ERRCODE = '{CONFLICT}';
+    END IF;
+END $$
+"""
+
+
+def _changing(name: str, change: Change) -> str:
+    sql = change.sql("jsonb_array_elements(given) AS new(item)", "(item ->> {number})::{type}")
+    if change.table == "chainsched_work" and change.is_checked:
+        has_ended = "status IN ('succeeded', 'failed', 'cancelled', 'suspended')"
+        is_news = "awaited = 1" + f" AND {has_ended}" * (change.verb == "update")
+        sql = (
+            f"WITH changed AS ({sql} RETURNING id, {is_news} AS is_news) "
+            f"SELECT count(*), count(CASE WHEN is_news THEN pg_notify('{CHANNEL}', ' ended ' || id)"
+            "::text END) INTO done, told FROM changed"
+        )
+    elif change.is_checked:
+        sql += "; GET DIAGNOSTICS done = ROW_COUNT"
+    check = f"""
+        IF done < jsonb_array_length(given) THEN
+            RAISE 'a record has changed' USING ERRCODE = '{CONFLICT}';
+        END IF;"""
+    return f"""
+    given := batch -> '{name}';
+    IF given IS NOT NULL THEN
+        {sql};{check * change.is_checked}
+    END IF;"""
+
+
+_WRITE = f"""
+CREATE FUNCTION chainsched_write_VERSION(batch jsonb) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE given jsonb; done bigint; told bigint;
+BEGIN{"".join(_changing(name, change) for name, change in CHANGES.items())}
+END $$
+"""
+
+# A request is as `session.Request` has it. Members wait for each other only at a limit.
+_CLAIM = f"""
+CREATE FUNCTION chainsched_claim_VERSION(me text, requests jsonb, free int[], resources text[])
+RETURNS TABLE (number int, id bigint, version int, queue text, payload text, data text)
+LANGUAGE plpgsql AS $$
+#variable_conflict use_column
+DECLARE
+    request jsonb; need jsonb; bounds jsonb; resource_ text; lane int; room bigint; places tid[];
+BEGIN
+    FOREACH resource_ IN ARRAY resources LOOP
+        PERFORM pg_advisory_xact_lock(hashtext(current_schema()), hashtext(resource_));
+    END LOOP;
+    FOR place IN 0 .. jsonb_array_length(requests) - 1 LOOP
+        request := requests -> place;
+        lane := (request ->> 1)::int + 1;
+        room := least((request ->> 2)::int, free[lane]);
+        CONTINUE WHEN room <= 0;
+        FOR each IN 0 .. jsonb_array_length(request -> 4) - 1 LOOP
+            need := request -> 4 -> each;
+            SELECT CASE WHEN max(exclusive) = 1 THEN 0
+                ELSE least(room, (need ->> 1)::int - count(*)) END
+            INTO room FROM chainsched_holds WHERE resource = need ->> 0;
+        END LOOP;
+        CONTINUE WHEN room <= 0;
+        bounds := request -> 3;
+        places := ARRAY(
+            SELECT first.ctid FROM jsonb_array_elements_text(request -> 0) AS wanted(line),
+            LATERAL (
+                SELECT ctid, rank, id FROM chainsched_work AS it
+                WHERE status = 'ready' AND it.line = wanted.line
+                AND (rank, id) >= ((bounds ->> 0)::int, (bounds ->> 1)::bigint)
+                AND (rank, id) < ((bounds ->> 2)::int, (bounds ->> 3)::bigint)
+                AND id + 0 <= (bounds ->> 4)::bigint
+                ORDER BY rank, id LIMIT room FOR UPDATE SKIP LOCKED
+            ) AS first ORDER BY rank, id LIMIT room
+        );
+        CONTINUE WHEN cardinality(places) = 0;
+        free[lane] := free[lane] - cardinality(places);
+        IF request -> 4 <> '[]' THEN
+            INSERT INTO chainsched_holds SELECT it ->> 0, id, (it ->> 2)::int
+            FROM chainsched_work, jsonb_array_elements(request -> 4) AS it WHERE ctid = ANY(places);
+        END IF;
+        RETURN QUERY UPDATE chainsched_work
+        SET status = 'running', line = NULL, owner = me, claim = request ->> 5,
+            version = version + 1
+        WHERE ctid = ANY(places) RETURNING place, {CLAIMED};
+    END LOOP;
+END $$
+"""
+
+_SURVEY = f"""
+CREATE FUNCTION chainsched_survey_VERSION() RETURNS TABLE (kind int, name text, a bigint, b bigint)
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY SELECT 0, '', revision, marks FROM chainsched_schema
+        UNION ALL SELECT 1, held.* FROM ({HOLDERS}) AS held;
+    kind := 2;
+    name := '';
+    LOOP
+        {HEAD.replace("?", "name")} INTO name, a, b;
+        EXIT WHEN NOT FOUND;
+        RETURN NEXT;
+    END LOOP;
+END $$
+"""
+
+_ALL = ";".join((_REQUIRE, _OPEN, _WRITE, _CLAIM, _SURVEY))
+VERSION = f"{crc32(_ALL.encode()):08x}"
+DEFINITIONS = _ALL.replace("_VERSION", f"_{VERSION}")

@@ -1,0 +1,124 @@
+"""A PostgreSQL store's connections: a bounded pool for calls, and one for each member's steps."""
+
+import threading
+import time
+from contextlib import suppress
+from typing import Any, Self
+
+import psycopg
+from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
+
+from chainsched.stores.sql.dialects.postgres.link import Broken, Link, Refused
+from chainsched.stores.sql.session import Row
+
+POOL_SIZE = 8
+# A peer that has vanished must not be waited for by the system's default of hours.
+_DEFAULTS = {
+    "application_name": "chainsched",
+    "connect_timeout": 5,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 10_000,
+}
+
+
+class Links:
+    def __init__(self, options: dict[str, Any]) -> None:
+        primary = {"target_session_attrs": "read-write"} if "," in options.get("host", "") else {}
+        self._options = {**_DEFAULTS, **primary, **options, "client_encoding": "utf8"}
+        self._options |= {"autocommit": True, "prepare_threshold": None}
+        self._lock = threading.Lock()  # guards `_pool`
+        self._pool: ConnectionPool[Link] | None = None
+        self._failures: list[Exception] = []
+        """Why the pool, which connects on a thread of its own, last could not."""
+        self._own: dict[str, Link] = {}
+
+    def connect(self, **options: Any) -> Link:
+        try:
+            return Link.connect(**self._options | options)
+        except psycopg.Error as error:
+            raise Broken(str(error)) from None
+
+    def send(self, message: bytes, patience: float, member: str | None) -> list[list[Row]]:
+        if member is not None:
+            link = self._own.pop(member, None) or self.connect()
+            try:
+                return link.send(message, patience)
+            finally:
+                if not link.closed:
+                    self._own[member] = link
+        try:
+            return self._send_pooled(message, patience)
+        except (Broken, Refused):
+            raise
+        except BaseException:  # such as Ctrl-C, while a connection was on its way out or back
+            self._drop(self._pool)
+            raise
+
+    def _send_pooled(self, message: bytes, patience: float) -> list[list[Row]]:
+        pool, link = self._borrow(time.monotonic() + patience)
+        try:
+            return link.send(message, patience)
+        except Broken:
+            self._drop(pool)  # its other connections have most likely gone the same way
+            raise
+        finally:
+            link.close() if pool.closed else pool.putconn(link)
+
+    def _borrow(self, deadline: float) -> tuple[ConnectionPool[Link], Link]:
+        while True:
+            with self._lock:
+                pool = self._pool = self._pool or self._new_pool()
+                failures = self._failures
+            with suppress(PoolTimeout, PoolClosed):
+                return pool, pool.getconn(timeout=0.05)
+            if failures and not pool.get_stats().get("pool_available"):
+                self._drop(pool)
+                raise Broken(str(failures[-1]))
+            if time.monotonic() > deadline:
+                raise Broken("no connection came free in time")
+
+    def _new_pool(self) -> ConnectionPool[Link]:
+        self._failures = failures = []
+
+        class Pooled(Link):
+            @classmethod
+            def connect(cls, conninfo: str = "", **options: Any) -> Self:
+                try:
+                    return super().connect(conninfo, **options)
+                except psycopg.Error as error:
+                    failures.append(error)
+                    raise
+
+        return ConnectionPool[Link](
+            connection_class=Pooled,
+            kwargs=self._options,
+            min_size=0,
+            max_size=POOL_SIZE,
+            max_idle=60,
+            num_workers=1,
+            name="chainsched",
+            open=True,
+        )
+
+    def _drop(self, pool: ConnectionPool[Link] | None) -> None:
+        with self._lock:
+            self._pool = None if self._pool is pool else self._pool
+        if pool is not None:
+            # Its thread may wait for a silent server, and it complains if it must leave one.
+            closing = threading.Thread(target=pool.close, args=(30,), daemon=True)
+            try:
+                closing.start()
+                closing.join(0.1)
+            except RuntimeError:  # the interpreter is exiting
+                pool.close(1)
+
+    def forget(self, member: str) -> None:
+        if link := self._own.pop(member, None):
+            link.close()
+
+    def close(self) -> None:
+        self._drop(self._pool)
+        for member in list(self._own):
+            self.forget(member)

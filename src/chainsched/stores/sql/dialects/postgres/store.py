@@ -1,0 +1,254 @@
+"""The store for processes on many hosts."""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from math import inf
+from typing import Any, TypeVar
+
+from chainsched._values import Duration, checked_name
+from chainsched.model.records import OrderWork
+from chainsched.stores import base
+from chainsched.stores.base import News, StoreError
+from chainsched.stores.sql import schema
+from chainsched.stores.sql.session import Row, Session
+from chainsched.stores.sql.store import INSERT_ORDER, KEEP, SqlStore
+
+try:
+    import psycopg
+    from psycopg.conninfo import conninfo_to_dict
+    from psycopg.pq import TransactionStatus
+    from psycopg.rows import tuple_row
+
+    from chainsched.stores.sql.dialects.postgres import opening
+    from chainsched.stores.sql.dialects.postgres.functions import CHANNEL, FLUSH
+    from chainsched.stores.sql.dialects.postgres.link import Broken, Link, Refused
+    from chainsched.stores.sql.dialects.postgres.links import Links
+    from chainsched.stores.sql.dialects.postgres.session import (
+        Channel,
+        PostgresSession,
+        application_name,
+    )
+except ImportError as error:
+    raise ImportError(
+        'PostgresStore needs psycopg and psycopg-pool: install chainsched with its "postgres" extra'
+    ) from error
+
+POLL = 0.25
+"""Seconds between looks where no notification arrives, as behind a pooler."""
+ANYTHING = News(True, -inf, True, None)
+T = TypeVar("T")
+
+
+class PostgresStore(SqlStore):
+    """Keeps everything in tables named `chainsched_*`, and history for as long as `keep`.
+
+    They are in `schema`, or else where the search path finds them, or else in its first schema.
+    Its commits wait for the disk. With `flush=False`, the server's `synchronous_commit` decides.
+    """
+
+    is_serial = False
+
+    def __init__(
+        self,
+        dsn: str,
+        *,
+        schema: str | None = None,
+        lease: Duration = 30,
+        keep: Duration | None = KEEP,
+        flush: bool = True,
+    ) -> None:
+        self._options = _parse(dsn)
+        self._schema = None if schema is None else checked_name(schema, "schema")
+        self.flush = flush
+        self._place: opening.Place | None = None
+        """Where the tables were when this process first opened them."""
+        super().__init__(lease, keep)
+
+    def _reset(self) -> None:
+        super()._reset()
+        self._links = Links(self._options)
+        self._channel: Channel | None = None
+        self._opening = threading.Lock()
+
+    def __repr__(self) -> str:
+        shown = [
+            f"{k}={self._options[k]}" for k in ("host", "port", "dbname") if k in self._options
+        ]
+        return f"PostgresStore({' '.join(shown + [f'schema={self._schema}'] * bool(self._schema))})"
+
+    def _describe(self, error: object) -> str:
+        if error is None:
+            return repr(self)
+        if getattr(error, "code", None) in ("42P01", "42883"):  # a table or a function is missing
+            self._channel = None
+            return str(self._gone())
+        text, password = " ".join(str(error).split()), self._options.get("password")
+        return f"{self!r}: {text.replace(password, '***') if password else text}"
+
+    def exists(self) -> bool:
+        """Say whether the database has the store's tables, and create nothing."""
+        return self._directly(lambda link: opening.find(link, self._schema).table is not None)
+
+    def _directly(self, action: Callable[[Link], T]) -> T:
+        try:
+            with self._links.connect() as link:
+                return action(link)
+        except (Broken, Refused) as error:
+            raise StoreError(self._describe(error)) from None
+
+    def _open(self) -> Channel:
+        if (channel := self._channel) is not None:
+            return channel
+        # Or each of a server's threads would make a connection of its own for this.
+        if not self._opening.acquire(timeout=2 * base.PATIENCE):
+            raise StoreError(f"{self!r} is still being opened by another thread")
+        try:
+            if self._channel is None:
+                place = self._directly(self._set_up)
+                self._place = self._place or place
+                self._channel = Channel(self._links, place.namespace, self.flush, self._describe)
+            return self._channel
+        finally:
+            self._opening.release()
+
+    def _set_up(self, link: Link) -> opening.Place:
+        place = opening.find(link, self._place.schema if self._place else self._schema)
+        if place.table is None and self._place is not None:
+            raise self._gone()
+        if schema.is_current(place.version, self) and place.has_functions:
+            return place
+        return opening.set_up(link, place, self)
+
+    def _reading(self, action: Callable[[Session], T], patience: float | None) -> T:
+        return action(PostgresSession(self._open(), patience or base.PATIENCE, None))
+
+    def _writing(self, action: Callable[[Session], T], member: str | None) -> T:
+        # A member must notice a silent connection in time to renew its lease on another.
+        patience = min(base.PATIENCE, max(self.lease / 5, 1)) if member else base.PATIENCE
+        return action(PostgresSession(self._open(), patience, member))
+
+    def insert_order(self, order: OrderWork, connection: Any) -> OrderWork:
+        channel = self._open()
+        query: Callable[[str, Any], list[Row]]
+        if connection is None:
+            query = PostgresSession(channel, base.PATIENCE, None).change
+            token, flushes = channel.token, self.flush
+        else:
+            query, token = self._theirs(connection), ""
+            # A transaction that the application will commit is left as the application wants it.
+            is_idle = connection.info.transaction_status == TransactionStatus.IDLE
+            flushes = self.flush and connection.autocommit and is_idle
+        news = f"wake {order.ready_at}" if order.ready_at else "work"
+        sql = (
+            f"WITH added AS ({INSERT_ORDER} RETURNING 1) "
+            f"SELECT pg_notify('{CHANNEL}', '{token} {news}'){f', {FLUSH}' * flushes} FROM added"
+        )
+        return self._insert(order, lambda row: bool(query(sql, row)), query)
+
+    def _theirs(self, connection: Any) -> Callable[[str, Any], list[Row]]:
+        if not isinstance(connection, psycopg.Connection):
+            raise TypeError(f"connection must be a psycopg.Connection, not {type(connection)}")
+        assert self._place is not None
+        table = f"{self._place.namespace}.chainsched_work"
+
+        def query(sql: str, args: Any) -> list[Row]:
+            text = sql.replace("?", "%s").replace("chainsched_work", table.replace("%", "%%"))
+            try:
+                cursor = psycopg.Cursor(connection, row_factory=tuple_row)
+                return cursor.execute(text.encode(), args, prepare=False).fetchall()
+            except psycopg.Error as error:
+                raise StoreError(self._describe(error)) from None
+
+        [theirs] = query("SELECT current_database(), to_regclass(?)::oid", (table,))
+        if theirs != self._place.identity and theirs != self._identity_now():
+            raise ValueError(f"the connection's database is not that of {self!r}")
+        return query
+
+    def _identity_now(self) -> Row:
+        sql = "SELECT current_database(), 'chainsched_work'::regclass::oid"
+        return self._reading(lambda session: session.query(sql)[0], None)
+
+    def problems(self) -> list[str]:
+        try:
+            is_replaced = self._identity_now() != (self._place and self._place.identity)
+        except StoreError as error:
+            return [str(error)]
+        return [
+            f"{self!r}: its tables were replaced while in use, and work that the old ones held "
+            "may be gone; restart this process"
+        ] * is_replaced
+
+    def _watch(
+        self, tell: Callable[[News], None], member: str | None, ended: threading.Event
+    ) -> None:
+        name = {"application_name": application_name(member)} if member else {}
+        is_direct = True
+        while not ended.is_set():
+            if is_direct:
+                with (
+                    suppress(StoreError, Broken, Refused, psycopg.Error),
+                    self._links.connect(**name) as link,
+                ):
+                    is_direct = self._listen(link, tell, ended)
+            if not ended.wait(POLL):
+                tell(ANYTHING)
+
+    def _listen(self, link: Link, tell: Callable[[News], None], ended: threading.Event) -> bool:
+        """Return False at once behind a pooler, which would leave the LISTEN to other clients."""
+        if link.send(b"SELECT pg_backend_pid()", base.PATIENCE) != [[(link.info.backend_pid,)]]:
+            return False
+        link.send(f"LISTEN {CHANNEL}".encode(), base.PATIENCE)
+        tell(ANYTHING)  # whatever happened while nobody listened
+        quiet = 0
+        while not ended.is_set():
+            heard = [it.payload.split(" ") for it in link.notifies(timeout=0.5, stop_after=1)]
+            if words := [it[1:] for it in heard if it[0] != self._open().token]:
+                tell(_news(words))
+            if (quiet := 0 if heard else quiet + 1) >= 20:  # a proxy may have gone silent
+                link.send(b"SELECT", base.PATIENCE)
+                tell(ANYTHING)
+                quiet = 0
+        return True
+
+    def _forget(self, member: str) -> None:
+        super()._forget(member)
+        self._links.forget(member)
+        if self._channel is not None:
+            self._channel.surveys.pop(member, None)
+
+    def close(self) -> None:
+        """Close the connections that are not in use. The next use opens one again."""
+        self._channel = None
+        self._links.close()
+
+    def __del__(self) -> None:
+        if hasattr(self, "_links"):
+            self.close()
+
+
+def _news(words: list[list[str]]) -> News:
+    try:
+        return News(
+            ["work"] in words,
+            min((float(it[1]) for it in words if it[0] == "wake"), default=None),
+            ["control"] in words,
+            [int(it[1]) for it in words if it[0] == "ended"],
+        )
+    except (ValueError, IndexError):  # another release, or another program, has sent it
+        return ANYTHING
+
+
+def _parse(dsn: str) -> dict[str, Any]:
+    # Never the parser's own words, which quote the text, password and all.
+    try:
+        options = conninfo_to_dict(dsn)
+    except (psycopg.Error, TypeError, AttributeError):
+        options = None
+    # A bare "@" or "/" in a URL's password leaves pieces of it in the host, port or database.
+    if options is None or any("@" in str(options.get(k, "")) for k in ("host", "port", "dbname")):
+        raise ValueError(
+            'the DSN is not of the form "postgresql://user:password@host/database" or '
+            '"host=... dbname=..."; in a URL, percent-encode a password\'s special characters'
+        )
+    return options
