@@ -3,7 +3,18 @@
 import sys
 from importlib import import_module
 
-MODULES = ["triggers", "engine", "jobs", "chains", "stores", "interfaces", "config", "cli", "web"]
+MODULES = [
+    "triggers",
+    "engine",
+    "jobs",
+    "chains",
+    "stores",
+    "fleet",
+    "interfaces",
+    "config",
+    "cli",
+    "web",
+]
 
 
 def figure(number):
