@@ -39,7 +39,11 @@ class Descriptor:
 
     def take_over(self, span: Span) -> bool:
         """Keep writers out of a span on which this process has a POSIX write lock."""
-        return self.share(span, fcntl.F_SETLK) and self.share(span)
+        if not (self.share(span, fcntl.F_SETLK) and self.share(span)):
+            return False
+        # That lock may have been dropped, and another process may have come this far too.
+        fcntl.fcntl(self.number, fcntl.F_SETLK, _request(fcntl.F_UNLCK, span))
+        return not self.is_locked_by_others(span)
 
     def unlock(self, span: Span = WHOLE) -> None:
         fcntl.fcntl(self.number, fcntl.F_OFD_SETLK, _request(fcntl.F_UNLCK, span))
