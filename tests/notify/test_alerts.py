@@ -3,6 +3,7 @@ from datetime import datetime, timedelta
 from queue import Queue
 
 import pytest
+from watching import eventually
 
 from chainsched import (
     Every,
@@ -105,8 +106,8 @@ def test_one_of_two_busy_members_raises_the_alert(open_store):
         member.schedule("0 0 1 1 *", lambda: None, id="yearly")
         alert_if_late(member, "yearly", by="0 0 2 1 *", within=1)
     with members[0], members[1]:
-        for member in members:
-            member.launch(release.wait)
+        runs = [member.launch(release.wait) for member in members]
+        eventually(lambda: all(run.started for run in runs))
         members[0].reschedule("late:yearly", datetime.now().astimezone())
         try:
             assert raised.get(timeout=20).entry == "yearly"

@@ -260,6 +260,7 @@ def test_past_a_longer_patience_the_reason_is_the_true_one(site):
     site.member("stall", lease=0.5)
     site.client.launch("stall", args=[30])
     site.began()
+    eventually(lambda: "is alive, but has not renewed" in str(site.client.health().problems))
     site.member(lease=1)
     [run] = eventually(site.client.history.list)
     assert (run.outcome, "was alive" in run.reason, "held the GIL" in run.reason) == (

@@ -1,13 +1,15 @@
 """Several processes on one store: limits, steering, roles, and taking over from the dead."""
 
 import os
+import subprocess
+import sys
 from datetime import timedelta
 
 import pytest
 from stores.sites import ask_all, most_at_once, outcomes
-from watching import WAIT, Recorder, eventually
+from watching import WAIT, Recorder, eventually, nothing
 
-from chainsched import JobChain, Node, RunError
+from chainsched import Job, JobChain, Node, RunError
 
 LIMITS = {"exclusive": 1, "shared": 2, "instances": 2, "few": 2}
 
@@ -294,3 +296,55 @@ def test_children_of_a_busy_member_take_nothing_of_its_work_or_its_connections(s
     assert [member.pid for member in site.client.health().members] == [parent.pid]
     assert (parent.problems(), site.desk.events("refused")) == ([], [])
     assert site.is_postgres or site.sql("PRAGMA integrity_check") == [("ok",)]
+
+
+def test_a_launch_that_another_process_runs_shows_its_status_and_can_be_paused(site):
+    run = site.client.launch("hold")
+    assert (run.status, run.started) == ("waiting", None)
+    site.member("hold", lease=0.5)
+    site.began()
+    assert run.status == "running" and run.started
+    run.pause()
+    eventually(lambda: (run.status, run.message) == ("paused", "holding"))
+    run.resume()
+    site.desk.release()
+    assert run.result(WAIT)
+
+
+SHOP = """
+import sys
+from stores.program import Desk, store_at
+from chainsched import Job, Scheduler
+
+desk = Desk(sys.argv[2])
+
+def export(context):
+    desk.note("begin")
+    context.sleep(0.05)
+    desk.note("end")
+
+scheduler = Scheduler(store=store_at(sys.argv[1]))
+scheduler.register(Job(export, max_instances=1))
+if __name__ == "__main__":
+    scheduler.run_forever()
+"""
+
+
+def test_a_job_is_the_same_in_a_script_and_in_a_process_that_imports_that(site, tmp_path):
+    (tmp_path / "shop.py").write_text(SHOP)
+    env = {**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    for how in (["shop.py"], ["-c", "import shop; shop.scheduler.run_forever()"]):
+        command = [sys.executable, *how, site.target, tmp_path]
+        process = site.enter_context(subprocess.Popen(command, cwd=tmp_path, env=env))
+        site.callback(process.kill)
+    eventually(lambda: len(site.client.health().members) == 2)
+    assert all(run.join(WAIT) for run in [site.client.launch("export") for _ in range(8)])
+    assert most_at_once(site.desk.events("begin", "end")) == 1
+
+    steering = site.scheduler()
+    steering.register(Job(nothing, name="export"))
+    steering.stop_job("export")
+    assert list(site.client.stopped_jobs()) == ["export"]
+    assert len(site.sql("SELECT 1 FROM chainsched_notes WHERE scope = ''")) == 2
+    steering.resume_job("export")
+    assert not site.client.stopped_jobs()

@@ -97,7 +97,7 @@ def test_while_the_synchronous_standby_is_down_nothing_is_promised(server, tmp_p
         standby.stop()
         try:
             assert eventually(lambda: site.desk.events("end"))[0]["stopped"]
-            assert not any(scheduler.health() for scheduler in schedulers)
+            eventually(lambda: not any(scheduler.health() for scheduler in schedulers))
             with pytest.raises(StoreError) as refusal:
                 site.client.orders.add("three", id="in doubt")
         finally:
@@ -261,4 +261,19 @@ def test_the_store_stays_where_it_is_when_a_schema_comes_before_it(postgres):
         assert connection.execute("SELECT count(*) FROM public.chainsched_work").fetchone() == (2,)
         assert connection.execute("SELECT to_regclass('tester.chainsched_work')").fetchone() == (
             None,
+        )
+
+
+def test_a_place_that_another_process_frees_is_news(site):
+    with site.scheduler("few") as scheduler:
+        held = scheduler.orders.add("few")
+        site.began()
+        held.suspend()
+        site.desk.release()
+        held.wait(WAIT)
+    with psycopg.connect(site.target, autocommit=True) as listener:
+        listener.execute("LISTEN chainsched")
+        site.client.orders.get("few", held.id).cancel()
+        assert any(
+            it.payload.endswith(" work") for it in listener.notifies(timeout=WAIT, stop_after=1)
         )

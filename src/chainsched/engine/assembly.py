@@ -52,15 +52,13 @@ class Engine:
         timers, watchers = Timers(catalog.lock, pulse), Watchers(catalog, pulse)
 
         host = Host()
-        host.scheduler, host.catalog, host.events, host.loops = (
-            scheduler,
-            catalog,
-            events,
-            lanes.loops,
-        )
+        host.scheduler = scheduler
+        host.catalog = catalog
+        host.events = events
+        host.loops = lanes.loops
         self.runs = runs = Runs(host, pulse, store, timers, watchers)
         host.waits = waits = Waits(runs, pulse, store, watchers)
-        host.execute, host.stop = runs.execute, runs.stop
+        host.execute, host.stop, host.ask = runs.execute, runs.stop, runs.ask
 
         self.calendar = calendar = Calendar(catalog, pulse, store, events, timers)
         self.post = Post(catalog, pulse, store, events, timers)

@@ -54,11 +54,9 @@ class Launcher:
         self._step, self._runs, self._pulse, self._lanes = step, runs, pulse, lanes
         self._timers, self._watchers, self._membership = timers, watchers, membership
         self._on_start, self._on_stop = on_start, on_stop
-        self._lock, self._events, self._clock = (
-            runs.host.catalog.lock,
-            runs.host.events,
-            pulse.clock,
-        )
+        self._lock = runs.host.catalog.lock
+        self._events = runs.host.events
+        self._clock = pulse.clock
         self.ended = threading.Event()
         """Set while there is no launcher."""
         self.ended.set()

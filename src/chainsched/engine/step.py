@@ -6,7 +6,7 @@ take this same step. It is one transaction, and on PostgreSQL one message.
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from math import inf
 from typing import Any, cast
@@ -14,7 +14,7 @@ from typing import Any, cast
 from chainsched.engine.cluster.membership import Membership
 from chainsched.engine.dispatch.intake import Intake
 from chainsched.engine.pulse import Pulse
-from chainsched.engine.runtime import attempt
+from chainsched.engine.refusals import CONFLICT_WAIT, Chores, Refusals, is_refusal
 from chainsched.engine.runtime.execution import Execution
 from chainsched.engine.runtime.lanes import Lanes
 from chainsched.engine.runtime.runs import Runs
@@ -23,19 +23,15 @@ from chainsched.engine.schedule.calendar import Calendar
 from chainsched.engine.transactions import Transactions, shared
 from chainsched.model import clock_steps, endings, entries, firing, reviews, works
 from chainsched.model.transaction import SLICE, Transaction
-from chainsched.stores import base
-from chainsched.stores.base import Conflict, NoMember, StepLedger, StoreError, Unwritable
+from chainsched.stores.base import NoMember, StepLedger
 
 FIRING_TIME = 0.2
 """Seconds that one step spends on entries, whose missed times may take long to count."""
-SOON, CONFLICT_WAIT, REFUSAL_WAIT = 0.01, 1.0, 30.0
-
-Chore = Callable[[Transaction, Sequence[Any]], None]
+SOON = 0.01
+"""When to ask again for work that is ready, and that other transactions hold."""
 
 
 class Step:
-    """Each kind of thing to do waits in a dict, from which only a commit takes it."""
-
     def __init__(
         self,
         runs: Runs,
@@ -47,18 +43,14 @@ class Step:
         intake: Intake,
         membership: Membership | None,
     ) -> None:
-        self._runs, self._pulse, self._transactions, self._timers = (
-            runs,
-            pulse,
-            transactions,
-            timers,
-        )
-        self._lanes, self._calendar, self._intake, self._membership = (
-            lanes,
-            calendar,
-            intake,
-            membership,
-        )
+        self._runs = runs
+        self._pulse = pulse
+        self._transactions = transactions
+        self._timers = timers
+        self._lanes = lanes
+        self._calendar = calendar
+        self._intake = intake
+        self._membership = membership
         self._catalog, self._events, self._clock = runs.host.catalog, runs.host.events, pulse.clock
         self.stepping = threading.Lock()
         """Held for a step. A worker that finds it taken leaves its result and goes on."""
@@ -70,10 +62,8 @@ class Step:
         self._declared: dict[str, None] = {}
         self._stored: dict[str, None] = {}
         self._delays: dict[int, None] = {}
-        self._patient_until = inf
-        """From when it is a problem that no whole step gets through."""
-        self._aside: set[object] = set()
-        self._chores: list[tuple[dict[Any, Any], Chore]] = [
+        self._refusals = Refusals(runs, pulse, transactions, timers)
+        self._chores: Chores = [
             (intake.doubtful, intake.admit),
             (pulse.hurried, self._hurry),
             (self._declared, partial(self._fire_some, self._declared)),
@@ -214,16 +204,16 @@ class Step:
             tx.stir()
 
     def _look_at_the_store(self, tx: Transaction) -> None:
-        pulse, following = self._pulse, cast(float | None, -inf)
+        pulse, aside, following = self._pulse, self._refusals.aside, cast(float | None, -inf)
         pulse.look_at = inf
         try:
             delays, stored, following = cast(StepLedger, tx.ledger).due(
                 self._catalog.named, tx.now, SLICE
             )
-            if self._aside and self._aside.issuperset(found := [*delays, *stored]) and found:
+            if aside and (delays or stored) and aside.issuperset([*delays, *stored]):
                 following = tx.now + CONFLICT_WAIT
-            self._delays.update((id, None) for id in delays if id not in self._aside)
-            self._stored.update((id, None) for id in stored if id not in self._aside)
+            self._delays.update((id, None) for id in delays if id not in aside)
+            self._stored.update((id, None) for id in stored if id not in aside)
         finally:
             if following is not None and following < pulse.look_at:
                 pulse.look_at = following
@@ -274,11 +264,11 @@ class Step:
             try:
                 tx = self._transactions.step(self._decide)
             except Exception as error:
-                if not _is_refusal(error):
+                if not is_refusal(error):
                     raise
-                self._go_in_parts(error)
+                self._refusals.go_in_parts(error, self._settle, self._chores)
                 return
-            self._patient_until = inf
+            self._refusals.patient_until = inf
         except NoMember:
             membership.lose()
             pulse.wanted = True
@@ -302,62 +292,7 @@ class Step:
         is_due = now >= min(self._calendar.agenda.first, self._pulse.look_at)
         return not (is_due or now < self._last_now or self._lanes.has_room())
 
-    def _go_in_parts(self, error: Exception) -> None:
-        """Find what the store refuses by halving, and do all the rest."""
-        self._pulse.wanted = True
-        found = self._halve(self._settle, self._runs.finished[:SLICE], self._hold_back)
-        for pending, chore in self._chores:
-            found |= self._halve(chore, list(pending)[:SLICE], partial(self._set_aside, pending))
-        self._patient_until = min(self._patient_until, time.monotonic() + base.PATIENCE)
-        if not (found or isinstance(error, Conflict)) or time.monotonic() > self._patient_until:
-            raise error
-
-    def _halve(
-        self, chore: Chore, items: list[Any], give_up: Callable[[Any, Exception], None]
-    ) -> bool:
-        try:
-            if items:
-                self._transactions.step(chore, items)
-            return False
-        except Exception as error:
-            if not _is_refusal(error):
-                raise
-            if len(items) == 1:
-                give_up(items[0], error)
-                return True
-        half = len(items) // 2
-        return self._halve(chore, items[:half], give_up) | self._halve(chore, items[half:], give_up)
-
-    def _hold_back(self, run: Execution, error: Exception) -> None:
-        delay = 0.0
-        if isinstance(error, Conflict):
-            delay, run.puts_off = SOON * 10 * run.puts_off, True
-        elif not run.is_refused:
-            attempt.fail_alone(run, error)
-        else:
-            self._events.report_soon(error, f"the ending of {run.name} cannot be stored")
-            delay = REFUSAL_WAIT
-        self._runs.hold(run, delay)
-
-    def _set_aside(self, pending: dict[Any, Any], key: object, error: Exception) -> None:
-        def take_up() -> None:
-            self._aside.discard(key)
-            self._events.recovered(("refused", key))
-            pending[key] = value
-            self._pulse.wake()
-
-        value, is_conflict = pending.pop(key, None), isinstance(error, Conflict)
-        self._aside.add(key)
-        if not is_conflict:
-            self._events.trouble(("refused", key), f"the change to {key!r} cannot be stored", error)
-        self._timers.after(CONFLICT_WAIT if is_conflict else REFUSAL_WAIT, take_up)
-
 
 def _take_off(pending: dict[Any, Any], keys: Sequence[Any]) -> None:
     for key in keys:
         pending.pop(key, None)
-
-
-def _is_refusal(error: Exception) -> bool:
-    """Whether the fault lies in what was to be stored, and not in the store."""
-    return isinstance(error, Conflict | Unwritable) or not isinstance(error, StoreError)

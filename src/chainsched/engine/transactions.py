@@ -43,6 +43,7 @@ class Transactions:
         """The reviews that steps have left for the next."""
         store = catalog.store
         settings = {
+            "__slots__": (),
             "catalog": catalog,
             "store": store,
             "is_durable": store.is_shared,

@@ -204,10 +204,8 @@ def abandon(tx: Transaction, work: Work, reason: str) -> None:
             work
         )
         return
-    choice, order = (
-        works.on_interrupt(work, tx.is_durable),
-        work if isinstance(work, OrderWork) else None,
-    )
+    choice = works.on_interrupt(work, tx.is_durable)
+    order = work if isinstance(work, OrderWork) else None
     work.owner = work.progress = work.paused = None
     work.crashes += 1
     how = "its process died" if reason.endswith("died") else "its member was lost"

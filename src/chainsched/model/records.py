@@ -265,3 +265,5 @@ class Member:
     started: float
     heartbeat: float
     expires: float
+    is_patient: bool = False
+    """Whether it is given longer while provably there. One of schema version 1 is not."""

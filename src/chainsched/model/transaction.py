@@ -49,6 +49,8 @@ class Transaction:
     A store in memory cannot roll back, so whatever may be refused is checked before any change.
     """
 
+    __slots__ = ("effects", "is_active", "later", "ledger", "member", "now", "reviews", "slices")
+
     # The same for all of a scheduler's transactions, which are of a subclass that has them.
     catalog: Definitions
     store: Codec
@@ -58,16 +60,15 @@ class Transaction:
     """Whether no other transaction can overlap it."""
     keep: float | None
 
-    reviews: dict[str, None] | None = None
-    later: tuple[str, ...] = ()
-    slices = 0
-
     def __init__(self, ledger: Ledger, now: float, member: str | None, is_active: bool) -> None:
         self.ledger = ledger
         self.now = now
         self.member = member
         self.is_active = is_active
         self.effects: list[tuple[Callable[..., object], tuple[Any, ...]]] = []
+        self.reviews: dict[str, None] | None = None
+        self.later: tuple[str, ...] = ()
+        self.slices = 0
 
     def then(self, effect: Callable[..., object], *args: object) -> None:
         """Call `effect` after the commit. It must be quick, and must not run user code."""

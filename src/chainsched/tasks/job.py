@@ -14,6 +14,7 @@ from chainsched._values import (
 )
 from chainsched.tasks.exits import ExitTable, Start, exit_code
 from chainsched.tasks.locks import Lock, Need
+from chainsched.tasks.naming import script_prefix
 from chainsched.tasks.retry import Retry
 from chainsched.tasks.task import Call, Task
 
@@ -82,7 +83,7 @@ class Job:
             self.timeout = optional_seconds(timeout, "timeout", positive=True)
             self.max_instances = max_instances
             self.locks = _locks(locks) if locks else ()
-            self.needs = self._needs()
+            self.needs = self._needs(is_named=name is not None)
             self.priority = checked_priority(priority)
             self.window = None if window is None else _window(window)
             self.condition = None if condition is None else _condition(condition)
@@ -98,13 +99,15 @@ class Job:
         if service is not None and (check := getattr(service, "check", None)):
             check(task, (), None)
 
-    def _needs(self) -> tuple[Need, ...]:
-        # Everyone takes places in the same order, so no two runs can wait for each other.
+    def _needs(self, *, is_named: bool) -> tuple[Need, ...]:
         locks = tuple(lock.need for lock in self.locks)
         if self.max_instances is None:
             return locks
         limit = whole_number(self.max_instances, "max_instances")
-        return (Need(f"instances:{self.label}", limit, False), *locks)
+        # Another process may import the script that this one runs, and so know a longer label.
+        prefix = "" if is_named else script_prefix(self.task)
+        labels = dict.fromkeys((self.label, prefix + self.label))
+        return (*(Need(f"instances:{label}", limit, False) for label in labels), *locks)
 
     def excuses(self, error: BaseException) -> bool:
         """Whether `error` is an exit code that `on_exit` lists with nothing to follow."""

@@ -5,13 +5,14 @@ everything. Stores of schema version 1 have texts as ids, which is how their ent
 """
 
 import re
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from functools import partial
 from inspect import Parameter, ismethod, isroutine, signature
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any
 
 from chainsched._values import printable
@@ -50,6 +51,15 @@ def qualified_name(definition: Any) -> str:
     name: str = getattr(definition, "__qualname__", type(definition).__qualname__)
     # A script is `__main__` when it is run, and `__mp_main__` in its worker processes.
     return name if module in ("builtins", "__main__", "__mp_main__") else f"{module}.{name}"
+
+
+def script_prefix(task: object) -> str:
+    """For a task of the running script: what its label would begin with if that were imported."""
+    if getattr(task, "__module__", None) != "__main__":
+        return ""
+    script = sys.modules["__main__"]
+    name = getattr(script.__spec__, "name", None) or Path(getattr(script, "__file__", "")).stem
+    return printable(f"{name}.") if name else ""
 
 
 def callable_label(function: object, *, as_text: bool = False) -> str:

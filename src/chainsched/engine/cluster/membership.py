@@ -77,7 +77,7 @@ class Membership:
             self.has_elders = roster.has_company(tx.ledger, id)
             now = shared(tx.ledger).time()
             record = Member(
-                id, host, pid, liveness.birth(pid), tx.now, now, now + self._store.lease
+                id, host, pid, liveness.birth(pid), tx.now, now, now + self._store.lease, True
             )
             shared(tx.ledger).save_member(record)
             self._publish(tx, id)

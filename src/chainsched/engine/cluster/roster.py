@@ -28,7 +28,7 @@ def why_gone(ledger: Queries, member: Member, *, trust_leases: bool = True) -> s
         return f"{who} died"
     if not trust_leases or member.expires >= (now := ledger.time()):
         return None
-    is_there = liveness.is_running(member.birth, member.pid)
+    is_there = member.is_patient and liveness.is_running(member.birth, member.pid)
     if not (shared(ledger).is_connected(member.id) if is_there is None else is_there):
         return f"the lease of {who} ran out"
     patience = PATIENCE * (member.expires - member.heartbeat)
@@ -79,8 +79,13 @@ def label_of(catalog: Catalog, ledger: Ledger, name: str) -> str:
     """Return a job's label, asking the other members if this process does not know the name."""
     if name in catalog.named:
         return catalog.label_of(name)
-    theirs = (labels[name] for labels in ledger.notes(LABELS).values() if name in labels)
-    return str(next(theirs, name))
+    return next((label for label, its in names(ledger).items() if its == name), name)
+
+
+def names(ledger: Ledger) -> dict[str, str]:
+    """Return the name of each label that a member has registered."""
+    noted = (labels for labels in ledger.notes(LABELS).values() if isinstance(labels, dict))
+    return {label: name for labels in noted for name, label in labels.items()}
 
 
 def check_state(catalog: Catalog, ledger: Queries, chain: str, state: str) -> None:

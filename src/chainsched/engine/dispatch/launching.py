@@ -25,12 +25,10 @@ class Launches:
     def __init__(
         self, runs: Runs, pulse: Pulse, transactions: Transactions, calendar: Calendar
     ) -> None:
-        self._runs, self._pulse, self._write, self._calendar = (
-            runs,
-            pulse,
-            transactions.write,
-            calendar,
-        )
+        self._runs = runs
+        self._pulse = pulse
+        self._write = transactions.write
+        self._calendar = calendar
         self._catalog = runs.host.catalog
 
     def launch(

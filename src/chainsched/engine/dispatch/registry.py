@@ -18,12 +18,10 @@ class Registry:
     def __init__(
         self, catalog: Catalog, pulse: Pulse, calendar: Calendar, on_change: Callable[[], None]
     ) -> None:
-        self._catalog, self._pulse, self._calendar, self._on_change = (
-            catalog,
-            pulse,
-            calendar,
-            on_change,
-        )
+        self._catalog = catalog
+        self._pulse = pulse
+        self._calendar = calendar
+        self._on_change = on_change
 
     def register(self, items: Iterable[Any]) -> None:
         self.apply(self._catalog.checked(items))

@@ -38,7 +38,8 @@ class Switches:
         catalog = self._catalog
         label = roster.label_of(catalog, tx.ledger, name)
         if name in catalog.named or switches.job_gate(label) in tx.ledger.marks:
-            return {label}
+            theirs = {other for other, its in roster.names(tx.ledger).items() if its == name}
+            return {label, *theirs, *[name] * (switches.job_gate(name) in tx.ledger.marks)}
         jobs = (it.plan.job for it in list(catalog.entries.values()) if it.plan and it.plan.job)
         labels = {job.label for job in jobs if name in (job.name, job.label)}
         if not labels and not catalog.is_durable:
@@ -46,7 +47,8 @@ class Switches:
         return labels or {label}
 
     def stopped_jobs(self) -> dict[str, str]:
-        names = {self._catalog.label_of(name): name for name in self._catalog.named}
+        names = self._transactions.read(roster.names)
+        names |= {self._catalog.label_of(name): name for name in self._catalog.named}
         return {names.get(k, k): why for k, why in self._marks(switches.job_gate("")).items()}
 
     def set_node(self, chain: str, state: str, mode: str) -> None:

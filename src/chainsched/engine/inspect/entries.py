@@ -94,10 +94,8 @@ class Entries:
     def _view(self, state: EntryState) -> Entry:
         catalog = self._catalog
         entry = catalog.entries.get(state.id) if state.spec is None else None
-        trigger, zone = (
-            timing.own_trigger(entry, state),
-            timing.zone_in_force(catalog, entry, state),
-        )
+        trigger = timing.own_trigger(entry, state)
+        zone = timing.zone_in_force(catalog, entry, state)
         task: object = catalog.named.get(state.name, state.name)
         if entry is not None and entry.plan is not None and (job := entry.plan.job):
             task = job.task if job.is_wrapper else job

@@ -121,6 +121,13 @@ class Monitor:
         gone = reasons.gone_members
         problems += [f"{why}, and no member has taken over" for why in gone.values()]
         members = [member for member in ledger.members() if member.id not in gone]
+        problems += [
+            f"process {it.pid} on {it.host} is alive, but has not renewed its lease"
+            for it in members
+            if it.expires < ledger.time()
+            and it.id != self._pulse.member
+            and not self._catalog.clock.is_virtual
+        ]
         parked = [*reasons.parked(), *ledger.notes(UNREADABLE).values()]
         return switches.PAUSED in ledger.marks, members, problems, parked
 

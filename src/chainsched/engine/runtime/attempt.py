@@ -257,6 +257,7 @@ def arm(run: Execution, work: Work) -> None:
     if work.params is not None:
         run.given_params = work.params
     if work.origin is LAUNCH:
+        run._paused = run._paused or bool(work.paused)
         run.is_awaited_elsewhere = work.home is None and run.host.catalog.is_durable
     if work.attempt != 1 and not run.ended:
         run.try_number = work.attempt

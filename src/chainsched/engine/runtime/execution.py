@@ -48,6 +48,7 @@ class Host:
     waits: Waiting
     execute: Callable[["Execution"], None]
     stop: Callable[["Execution"], None]
+    ask: Callable[["Execution", str], None]
     snapshot: Callable[[OrderWork], "chainsched.Order"]
 
 
@@ -86,6 +87,8 @@ class Execution(TaskExecutor):
     reason: str | None = None
     detached = False
     """Its work is an order, or may be run by another process; only the store knows its end."""
+    seen_as: str | None = None
+    """While it is detached: its status in the process that runs it, at the last look."""
     is_awaited_elsewhere = False
     kept: str | None = None
     """Its value, as the store keeps it for another process."""
@@ -150,6 +153,8 @@ class Execution(TaskExecutor):
 
     @property
     def started(self) -> datetime | None:
+        if self.detached:
+            self.host.waits.look_up(self)
         return moment(self.began, self.work.zone or self.host.catalog.zone)
 
     @property
@@ -158,7 +163,9 @@ class Execution(TaskExecutor):
 
     @property
     def status(self) -> str:
-        return super().status if not self.detached or self.is_alive else self._phase
+        if self.detached and self.is_alive:
+            return self.seen_as or super().status
+        return super().status
 
     @property
     def is_alive(self) -> bool:
@@ -173,6 +180,11 @@ class Execution(TaskExecutor):
 
     def stop(self) -> None:
         self.host.stop(self)
+
+    def _set_paused(self, paused: bool, event: str) -> None:
+        super()._set_paused(paused, event)
+        if self.detached and self._phase == "waiting":
+            self.host.ask(self, "pause" if paused else "resume")
 
     def join(self, timeout: Duration | None = None) -> bool:
         return self.host.waits.join(self, timeout)

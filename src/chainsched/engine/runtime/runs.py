@@ -259,6 +259,15 @@ class Runs:
             if not is_running or run.outcome is not None:
                 self._transactions.write(stop_work)
 
+    def ask(self, run: Execution, action: str) -> None:
+        """Have whichever member runs it "pause" or "resume" it."""
+
+        def ask(tx: Transaction) -> None:
+            if type(work := tx.ledger.work(run.work.id)) is Work:
+                steering.ask(tx, work, action)
+
+        self._transactions.write(ask)
+
     def _close_attempt(self, run: Execution) -> None:
         work = run.work
         if run.verdict is RETRY:

@@ -15,7 +15,7 @@ from chainsched.engine.runtime.execution import Execution
 from chainsched.engine.runtime.runs import Runs
 from chainsched.engine.runtime.watchers import Watchers
 from chainsched.engine.transactions import Transactions
-from chainsched.model.records import FINISHED, RunFilter, RunRecord
+from chainsched.model.records import FINISHED, RUNNING, RunFilter, RunRecord, Work
 from chainsched.services.threads import ThreadPoolService
 from chainsched.stores.base import Queries, StoreError
 from chainsched.tasks.errors import TaskStopped
@@ -45,12 +45,10 @@ class Waits:
     def __init__(
         self, runs: Runs, pulse: Pulse, transactions: Transactions, watchers: Watchers
     ) -> None:
-        self._runs, self._pulse, self._transactions, self._watchers = (
-            runs,
-            pulse,
-            transactions,
-            watchers,
-        )
+        self._runs = runs
+        self._pulse = pulse
+        self._transactions = transactions
+        self._watchers = watchers
         self._catalog, self._callbacks = runs.host.catalog, runs.host.events.callbacks
         self._clock = clock = self._catalog.clock
         # Not the loop's own executor, which is the application's.
@@ -89,8 +87,14 @@ class Waits:
 
         def ending(ledger: Queries) -> list[RunRecord] | None:
             work = ledger.work(run.work.id)
-            is_over = work is None or work.status in FINISHED
-            return ledger.runs(RunFilter(work=run.work.id), 1) if is_over else None
+            if work is None or work.status in FINISHED:
+                return ledger.runs(RunFilter(work=run.work.id), 1)
+            with self._catalog.lock:
+                if run.detached and type(work) is Work:
+                    status, *progress, _ = work.progress or ("running", None, None, "")
+                    run.seen_as = status if work.status is RUNNING else None
+                    run.began, (run.completeness, run.message) = work.started, progress
+            return None
 
         if (
             run._phase != "waiting"

@@ -62,7 +62,9 @@ class EntryTables(Claims):
         self._changed[state.id] = revised or self._changed.get(state.id, False)
 
     def delete_entry(self, id: str) -> bool:
-        if existed := self.entry(id) is not None or id in self._versions:
+        if existed := self.entry(id) is not None or (
+            id in self._versions and id not in self._changed
+        ):
             self._entries[id], self._changed[id] = None, False
         return existed
 

@@ -311,6 +311,8 @@ class WorkTables:
                 news.append("control")
         if wake < codec.NEVER:
             news.append(f"wake {wake}")
+        if self._released and self.batch.member is None:  # a member may take the places itself
+            news.append("work")
         changes = {"work updated": updated, "work inserted": inserted, "released": self._released}
         rows.update({name: found for name, found in changes.items() if found})
 

@@ -99,7 +99,7 @@ class PostgresSession:
 
     def queries(self, statements: Sequence[Statement]) -> list[list[Row]]:
         try:
-            return self._send([bound(it.sql, it.args) for it in statements], self._patience)
+            return self._send([bound(it.sql, it.args) for it in statements], 0.9 * self._patience)
         except (Broken, Refused) as error:
             raise self._failure(error) from None
 
@@ -108,7 +108,7 @@ class PostgresSession:
         deadline, was_sent = time.monotonic() + self._patience, False
         while True:
             try:
-                return self._send([bound(sql, args)], self._patience)[0]
+                return self._send([bound(sql, args)], 0.9 * self._patience)[0]
             except Refused as error:
                 raise self._failure(error) from None
             except Broken as error:

@@ -37,6 +37,7 @@ except ImportError as error:
 POLL = 0.25
 """Seconds between looks where no notification arrives, as behind a pooler."""
 ANYTHING = News(True, -inf, True, None)
+_COULD_WRITE = "UPDATE chainsched_work SET tied = tied WHERE false"
 T = TypeVar("T")
 
 
@@ -171,6 +172,7 @@ class PostgresStore(SqlStore):
 
     def problems(self) -> list[str]:
         try:
+            self._reading(lambda session: session.query(_COULD_WRITE), min(base.PATIENCE, 2))
             is_replaced = self._identity_now() != (self._place and self._place.identity)
         except StoreError as error:
             return [str(error)]
