@@ -45,6 +45,17 @@ class Descriptor:
         fcntl.fcntl(self.number, fcntl.F_SETLK, _request(fcntl.F_UNLCK, span))
         return not self.is_locked_by_others(span)
 
+    def take_turn(self) -> bool:
+        """Take a lock of a third kind, which only chainsched uses, and which is exclusive."""
+        try:
+            fcntl.flock(self.number, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
+
+    def end_turn(self) -> None:
+        fcntl.flock(self.number, fcntl.LOCK_UN)
+
     def unlock(self, span: Span = WHOLE) -> None:
         fcntl.fcntl(self.number, fcntl.F_OFD_SETLK, _request(fcntl.F_UNLCK, span))
 

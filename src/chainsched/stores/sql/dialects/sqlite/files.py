@@ -48,6 +48,10 @@ class Files:
         """Call before a transaction that reads, until it returns true."""
         return True
 
+    def take_turn(self) -> bool:
+        """Call before a transaction that writes, until it returns true."""
+        return True
+
     def guard_write(self) -> bool:
         """Call when a transaction has SQLite's write lock. If false, it must begin again."""
         return True

@@ -33,6 +33,7 @@ class LockedFiles(Files):
         self._file = descriptors.borrow(self._path)
         self._borrowed = [self._file]
         self._guard: Span | None = None
+        self._has_turn = False
         self._stamp: object = None
         try:
             self._make_way()
@@ -77,6 +78,14 @@ class LockedFiles(Files):
         self._guard = next(filter(self._shm.share, (BACKFILL, FIRST_READER)), None)
         return self._guard is not None
 
+    def take_turn(self) -> bool:
+        # Before SQLite's own lock: one that is dropped lets in a second writer, and even rolling
+        # that one back would damage the index.
+        self._has_turn = True
+        if is_ours := self._shm.take_turn():
+            self._header = Header.of(self._shm)
+        return is_ours
+
     def guard_write(self) -> bool:
         self._guard = WRITER
         is_ours = self._shm.take_over(WRITER)
@@ -89,6 +98,9 @@ class LockedFiles(Files):
         if self._guard:
             self._shm.unlock(self._guard)
             self._guard = None
+        if self._has_turn:
+            self._shm.end_turn()
+            self._has_turn = False
 
     def change(self) -> Change | None:
         if self._log is None:

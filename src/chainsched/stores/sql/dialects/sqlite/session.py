@@ -20,9 +20,9 @@ BUSY_WAIT = 0.02
 """SQLite waits no longer for a lock. The store does, but lets a fork happen in between."""
 
 
-def _wait_for(attempt: Callable[[], bool]) -> None:
+def _wait_for(attempt: Callable[[], bool], patience: float | None = None) -> None:
     """For the locks that SQLite does not wait for by itself."""
-    deadline, pause = time.monotonic() + base.PATIENCE, 0.0
+    deadline, pause = time.monotonic() + (patience or base.PATIENCE), 0.0
     while not attempt():
         if time.monotonic() > deadline:
             raise TimeoutError("database is locked")
@@ -184,9 +184,14 @@ class GuardedSession(SQLiteSession):
         return is_guarded
 
     def _start_writing(self) -> bool:
+        try:
+            _wait_for(self._files.take_turn, BUSY_WAIT)
+        except TimeoutError as error:
+            raise Busy(f"{self._name}: {error}") from None
         super().start(write=True)
-        if not (is_guarded := self._files.guard_write()):
+        if not (is_guarded := self._files.guard_write()):  # another program has written
             self.rollback()
+            self.query("PRAGMA shrink_memory")  # or SQLite would trust the pages that it has
         return is_guarded
 
     def commit(self) -> None:
