@@ -241,7 +241,7 @@ def test_it_stays_usable_wherever_an_interrupt_lands_in_a_call(store):
             try:
                 scheduler.orders.add("c")
                 break
-            except (KeyboardInterrupt, RuntimeError):  # the second, from within `threading`
+            except KeyboardInterrupt:
                 continue
             finally:
                 sys.settrace(None)

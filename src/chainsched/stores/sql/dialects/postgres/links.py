@@ -1,4 +1,4 @@
-"""A PostgreSQL store's connections: a bounded pool for calls, and one for each member's steps."""
+"""A PostgreSQL store's connections: a bounded pool, and one each for steps and the main thread."""
 
 import threading
 import time
@@ -8,7 +8,7 @@ from typing import Any, Self
 import psycopg
 from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 
-from chainsched.stores.sql.dialects.postgres.link import Broken, Link, Refused
+from chainsched.stores.sql.dialects.postgres.link import Broken, Link
 from chainsched.stores.sql.session import Row
 
 POOL_SIZE = 8
@@ -32,7 +32,8 @@ class Links:
         self._pool: ConnectionPool[Link] | None = None
         self._failures: list[Exception] = []
         """Why the pool, which connects on a thread of its own, last could not."""
-        self._own: dict[str, Link] = {}
+        self._own: dict[str | None, Link] = {}
+        """By member; None is the main thread."""
 
     def connect(self, **options: Any) -> Link:
         try:
@@ -41,20 +42,15 @@ class Links:
             raise Broken(str(error)) from None
 
     def send(self, message: bytes, patience: float, member: str | None) -> list[list[Row]]:
-        if member is not None:
-            link = self._own.pop(member, None) or self.connect()
-            try:
-                return link.send(message, patience)
-            finally:
-                if not link.closed:
-                    self._own[member] = link
-        try:
+        # Ctrl-C lands on the main thread, and could leave one of the pool's locks held.
+        if member is None and threading.current_thread() is not threading.main_thread():
             return self._send_pooled(message, patience)
-        except (Broken, Refused):
-            raise
-        except BaseException:  # such as Ctrl-C, while a connection was on its way out or back
-            self._drop(self._pool)
-            raise
+        link = self._own.pop(member, None) or self.connect()
+        try:
+            return link.send(message, patience)
+        finally:
+            if not link.closed:
+                self._own[member] = link
 
     def _send_pooled(self, message: bytes, patience: float) -> list[list[Row]]:
         pool, link = self._borrow(time.monotonic() + patience)
@@ -114,7 +110,7 @@ class Links:
             except RuntimeError:  # the interpreter is exiting
                 pool.close(1)
 
-    def forget(self, member: str) -> None:
+    def forget(self, member: str | None) -> None:
         if link := self._own.pop(member, None):
             link.close()
 
