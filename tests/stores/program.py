@@ -14,7 +14,7 @@ import threading
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from itertools import count
 from pathlib import Path
 from queue import SimpleQueue
@@ -107,7 +107,9 @@ def definitions(desk):
 
     def stall(context, seconds):
         begin(context)
-        ctypes.PyDLL(None).sleep(seconds)  # which keeps the GIL
+        connections = getattr(context.scheduler.store, "_connections", None)
+        with getattr(connections, "writing", nullcontext()):  # not in the middle of SQLite's write
+            ctypes.PyDLL(None).sleep(seconds)  # which keeps the GIL
         desk.note("end")
 
     def limited(limit):
