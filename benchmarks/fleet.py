@@ -66,7 +66,7 @@ class Ours:
 
 
 class PgQueuer:
-    """With several steps, each adds the next, at a priority that lets orders finish."""
+    """Each step adds the next through a pool, at a priority that finishes orders."""
 
     def __init__(self, dsn, load, ends):
         import asyncpg
@@ -76,6 +76,9 @@ class PgQueuer:
         driver = pgqueuer.AsyncpgDriver(self._runner.run(asyncpg.connect(dsn)))
         self._queries = pgqueuer.Queries(driver)
         self._manager = pgqueuer.QueueManager(self._queries)
+        if load.steps > 1:
+            pool = self._runner.run(_pool(dsn))
+            self._queries = pgqueuer.Queries(pgqueuer.AsyncpgPoolDriver(pool))
 
     def fill(self):
         count = self._load.backlog
@@ -94,6 +97,12 @@ class PgQueuer:
             self._ends.append(time.time())
 
         self._runner.run(self._manager.run(batch_size=WORKERS // 2, max_concurrent_tasks=WORKERS))
+
+
+async def _pool(dsn):
+    import asyncpg
+
+    return await asyncpg.create_pool(dsn, min_size=8, max_size=8)
 
 
 def member(side, dsn, load, together, rates):

@@ -171,8 +171,8 @@ def boot(tx: Transaction, entry: Declaration, state: EntryState, has_company: bo
     if not timing.own_trigger(entry, state).at_start or (has_company and state.booted):
         return
     # One that has joined a moment later may have been quicker.
-    if state.booted_by in (None, tx.member) or not is_member(tx.ledger, state.booted_by):
-        state.booted, state.booted_by = True, tx.member
+    if state.booted == tx.member or not (state.booted and is_member(tx.ledger, str(state.booted))):
+        state.booted = tx.member or True
         tx.ledger.save_entry(state)
         firing.fire_now(tx, entry, state, RECURRING)
         tx.stir()

@@ -177,9 +177,8 @@ class EntryState:
     last_end: float | None = None
     fired: int = 0
     paused: bool = False
-    booted: bool = False
-    """Whether it has ever fired because a scheduler started."""
-    booted_by: str | None = None
+    booted: bool | str = False
+    """Whether it has ever fired because a scheduler started; if that was a member, which."""
     override: Timetable | None = None
     """What `reschedule` was given."""
     overrides: str | None = None
