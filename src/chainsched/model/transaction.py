@@ -1,7 +1,7 @@
 """One transaction: what its transitions can see, and what is to follow once it is stored."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
 from attrs import define
 
@@ -12,6 +12,11 @@ from chainsched.tasks.executor import Stop
 
 SLICE = 500
 """Records that one transaction changes for a large job. A review does the next so many."""
+T = TypeVar("T")
+
+
+def slices(items: Sequence[T]) -> Iterator[Sequence[T]]:
+    return (items[start : start + SLICE] for start in range(0, len(items), SLICE))
 
 
 @define

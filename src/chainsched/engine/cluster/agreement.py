@@ -5,7 +5,7 @@ from chainsched.engine.runtime.events import Events
 from chainsched.engine.transactions import Transactions, shared
 from chainsched.model import entries, timing
 from chainsched.model.ledger import is_member
-from chainsched.model.transaction import SLICE, Transaction
+from chainsched.model.transaction import Transaction, slices
 
 
 class Agreement:
@@ -57,9 +57,8 @@ class Agreement:
             if other is None or not self._transactions.step(
                 lambda tx, id: is_member(tx.ledger, id), other
             ):
-                listed = sorted(ids)
-                for start in range(0, len(listed), SLICE):
-                    self._transactions.step(entries.restore, listed[start : start + SLICE])
+                for some in slices(sorted(ids)):
+                    self._transactions.step(entries.restore, some)
                 self._forget(other)
 
     def _forget(self, other: str | None) -> None:

@@ -1,9 +1,8 @@
 """When the declared entries are due, and keeping the store in step with them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from copy import copy
 from functools import partial
-from typing import TypeVar
 
 from chainsched._values import near_miss
 from chainsched.engine.agenda import Agenda
@@ -17,14 +16,8 @@ from chainsched.model.definitions import Declaration
 from chainsched.model.ledger import Ledger
 from chainsched.model.misfire import Reckoning, reckon
 from chainsched.model.records import EntryState
-from chainsched.model.transaction import SLICE, Transaction
+from chainsched.model.transaction import SLICE, Transaction, slices
 from chainsched.triggers.base import Facts, Timetable
-
-T = TypeVar("T")
-
-
-def slices(items: Sequence[T]) -> Iterator[Sequence[T]]:
-    return (items[start : start + SLICE] for start in range(0, len(items), SLICE))
 
 
 class Calendar:

@@ -14,13 +14,13 @@ from chainsched.engine.catalog import declaring
 from chainsched.engine.catalog.catalog import Catalog
 from chainsched.engine.cluster import roster
 from chainsched.engine.dispatch.registry import Registry
-from chainsched.engine.schedule.calendar import Calendar, slices
+from chainsched.engine.schedule.calendar import Calendar
 from chainsched.engine.sources import row_ids
 from chainsched.engine.sources.directories import Directories
 from chainsched.engine.sources.polling import Poller, Pollers
 from chainsched.model import entries, timing
 from chainsched.model.definitions import Declaration
-from chainsched.model.transaction import Transaction
+from chainsched.model.transaction import Transaction, slices
 from chainsched.tasks.log import logger
 
 MAX_LISTED = 20

@@ -1,5 +1,7 @@
 """Turning what appears in a directory into runs and orders."""
 
+from collections.abc import Sequence
+
 from attrs import evolve
 
 from chainsched._values import MAX_NAME, printable, seconds
@@ -12,7 +14,7 @@ from chainsched.model import adding, firing, works
 from chainsched.model.definitions import Declaration, changes_scope
 from chainsched.model.ledger import Ledger, is_member
 from chainsched.model.records import FINISHED, ONCE
-from chainsched.model.transaction import SLICE, Transaction
+from chainsched.model.transaction import Transaction, slices
 from chainsched.tasks.naming import call_text
 
 WATCHERS = "watchers"
@@ -181,16 +183,16 @@ class FilePoller(DirectoryPoller):
         self._has_more = len(new) > (self.source.max_orders or len(new))
         new = new[: self.source.max_orders]
         gone, write = list(claims.keys() - files.keys()), self.post.transactions.write
-        for start in range(0, len(gone), SLICE):
-            write(self._forget, gone[start : start + SLICE])
-        for start in range(0, len(new), SLICE):
-            write(self._add_all, new[start : start + SLICE])
+        for keys in slices(gone):
+            write(self._forget, keys)
+        for some in slices(new):
+            write(self._add_all, some)
 
-    def _forget(self, tx: Transaction, keys: list[str]) -> None:
+    def _forget(self, tx: Transaction, keys: Sequence[str]) -> None:
         for key in keys if self.is_mine(tx.ledger) else ():
             tx.ledger.note(self.scope, key, None)
 
-    def _add_all(self, tx: Transaction, files: list[tuple[str, str]]) -> None:
+    def _add_all(self, tx: Transaction, files: Sequence[tuple[str, str]]) -> None:
         if self.is_mine(tx.ledger):
             tx.ledger.expect(orders=[(self.chain, _key_of(path)) for path, _ in files])
             for path, identity in files:
