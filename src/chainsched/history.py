@@ -5,6 +5,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import TYPE_CHECKING
 
+from chainsched._pacing import paced
 from chainsched._twins import twin
 from chainsched._values import check_page, checked_name, one_of, timestamp
 from chainsched.engine.assembly import Engine
@@ -54,7 +55,7 @@ class History:
         check_page(limit, offset)
         most = None if limit is None else offset + limit
         records = engine.transactions.read(lambda ledger: ledger.runs(wanted, most))
-        return [engine.catalog.view(record) for record in records[offset:]]
+        return [engine.catalog.view(record) for record in paced(records[offset:])]
 
     def steps(self, chain: str, id: str, *, limit: int | None = 100) -> builtins.list["Run"]:
         """Return the steps of the order with this id and of those it replaced, the newest first."""

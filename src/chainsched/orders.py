@@ -153,7 +153,7 @@ class Orders:
         engine = self._engine()
         name = None if chain is None else self._name(engine, chain)
         counts: Counter[tuple[str | None, OrderStatus]] = Counter()
-        found = engine.transactions.read(
+        found = engine.transactions.scan(
             lambda ledger: ledger.order_counts(name, _statuses(status))
         )
         for (state, fine), number in found.items():

@@ -7,7 +7,7 @@ import pytest
 from watching import boom, flaky, nothing, sleeper
 
 from chainsched import End, Fork, Job, JobChain, Node, Retry, Scheduler
-from chainsched.operations import pacing
+from chainsched import _pacing as pacing
 from chainsched.web.diagram import HEIGHT, WIDTH, lay_out
 
 

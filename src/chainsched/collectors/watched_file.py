@@ -2,6 +2,7 @@
 
 import errno
 import math
+import os
 import stat
 import time
 from pathlib import Path
@@ -24,6 +25,7 @@ class WatchedFile:
 
     def __init__(self, path: Path, max_bytes: int) -> None:
         self.path = path
+        self._name = os.fspath(path)
         self._max_bytes = max_bytes
         self._seen: Version | None = None
         self._settled: Version | None = None
@@ -44,41 +46,37 @@ class WatchedFile:
 
         It is the same object until another version settles.
         """
-        version = self._look()
-        if version != self._seen:
-            self._seen = version
-            if self._settled is not None:
-                return self._checked(self._settled)
-        assert self._seen is not None
-        self._settled = self._seen
-        return self._checked(self._settled)
-
-    def _checked(self, version: Version) -> Version:
-        if version.problem:
-            raise OSError(*version.problem, str(self.path))
-        return version
+        version, settled = self._look(), self._settled
+        if (seen := self._seen) is not None and (version is seen or version == seen):
+            settled = seen
+        else:
+            self._seen, settled = version, settled or version
+        self._settled = settled
+        if settled.problem:
+            raise OSError(*settled.problem, self._name)
+        return settled
 
     def _look(self) -> Version:
+        seen = self._seen
         try:
-            status = self.path.stat()
-            if not stat.S_ISREG(status.st_mode):
-                raise OSError(errno.EINVAL, "Not a regular file")
-            if status.st_size > self._max_bytes:
-                raise OSError(errno.EFBIG, f"Larger than the limit of {self._max_bytes:,} bytes")
-            return self._version(
-                (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-            )
+            status = os.stat(self._name)
+            stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+            if seen is None or stamp != seen.stamp:
+                self._stamped_at = time.monotonic()
+            elif self._read_at > self._stamped_at + COARSEST_TICK:
+                # Only a reading made after the stamp's tick was over is sure to be the last word.
+                return seen
+            return Version(stamp, self._content(status))
         except OSError as error:
             return Version(problem=(error.errno, error.strerror))
 
-    def _version(self, stamp: tuple[int, ...]) -> Version:
+    def _content(self, status: os.stat_result) -> bytes:
+        if not stat.S_ISREG(status.st_mode):
+            raise OSError(errno.EINVAL, "Not a regular file")
+        if status.st_size > self._max_bytes:
+            raise OSError(errno.EFBIG, f"Larger than the limit of {self._max_bytes:,} bytes")
         now = time.monotonic()
-        if self._seen is None or stamp != self._seen.stamp:
-            self._stamped_at = now
-        elif self._read_at > self._stamped_at + COARSEST_TICK:
-            # Only a reading made after the stamp's tick was over is sure to be the last word.
-            return self._seen
         with self.path.open("rb") as file:
             content = file.read(self._max_bytes)
         self._read_at = now
-        return Version(stamp, content)
+        return content

@@ -69,7 +69,7 @@ class Transactions:
         raise NotImplementedError
 
     def scan(self, action: Callable[[Queries], T]) -> T:
-        """Like `read`, for a look at all entries, which must not hold up the step."""
+        """Like `read`, for a look at all entries or orders, which must not hold up the step."""
         return self.read(action)
 
     def write(self, decide: Decision[T], *args: Any) -> T:

@@ -23,7 +23,6 @@ from chainsched.operations.base import (
 )
 from chainsched.operations.chains import ChainOperations
 from chainsched.operations.entries import EntryOperations, soonest
-from chainsched.operations.pacing import give_way
 from chainsched.operations.runs import RunOperations
 from chainsched.support import near_miss
 
@@ -39,7 +38,6 @@ __all__ = [
     "Operations",
     "Refused",
     "Unavailable",
-    "give_way",
     "read_time",
     "soonest",
 ]

@@ -8,7 +8,7 @@ from types import UnionType
 from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
 import chainsched
-from chainsched.operations.pacing import give_way
+from chainsched._pacing import give_way
 from chainsched.operations.plain import plain
 from chainsched.support import near_miss
 from chainsched.types import Level

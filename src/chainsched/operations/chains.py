@@ -5,8 +5,8 @@ from contextlib import suppress
 from typing import Any
 
 import chainsched
+from chainsched._pacing import give_way
 from chainsched.operations.base import MAX_PAGE, Base, Data, known, operation, page
-from chainsched.operations.pacing import give_way
 from chainsched.operations.plain import run_data
 from chainsched.types import NodeMode, OrderStatus
 

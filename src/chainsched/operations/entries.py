@@ -9,8 +9,8 @@ from attrs import asdict
 
 import chainsched
 from chainsched import Predictor, Timetable, as_timetable
+from chainsched._pacing import give_way
 from chainsched.operations.base import Base, Data, operation, page, read_time
-from chainsched.operations.pacing import give_way
 from chainsched.operations.plain import run_data
 from chainsched.types import EntriesBy
 

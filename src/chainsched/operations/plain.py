@@ -8,7 +8,7 @@ from typing import Any
 from attrs import asdict
 
 import chainsched
-from chainsched.operations.pacing import give_way
+from chainsched._pacing import give_way
 from chainsched.support import simplified
 
 

@@ -1,13 +1,12 @@
 """The Flask application: what every request passes through, before and after its view."""
 
 from flask import Flask, abort, g, jsonify, redirect, request, url_for
-from jinja2 import StrictUndefined
 from werkzeug import Response
 from werkzeug.exceptions import HTTPException
 
 from chainsched import Scheduler
-from chainsched.operations import OperationError, Operations, give_way
-from chainsched.web import formats
+from chainsched.operations import OperationError, Operations
+from chainsched.web import formats, templating
 from chainsched.web.access import HOST_ROLE, LEVELS, Tokens, is_same_origin
 from chainsched.web.api import api
 from chainsched.web.diagram import lay_out
@@ -30,8 +29,7 @@ def build_app(scheduler: Scheduler, tokens: Tokens, title: str) -> Flask:
     app = Flask(__name__)
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY
     app.json.sort_keys = False  # type: ignore[attr-defined]
-    app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True, "undefined": StrictUndefined}
-    app.jinja_env.finalize = _paced
+    app.jinja_options = templating.OPTIONS
     app.jinja_env.filters.update(formats.FILTERS)
     app.jinja_env.globals.update(site=title, lay_out=lay_out, has_tokens=bool(tokens))
     app.register_blueprint(pages)
@@ -82,12 +80,6 @@ def build_app(scheduler: Scheduler, tokens: Tokens, title: str) -> Flask:
         return response
 
     return app
-
-
-def _paced(value: object) -> object:
-    """Each value that a template writes passes through here, inside macros too."""
-    give_way()
-    return value
 
 
 def _own_page(app: Flask, target: str) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 from attrs import frozen
 
+from chainsched._pacing import paced
 from chainsched.types import Outcome
 from chainsched.web.formats import instant
 
@@ -50,7 +51,7 @@ def plot(timeline: Data, running: list[Data], now: datetime) -> Chart:
         if run["started"] and (run["entry"] or not run["chain"])
     ]
     lanes: dict[Lane, list[Mark]] = defaultdict(list)
-    for run in (*past, *live, *coming):
+    for run in paced((*past, *live, *coming)):
         x = place(instant(run.get("started") or run["due"]))
         width = round(place(instant(run["ended"])) - x, 2) if run.get("started") else 0
         lanes[run["entry"], run["entry"] or run["name"]].append(Mark(run, x, max(width, 0)))
@@ -58,7 +59,7 @@ def plot(timeline: Data, running: list[Data], now: datetime) -> Chart:
     here = place(now.timestamp())
 
     def interest(name: Lane) -> float:
-        marks = lanes[name]
+        marks = paced(lanes[name])
         return min(-1 if it.run.get("outcome") in FAILURES else abs(it.x - here) for it in marks)
 
     shown = sorted(sorted(lanes, key=interest)[:MAX_LANES], key=lambda name: name[1])

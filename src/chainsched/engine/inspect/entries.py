@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import get_args
 
+from chainsched._pacing import paced
 from chainsched._values import check_page, moment, one_of, timestamp
 from chainsched.engine.catalog.catalog import Catalog
 from chainsched.engine.inspect.explain import Explainer
@@ -52,7 +53,7 @@ class Entries:
                 lambda it: [*map(it.entry, earliest(offset + limit)[offset:])]
             )
             states = sorted(filter(None, found), key=lambda state: state.next_due or 0)
-        return [self._view(state) for state in states]
+        return [self._view(state) for state in paced(states)]
 
     def count(self, search: str | None) -> int:
         self._calendar.sync()

@@ -1,5 +1,6 @@
 """The records themselves, with indexes. Their user holds one lock, and nothing rolls back."""
 
+import itertools
 from collections import Counter, OrderedDict
 from collections.abc import Collection, Iterable, Sequence
 from itertools import dropwhile, islice
@@ -7,6 +8,7 @@ from operator import attrgetter
 from time import time
 from typing import Any
 
+from chainsched._pacing import paced
 from chainsched.model.queues import (
     FIRST,
     NEWEST,
@@ -30,6 +32,7 @@ from chainsched.model.records import (
     OrderWork,
     Work,
 )
+from chainsched.model.transaction import slices
 from chainsched.stores.base import Claimed, Due
 from chainsched.stores.memory.heap import Heap
 from chainsched.stores.memory.history import MemoryHistory
@@ -311,30 +314,16 @@ class MemoryLedger:
         limit: int | None,
         offset: int,
     ) -> list[OrderWork]:
-        return list(
-            islice(self._outer_orders(chain, statuses, state), offset, limit and offset + limit)
-        )
+        found = _outer_orders(reversed(self._works.values()), chain, statuses, state)
+        return list(islice(found, offset, limit and offset + limit))
 
     def order_counts(
         self, chain: str | None, statuses: Collection[str] | None
     ) -> dict[tuple[str | None, str], int]:
-        return Counter(
-            map(attrgetter("state", "status"), self._outer_orders(chain, statuses, None))
-        )
-
-    def _outer_orders(
-        self, chain: str | None, statuses: Collection[str] | None, state: str | None
-    ) -> Iterable[OrderWork]:
-        return (
-            work
-            for work in reversed(self._works.values())
-            if (statuses is None or work.status in statuses)
-            and type(work) is OrderWork
-            and (chain is None or work.name == chain)
-            and (state is None or work.state == state)
-            and work.parent is None
-            and not work.replaced
-        )
+        """It works on a copy, and needs no lock."""
+        works = itertools.chain.from_iterable(paced(slices(list(self._works.values()))))
+        found = _outer_orders(works, chain, statuses, None)
+        return Counter(map(attrgetter("state", "status"), found))
 
     def save_entry(self, state: EntryState, *, revised: bool = False) -> None:
         if self._entries.get(state.id) is not state:
@@ -406,3 +395,18 @@ class MemoryLedger:
 
     def time(self) -> float:
         return time()
+
+
+def _outer_orders(
+    works: Iterable[Work], chain: str | None, statuses: Collection[str] | None, state: str | None
+) -> Iterable[OrderWork]:
+    return (
+        work
+        for work in works
+        if (statuses is None or work.status in statuses)
+        and type(work) is OrderWork
+        and (chain is None or work.name == chain)
+        and (state is None or work.state == state)
+        and work.parent is None
+        and not work.replaced
+    )

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
+from chainsched._pacing import paced
 from chainsched._values import printable
 from chainsched.model.records import EntryState
 from chainsched.stores.sql import codec
@@ -50,7 +51,7 @@ class EntryTables(Claims):
         return states
 
     def select_entries(self, clauses: str, args: Sequence[Any]) -> list[EntryState]:
-        return self._adopt_entries(self.db.query(f"{_ENTRIES} {clauses}", args))
+        return self._adopt_entries(paced(self.db.query(f"{_ENTRIES} {clauses}", args)))
 
     def entry(self, id: str) -> EntryState | None:
         if id not in self._entries:  # whoever reads an entry soon asks for its work

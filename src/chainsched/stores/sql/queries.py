@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any
 
+from chainsched._pacing import paced
 from chainsched._values import printable
 from chainsched.model.records import RUNNING, EntryState, OrderWork, RunFilter, RunRecord, Work
 from chainsched.stores.base import Due
@@ -222,7 +223,7 @@ class QueryTables(NoteTables):
         self, source: str, args: Sequence[Any], result: str = "NULL"
     ) -> list[RunRecord]:
         runs = []
-        for row in self.db.query(f"SELECT data, log, {result} FROM {source}", args):
+        for row in paced(self.db.query(f"SELECT data, log, {result} FROM {source}", args)):
             with suppress(*codec.UNREADABLE):
                 runs.append(codec.run_from(row))
         return runs

@@ -12,6 +12,7 @@ from math import inf
 from pathlib import Path
 from typing import Any, TypeVar
 
+from chainsched._pacing import hurrying
 from chainsched._values import Duration
 from chainsched.model.records import OrderWork
 from chainsched.stores.base import News, StoreError
@@ -167,8 +168,10 @@ class SQLiteStore(SqlStore):
             time.sleep(min(max(self._step_took, LEAST_GAP), MOST_GAP))
         self._step_began = began = time.monotonic()
         try:
+            hurrying.add(threading.get_ident())
             return write()
         finally:
+            hurrying.discard(threading.get_ident())
             self._step_began, self._step_took = None, time.monotonic() - began
 
     def _in_transaction(
