@@ -7,6 +7,7 @@ from importlib import import_module
 _MODULES = {
     "chains.chain": "JobChain",
     "chains.nodes": "End FileOrderSource FileSink Fork Goto Node",
+    "chains.wait": "Wait",
     "clock": "Clock",
     "collectors.base": "TaskCollector TaskTable",
     "collectors.crontab": "CrontabError",
@@ -37,6 +38,7 @@ _MODULES = {
     "tasks.executor": "TaskExecutor",
     "tasks.exits": "Start",
     "tasks.job": "Job",
+    "tasks.limits": "Limit Rate",
     "tasks.locks": "Lock",
     "tasks.log": "RunLogHandler",
     "tasks.middleware": "Middleware",

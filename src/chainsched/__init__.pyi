@@ -5,6 +5,7 @@ from chainsched.chains.nodes import FileSink as FileSink
 from chainsched.chains.nodes import Fork as Fork
 from chainsched.chains.nodes import Goto as Goto
 from chainsched.chains.nodes import Node as Node
+from chainsched.chains.wait import Wait as Wait
 from chainsched.clock import Clock as Clock
 from chainsched.collectors.base import TaskCollector as TaskCollector
 from chainsched.collectors.base import TaskTable as TaskTable
@@ -47,6 +48,8 @@ from chainsched.tasks.errors import TaskTimeout as TaskTimeout
 from chainsched.tasks.executor import TaskExecutor as TaskExecutor
 from chainsched.tasks.exits import Start as Start
 from chainsched.tasks.job import Job as Job
+from chainsched.tasks.limits import Limit as Limit
+from chainsched.tasks.limits import Rate as Rate
 from chainsched.tasks.locks import Lock as Lock
 from chainsched.tasks.log import RunLogHandler as RunLogHandler
 from chainsched.tasks.middleware import Middleware as Middleware

@@ -3,7 +3,8 @@
 import os
 import re
 from collections.abc import Callable, Collection, Iterable
-from datetime import datetime, timedelta, tzinfo
+from datetime import date, datetime, timedelta, tzinfo
+from enum import Enum
 from functools import cache
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from zoneinfo import ZoneInfo, available_timezones
@@ -87,6 +88,28 @@ def checked_title(title: str | None) -> str | None:
             f"a title must be a str of up to {MAX_TITLE:,} characters, not {title!r:.80}"
         )
     return title
+
+
+def value_text(value: object, name: str) -> str:
+    """Return the text of a value that counts as a key, or stands in an id or a path."""
+    value = value.value if isinstance(value, Enum) else value
+    is_plain = isinstance(value, str | int | float | date | os.PathLike)
+    if not is_plain and type(value).__name__ not in ("UUID", "Decimal"):
+        raise ValueError(
+            f'"{name}" is a {type(value).__name__}, and must be a text, a number, a date or a UUID'
+        )
+    return str(value)
+
+
+def checked_date(value: date | str) -> date:
+    if isinstance(value, str):
+        try:
+            value = date.fromisoformat(value)
+        except ValueError:
+            raise ValueError(f'"{value}" is no date; write it like "2030-12-24"') from None
+    if not isinstance(value, date) or isinstance(value, datetime):
+        raise TypeError(f'expected a date, or a str such as "2030-12-24", not {value!r}')
+    return value
 
 
 def printable(text: str) -> str:

@@ -3,13 +3,14 @@
 import builtins
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from datetime import datetime
+from datetime import date, datetime
 from functools import partial
 from typing import Any, cast
 
 from chainsched._twins import twin
 from chainsched._values import (
     check_page,
+    checked_date,
     checked_name,
     checked_priority,
     checked_title,
@@ -27,7 +28,7 @@ from chainsched.stores.base import Queries, SharedStore
 from chainsched.tasks.job import checked_params
 from chainsched.types import OrderStatus
 
-OPTIONS = ("id", "title", "params", "payload", "at", "priority", "state", "end_state")
+OPTIONS = ("id", "title", "params", "payload", "at", "priority", "state", "end_state", "date")
 NewOrder = Callable[..., OrderWork]
 """Takes an `id`. Each try has its own, as another process may have made the same."""
 
@@ -48,6 +49,7 @@ class Orders:
         priority: int = 0,
         state: str | None = None,
         end_state: str | None = None,
+        date: date | str | None = None,
         replace: bool = False,
         renew: bool = False,
         connection: Any = None,
@@ -59,7 +61,7 @@ class Orders:
         """
         engine = self._engine()
         catalog = engine.catalog
-        details = (id, title, params, payload, at, priority, state, end_state)
+        details = (id, title, params, payload, at, priority, state, end_state, date)
         new = self._new(engine, chain, catalog.metadata(), *details)
         if catalog.is_durable and connection is None:
             connection = catalog.open_transaction()
@@ -197,6 +199,7 @@ class Orders:
         priority: int = 0,
         state: str | None = None,
         end_state: str | None = None,
+        date: date | str | None = None,
         **unknown: object,
     ) -> NewOrder:
         for option in unknown:
@@ -214,7 +217,7 @@ class Orders:
                 checked_name(named, "a state")
                 if known := engine.catalog.chain(name):
                     known.place(named)
-        return partial(
+        new = partial(
             adding.new_order,
             engine.catalog,
             name,
@@ -228,7 +231,12 @@ class Orders:
             0 if priority == 0 else checked_priority(priority),
             None if at is None else timestamp(at, engine.catalog.zone),
             metadata,
+            None if date is None else checked_date(date).isoformat(),
         )
+        if engine.catalog.checks_orders:
+            trial = new(id=0)
+            adding.check(engine.catalog, trial, engine.catalog.plans.get(trial.queue))
+        return new
 
 
 def _add(tx: Transaction, desk: Desk, new: NewOrder, replace: bool, renew: bool) -> Order:

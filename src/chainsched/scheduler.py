@@ -318,7 +318,7 @@ class Scheduler:
         """Add an entry, or replace the one with that id, and return its id.
 
         For a chain, each firing adds an order with `params`, `payload` and, from `order`, its
-        title, priority, state and end_state. With `paused`, an entry that is new begins paused.
+        id, title, priority, state and end_state. With `paused`, an entry that is new begins paused.
         With a `connection` to the store's database, it exists only if that transaction commits.
         """
         engine, rules = self._engine, (overlap, misfire, misfire_after, jitter)
@@ -371,12 +371,15 @@ class Scheduler:
         """Undo `pause`, and resume the entry's job if that is stopped."""
         self._engine.book.set_paused(id, False)
 
-    def pause_all(self) -> None:
-        """Skip recurring times, and start nothing but what is launched by hand."""
-        self._engine.switches.set_all_paused(True)
+    def pause_all(self, until: datetime | None = None, catch_up: bool = False) -> None:
+        """Start nothing but what is launched by hand, until that time or `resume_all`.
+
+        Recurring times are skipped or, with `catch_up`, follow their `misfire` afterwards.
+        """
+        self._engine.switches.pause_all(until, catch_up)
 
     def resume_all(self) -> None:
-        self._engine.switches.set_all_paused(False)
+        self._engine.switches.resume_all()
 
     def get(self, id: str) -> "Entry":
         """Return a snapshot of the entry, or raise KeyError."""
@@ -463,9 +466,30 @@ class Scheduler:
         """Return the executor of any run that the store knows, or raise KeyError."""
         return self._engine.launches.executor(id)
 
-    def run_now(self, id: str, *, params: Mapping[str, Any] | None = None) -> TaskExecutor:
-        """Run an entry once, even a paused one, under its overlap rule and its job's rules."""
-        return self._engine.launches.run_now(id, params)
+    def run_now(
+        self, id: str, *, params: Mapping[str, Any] | None = None, due: date | None = None
+    ) -> TaskExecutor:
+        """Run an entry once, even a paused one, under its overlap rule and its job's rules.
+
+        `due` is the past moment to run it for or, as a date, the day whose time that is.
+        """
+        engine = self._engine
+        return engine.launches.run_now(
+            id, params, None if due is None else engine.past.due(id, due)
+        )
+
+    def backfill(
+        self, id: str, *, since: date, until: date, rerun: bool = False, dry_run: bool = False
+    ) -> list[datetime]:
+        """Run an entry for its past times from `since` and before `until`, and return those.
+
+        They run one at a time, the oldest first. Unless `rerun`, those that succeeded are left out.
+        """
+        return self._engine.past.backfill(id, since, until, rerun, dry_run)
+
+    def cancel_backfill(self, id: str) -> int:
+        """Drop the times of the entry's backfill that have no run yet, and return their number."""
+        return self._engine.past.cancel_backfill(id)
 
     @property
     def executors(self) -> list[TaskExecutor]:
@@ -532,6 +556,7 @@ class Scheduler:
 
     aschedule = twin(schedule, adds_work=True)
     arun_now = twin(run_now, adds_work=True)
+    abackfill = twin(backfill)
     areschedule = twin(reschedule)
     adeschedule = twin(deschedule)
     apause = twin(pause)

@@ -27,6 +27,8 @@ Role = Literal["read", "operator"]
 class OrderOptions(TypedDict, total=False):
     """What an entry for a chain gives each of its orders."""
 
+    id: str
+    """With `{date}` or `{due}` in it, so that each order has its own."""
     title: str | None
     priority: int
     state: str | None

@@ -8,13 +8,14 @@ from chainsched._values import checked_name, near_miss, seconds, whole_number
 from chainsched.chains import mermaid
 from chainsched.chains.nodes import End, FileOrderSource, FileSink, Fork, Node, Waypoint
 from chainsched.chains.sink import SinkTask
+from chainsched.chains.wait import Wait
 from chainsched.tasks.bound import BoundJob
 from chainsched.tasks.exits import ExitTable
 from chainsched.tasks.job import Job
 from chainsched.tasks.locks import Need
 from chainsched.tasks.task import Call
 
-AnyNode = Node | Fork | End | FileSink
+AnyNode = Node | Fork | Wait | End | FileSink
 
 
 def queue_at(chain: str, state: str | None) -> str:
@@ -69,16 +70,20 @@ class Place:
         return chain
 
     def ways_out(self) -> Iterator[tuple[str, str]]:
-        """Yield each declared state that follows this one, after "next", "error" or its exit."""
+        """Yield each declared state that follows this one, after "next", "error" and so on."""
         if self.next_state:
             yield "next", self.next_state
         if self.way and self.way.error_state:
             yield "error", self.way.error_state
+        if isinstance(self.node, Wait) and self.node.timeout_state:
+            yield "timeout", self.node.timeout_state
         for selector, state in self.exits.rows.items() if self.exits else ():
             yield getattr(selector, "__name__", str(selector)), state
 
     def outline(self) -> dict[str, str | None]:
-        kind = {End: "end", FileSink: "sink", Fork: "fork"}.get(type(self.node), "job")
+        kind = {End: "end", FileSink: "sink", Fork: "fork", Wait: "wait"}.get(
+            type(self.node), "job"
+        )
         task = _name_of(self.target) if kind == "job" else None
         kind = "chain" if isinstance(self.target, JobChain) else kind
         return {"state": self.state, "kind": kind, "task": task}
@@ -118,6 +123,7 @@ class JobChain:
             error.args = (f'chain "{name}": {error}',)
             raise
         self.first = next(iter(self.places.values()))
+        self.waits = tuple(node for node in self.nodes if isinstance(node, Wait))
 
     @classmethod
     def of(cls, name: str, /, *tasks: Any, **options: Any) -> "JobChain":
@@ -165,7 +171,8 @@ class JobChain:
         for node in self.nodes:
             if not isinstance(node, AnyNode):
                 raise TypeError(
-                    f"{node!r} is no Node, Fork, End or FileSink; JobChain.of takes plain tasks"
+                    f"{node!r} is no Node, Fork, Wait, End or FileSink; "
+                    "JobChain.of takes plain tasks"
                 )
         following = [*(node.state for node in self.nodes[1:]), None]
         for node, next_state in zip(self.nodes, following, strict=True):
@@ -177,7 +184,9 @@ class JobChain:
         comes_from: dict[str, list[str]] = {state: [] for state in self.places}
         for place in self.places.values():
             for on, state in place.ways_out():
-                option = f"{on}_state" if on in ("next", "error") else "the on_exit state"
+                option = (
+                    f"{on}_state" if on in ("next", "error", "timeout") else "the on_exit state"
+                )
                 self._check_state(f'node "{place.state}" has {option}', state)
                 comes_from[state].append(place.state)
         for source in self.sources:

@@ -3,7 +3,14 @@
 import re
 from typing import Any
 
-_SHAPES = {"job": "[%s]", "chain": "[[%s]]", "fork": "{{%s}}", "end": "([%s])", "sink": "([%s])"}
+_SHAPES = {
+    "job": "[%s]",
+    "chain": "[[%s]]",
+    "fork": "{{%s}}",
+    "wait": "[/%s/]",
+    "end": "([%s])",
+    "sink": "([%s])",
+}
 
 
 def draw(outline: dict[str, Any]) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 
-def being_written(directory: os.PathLike[str], names: Collection[str]) -> set[str]:
+def being_written(directory: str | os.PathLike[str], names: Collection[str]) -> set[str]:
     """Return those of the names. Only Linux tells, and only of the processes that we may see."""
     found = set()
     for descriptor in _descriptors():

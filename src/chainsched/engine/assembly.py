@@ -26,6 +26,7 @@ from chainsched.engine.runtime.waiting import Waits
 from chainsched.engine.runtime.watchers import Watchers
 from chainsched.engine.schedule.book import Book
 from chainsched.engine.schedule.calendar import Calendar
+from chainsched.engine.schedule.past import Past
 from chainsched.engine.sources.collectors import Collectors
 from chainsched.engine.sources.directories import Directories
 from chainsched.engine.sources.polling import Pollers, Post
@@ -78,6 +79,7 @@ class Engine:
         self.book = Book(
             catalog, pulse, store, calendar, events.callbacks, directories.follow_entry
         )
+        self.past = Past(catalog, store, calendar)
         self.launches = Launches(runs, pulse, store, calendar, waits)
         host.again = self.launches.again
         self.switches = Switches(runs, store)
@@ -88,7 +90,7 @@ class Engine:
 
             self.membership = member = Membership(runs, pulse, store, timers, watchers, lanes)
             member.check, host.progressed = self._check, member.progressed
-        planner = Planner(catalog, pulse, lanes, lambda: member.foreign if member else {})
+        planner = Planner(catalog, pulse, lanes, timers, lambda: member.foreign if member else {})
         intake = Intake(runs, pulse, lanes, planner)
         self.step = step = Step(runs, pulse, store, timers, lanes, calendar, intake, member)
         if member is None:  # with a database, a worker would be kept from its next task
@@ -123,6 +125,7 @@ class Engine:
                 skipped=self._on_skipped,
                 order_changed=self._on_order_changed,
                 order_ended=watchers.notify,
+                file_awaited=self.post.rouse,
                 report=events.report_soon,
             )
         )

@@ -1,11 +1,18 @@
 """The snapshot of an order, and what can be done through it."""
 
 from collections.abc import Callable, Generator, Iterator
-from datetime import datetime
+from datetime import date, datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from chainsched._twins import twin
-from chainsched._values import Duration, checked_name, checked_priority, moment, optional_seconds
+from chainsched._values import (
+    Duration,
+    checked_name,
+    checked_priority,
+    moment,
+    near_miss,
+    optional_seconds,
+)
 from chainsched.chains.chain import JobChain
 from chainsched.engine.catalog.catalog import Catalog
 from chainsched.engine.cluster import roster
@@ -13,7 +20,7 @@ from chainsched.engine.pulse import Pulse
 from chainsched.engine.runtime.aside import Aside
 from chainsched.engine.runtime.waiting import LEAST_PATIENCE, Wait, Waits
 from chainsched.engine.transactions import Transactions, shared
-from chainsched.model import orders, reviews, steering
+from chainsched.model import orders, reviews, steering, waits, works
 from chainsched.model.ledger import Ledger
 from chainsched.model.records import (
     CANCELLED,
@@ -72,7 +79,7 @@ class Order:
         self._record = order  # in memory this is the live record: only read what never changes
         self._facts = facts or orders.facts(order)
         self.is_new = is_new
-        """Whether the call that returned it has added it."""
+        """Whether the call that returned it has added it or, for `signal`, that signal."""
 
     @property
     def _aside(self) -> Aside:
@@ -93,6 +100,11 @@ class Order:
     @property
     def added(self) -> datetime:
         return datetime.fromtimestamp(self._record.added, self._desk.catalog.zone)
+
+    @property
+    def date(self) -> date:
+        """The day that it is for."""
+        return date.fromisoformat(works.day_of(self._record, self._desk.catalog.zone))
 
     @property
     def state(self) -> str | None:
@@ -197,10 +209,39 @@ class Order:
         """End it. A running step is asked to stop, and the order is "running" until it has."""
         return self._change(orders.cancel)
 
-    def move(self, state: str) -> "Order":
-        """Send it to a state. A running step ends first; a finished order starts again there."""
+    def signal(
+        self, name: str, data: Any = None, *, id: str | None = None, connection: Any = None
+    ) -> "Order":
+        """Tell it that something has happened. One that comes before its `Wait` is kept.
+
+        A repeat, with the same name and `id`, does nothing: its result's `is_new` is False. With
+        a `connection` to the store's database, it counts only if that transaction commits.
+        """
+        desk, catalog = self._desk, self._desk.catalog
+        checked_name(name, "a signal's name")
+        id = None if id is None else checked_name(id, "a signal's id")
+        encoded, chain = catalog.store.dump(data, "data"), catalog.chain(self.chain)
+        if chain is not None and name not in (known := _signals_of(catalog, chain)):
+            hint = near_miss(name, known)
+            raise ValueError(f'chain "{self.chain}" waits for no signal "{name}"{hint}')
+
+        def signal(tx: Transaction) -> Order:
+            is_new = waits.signal(tx, order := self._find(tx.ledger), name, id, encoded)
+            tx.stir()
+            return Order(desk, order, None, is_new)
+
+        connection = catalog.open_transaction() if connection is None else connection
+        return desk.transactions.write_within(connection, signal)
+
+    def move(self, state: str, *, if_state: str | None = None) -> "Order":
+        """Send it to a state. A running step ends first; a finished order starts again there.
+
+        With `if_state`, raise ValueError unless it is there and is not being moved already.
+        """
 
         def move(tx: Transaction, order: OrderWork) -> None:
+            if if_state is not None and if_state != (at := order.move_to or order.state):
+                raise ValueError(f'order "{order.key}" is at "{at}", and not at "{if_state}"')
             roster.check_state(
                 self._desk.catalog, shared(tx.ledger), order.name, checked_name(state, "a state")
             )
@@ -229,6 +270,7 @@ class Order:
     aresume = twin(resume)
     aretry = twin(retry)
     acancel = twin(cancel)
+    asignal = twin(signal, adds_work=True)
     amove = twin(move)
     aupdate = twin(update)
 
@@ -294,14 +336,24 @@ class Order:
             yield Wait(awaited, is_over, lambda: catalog.is_shared, is_async, needs)
 
 
-def _has_async_step(catalog: Catalog, chain: JobChain) -> bool:
+def _with_inner(catalog: Catalog, chain: JobChain) -> Iterator[JobChain]:
+    """Yield the chain, and those of its forks and its nodes, however deep."""
+    yield chain
     for place in chain.places.values():
         job = getattr(catalog.plans.get(place.queue), "job", None)
         nested = catalog.chain(str(getattr(place.target, "name", place.target)))
-        inner = (*place.branches, nested) if nested and job is None else place.branches
-        if (job and job.call.is_async) or any(_has_async_step(catalog, it) for it in inner):
-            return True
-    return False
+        for inner in (*place.branches, nested) if nested and job is None else place.branches:
+            yield from _with_inner(catalog, inner)
+
+
+def _signals_of(catalog: Catalog, chain: JobChain) -> set[str]:
+    return {it.signal for inner in _with_inner(catalog, chain) for it in inner.waits if it.signal}
+
+
+def _has_async_step(catalog: Catalog, chain: JobChain) -> bool:
+    places = (place for inner in _with_inner(catalog, chain) for place in inner.places.values())
+    jobs = (getattr(catalog.plans.get(place.queue), "job", None) for place in places)
+    return any(job and job.call.is_async for job in jobs)
 
 
 def _needs_ahead(catalog: Catalog, chain: JobChain | None, state: str | None) -> tuple[Need, ...]:

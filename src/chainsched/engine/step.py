@@ -20,7 +20,7 @@ from chainsched.engine.runtime.runs import Runs
 from chainsched.engine.runtime.timers import Timers
 from chainsched.engine.schedule.calendar import Calendar
 from chainsched.engine.transactions import Transactions, shared
-from chainsched.model import clock_steps, endings, entries, reviews, works
+from chainsched.model import clock_steps, endings, entries, reviews, switches, works
 from chainsched.model.transaction import SLICE, Transaction
 from chainsched.stores.base import NoMember, StepLedger
 
@@ -61,6 +61,9 @@ class Step:
         self.is_failing = False
         self._last_now = self._last_elapsed = -inf
         self._backlog = transactions.backlog
+        self._pause_ends = inf
+        self._holds_entries = False
+        """Whether a pause leaves them due."""
         self._declared: dict[str, None] = {}
         self._stored: dict[str, None] = {}
         self._delays: dict[int, None] = {}
@@ -68,6 +71,7 @@ class Step:
         self._chores: Chores = [
             (intake.doubtful, intake.admit),
             (pulse.hurried, self._hurry),
+            (runs.uncounted, runs.count_starts),
             (self._declared, partial(self._fire_some, self._declared)),
             (self._stored, partial(self._fire_some, self._stored)),
             (self._delays, self._wake),
@@ -124,6 +128,8 @@ class Step:
     def idle_time(self) -> float:
         """Return how long nothing will fall due. The caller holds the lock."""
         pulse, first = self._pulse, self._calendar.agenda.first
+        if self._holds_entries or self._pause_ends < first:
+            first = self._pause_ends
         left = (
             (first if first < pulse.look_at else pulse.look_at) - self._clock.now()
             if pulse.is_active
@@ -139,6 +145,8 @@ class Step:
         if now > self._last_now:
             self._last_now, self._last_elapsed = now, self._clock.monotonic()
         if tx.is_active:
+            if tx.ledger.marks or self._pause_ends < inf or self._holds_entries:
+                self._mind_pause(tx)
             if now < self._last_now:
                 step = self._last_now - now + self._clock.monotonic() - self._last_elapsed
                 pulse.errands["clock"] = partial(self._follow_clock, step)
@@ -157,6 +165,15 @@ class Step:
         if tx.is_active and len(pulse.hurried) <= hurried:
             self._intake.claim(tx)
 
+    def _mind_pause(self, tx: Transaction) -> None:
+        marks = tx.ledger.marks
+        if switches.paused_until(marks) <= tx.now:
+            switches.resume(tx.ledger, tx.now)
+        if self._holds_entries and not switches.holds_entries(marks):
+            self._pulse.look_at = -inf
+        self._pause_ends = switches.paused_until(marks)
+        self._holds_entries = switches.holds_entries(marks)
+
     def _follow_clock(self, step: float) -> None:
         self._pulse.wanted = True
         is_news = step >= clock_steps.LEAST_STEP and self._transactions.step(
@@ -168,16 +185,17 @@ class Step:
 
     def _find_due(self, tx: Transaction) -> None:
         pulse, agenda, now = self._pulse, self._calendar.agenda, tx.now
-        if not tx.is_shared:  # which is never decided again
+        fires = not self._holds_entries
+        if fires and not tx.is_shared:  # which is never decided again
             entries.fire_due(tx, agenda.pop_due(now, SLICE))
-        elif now >= agenda.first:
+        elif fires and now >= agenda.first:
             with self._catalog.lock:
                 self._declared.update(
                     dict.fromkeys(agenda.pop_due(now, SLICE - len(self._declared)))
                 )
         if now >= pulse.look_at and not (self._stored or self._delays):
             self._look_at_the_store(tx)
-        if now >= agenda.first or now >= pulse.look_at:
+        if (fires and now >= agenda.first) or now >= pulse.look_at:
             pulse.wanted = True
 
     def _settle(self, tx: Transaction, finished: Sequence[Execution]) -> None:
@@ -197,7 +215,7 @@ class Step:
         pulse.look_at = inf
         try:
             delays, stored, following = cast(StepLedger, tx.ledger).due(
-                self._catalog.named, tx.now, SLICE
+                () if self._holds_entries else self._catalog.named, tx.now, SLICE
             )
             if following is not None and following <= tx.now and not (delays or stored):
                 following = tx.now + HELD_WAIT
@@ -281,7 +299,7 @@ class Step:
         if self._runs.finished or self._intake.loan or any(self._pending):
             return False
         now = self._clock.now()
-        is_due = now >= min(self._calendar.agenda.first, self._pulse.look_at)
+        is_due = now >= min(self._calendar.agenda.first, self._pulse.look_at, self._pause_ends)
         return not (is_due or now < self._last_now or self._lanes.has_room())
 
 

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from chainsched._values import seconds
+from chainsched._values import checked_name, seconds
+from chainsched.chains import template
 from chainsched.chains.chain import JobChain, queue_at
-from chainsched.model import orders, works
-from chainsched.model.definitions import Declaration, Definitions, job_queue
+from chainsched.model import keys, orders, waits, works
+from chainsched.model.definitions import Declaration, Definitions, Plan, job_queue
 from chainsched.model.ledger import Codec
 from chainsched.model.records import DELAYED, FINISHED, ONCE, OrderWork, Origin, Work
 from chainsched.model.transaction import Transaction
@@ -28,6 +29,7 @@ def new_order(
     priority: int = 0,
     at: float | None = None,
     metadata: Any = None,
+    date: str | None = None,
     *,
     id: int,
 ) -> OrderWork:
@@ -41,12 +43,22 @@ def new_order(
     order = OrderWork(id, queue, chain, now, ONCE, None, priority, params)
     order.key, order.added, order.payload = key or str(id), now, payload
     order.state, order.end_state, order.title = place.state if place else state, end_state, title
-    order.metadata = metadata
+    order.metadata, order.date = metadata, date
     if place is not None:
-        orders.take_priority(catalog, order, place)
+        orders.take_rules(catalog, order, place)
     if at is not None and at > now:
         order.status, order.ready_at, order.due, order.reason = DELAYED, at, at, "its start time"
     return order
+
+
+def check(catalog: Definitions, work: Work, plan: Plan | None) -> None:
+    """Raise ValueError if new work lacks a value that its limits or its waits name."""
+    if plan is not None and plan.job is not None and plan.job.key_names:
+        keys.values_of(catalog, work, plan)
+    chain = catalog.chain(work.name)
+    if isinstance(work, OrderWork) and chain and work.state in (None, chain.first.state):
+        for node in chain.waits:
+            waits.wanted(catalog, work, node)
 
 
 def add_order(
@@ -58,16 +70,20 @@ def add_order(
     if old is not None:
         if not (replace or (renew and old.status in FINISHED)):
             return old
-        orders.cancel(tx, old)
-        has_begun = old.after is None and old.status not in FINISHED
-        order.after, order.replaces = old.id if has_begun else old.after, old.id
-        if ledger.work(old.id) is not None:  # retention may have taken it just now
-            old.replaced = True
-            ledger.save(old)
+        take_over_id(tx, order, old)
     ledger.save(order)
     if order.status == DELAYED:
         tx.then(tx.outside.look_by, order.ready_at)
     return order
+
+
+def take_over_id(tx: Transaction, order: OrderWork, old: OrderWork) -> None:
+    orders.cancel(tx, old)
+    has_begun = old.after is None and old.status not in FINISHED
+    order.after, order.replaces = old.id if has_begun else old.after, old.id
+    if tx.ledger.work(old.id) is not None:  # retention may have taken it just now
+        old.replaced = True
+        tx.ledger.save(old)
 
 
 def launch(tx: Transaction, work: Work) -> Work:
@@ -85,25 +101,34 @@ def launch(tx: Transaction, work: Work) -> Work:
     return work
 
 
-def work_of(tx: Transaction, entry: Declaration, due: float, origin: Origin) -> Work:
+def work_of(
+    catalog: Definitions, entry: Declaration, now: float, due: float, origin: Origin, id: int
+) -> Work:
     """Return a run of the entry, or an order if its task is a chain; not yet saved."""
     plan, name = entry.plan, entry.name
-    if plan is not None and plan.job is not None:
-        id, priority = tx.store.new_id(), plan.job.priority
-        work = Work(id, plan.queue, name, due, origin, entry.id, priority, entry.params, True, plan)
-    elif isinstance(target := tx.catalog.named.get(name), JobChain) or entry.order:
-        options = entry.order or {}
-        details = (name, None, tx.now, entry.params, entry.payload)
-        work = new_order(tx.catalog, *details, **options, id=tx.store.new_id())
-        work.key, work.entry = f"{entry.id}@{work.id}", entry.id
+    if plan is not None and (job := plan.job) is not None:
+        work = Work(
+            id, plan.queue, name, due, origin, entry.id, job.priority, entry.params, True, plan
+        )
+        if job.key_names:
+            work.keys = keys.keys_of(catalog, work, plan)
+    elif isinstance(target := catalog.named.get(name), JobChain) or entry.order:
+        options = {key: value for key, value in (entry.order or {}).items() if key != "id"}
+        work = new_order(catalog, name, None, now, entry.params, entry.payload, **options, id=id)
+        work.key, work.entry = f"{entry.id}@{id}", entry.id
         work.due, work.origin, work.timed = due, origin, True
     else:
-        id, priority = tx.store.new_id(), target.priority if isinstance(target, Job) else 0
+        priority = target.priority if isinstance(target, Job) else 0
         queue = plan.queue if plan else job_queue(name)
         work = Work(id, queue, name, due, origin, entry.id, priority, entry.params, True)
         work.arguments = entry.arguments
+        work.keys = keys.keys_of(catalog, work, catalog.plans.get(queue))
     work.zone, work.metadata = entry.zone, entry.metadata
     return work
+
+
+def order_id(catalog: Definitions, text: str, work: Work) -> str:
+    return checked_name(template.fill(text, waits.template_values(catalog, work)), "an order's id")
 
 
 def follow_ups(
@@ -122,23 +147,25 @@ def follow_ups(
 
 
 def follow_up(
-    tx: Transaction, start: Start, params: object, metadata: object, *, put_off: bool = False
+    tx: Transaction, start: Start, params: object, ended: Work, *, put_off: bool = False
 ) -> None:
     """Start a follow-up. With `put_off`, an order with an id is added by a later transaction."""
     now, id = tx.now, tx.store.new_id()
+    metadata, date = ended.metadata, works.day_of(ended, tx.catalog.zone)
     name = start.target if isinstance(start.target, str) else start.target.name
     target, delay = tx.catalog.named.get(name), seconds(start.delay, "delay")
     if isinstance(target, JobChain):
         details = (start.state, start.end_state, start.title, start.priority or 0, now + delay)
-        order = [start.id, now, params, tx.store.dump(start.payload), *details, metadata]
+        order = [start.id, now, params, tx.store.dump(start.payload), *details, metadata, date]
         errand = Work(id, queue_at(name, None), name, now, ONCE, arguments=[start.replace, order])
         errand.timed = True
         tx.ledger.save(errand) if put_off and start.id else add_put_off(tx, errand)
     else:
         priority = (target.priority if target else 0) if start.priority is None else start.priority
         work = Work(id, job_queue(name), name, now + delay, ONCE, None, priority, params, True)
-        work.forced, work.metadata = start.force, metadata
+        work.forced, work.metadata, work.date = start.force, metadata, date
         work.arguments = start.bound and start.bound.stored(tx.store.copy)
+        work.keys = keys.keys_of(tx.catalog, work, tx.catalog.plans.get(work.queue))
         works.delay_for(tx, work, delay, "the delay of a follow-up")
 
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from chainsched.chains.chain import Place
 from chainsched.chains.nodes import End
-from chainsched.model import adding, forks, orders, reviews, steering, switches, works
+from chainsched.chains.wait import Wait
+from chainsched.model import adding, forks, keys, orders, reviews, steering, switches, waits, works
 from chainsched.model.definitions import LOCAL, Definitions, Plan
 from chainsched.model.records import RECURRING, WINDOW_CLOSED, OrderWork, RunRecord, Work
 from chainsched.model.transaction import SLICE, Transaction
@@ -30,6 +31,8 @@ def is_plain(
     if type(work) is OrderWork and (work.after or work.is_queued or (work.file and work.root)):
         return False
     if marks and (switches.node_gate(work.queue) in marks or _is_stopped(marks, work, job)):
+        return False
+    if (job.key_names or work.keys) and work.keys != keys.keys_of(catalog, work, plan):
         return False
     try:
         return job.window is None or work.forced or window_span(catalog, work, job, now)[0] <= now
@@ -77,6 +80,8 @@ def _diversion(tx: Transaction, work: Work, plan: Plan | None) -> Diversion | No
         return partial(_add_order, tx, work)
     if _is_stopped(tx.ledger.marks, work, job):
         return partial(_move, tx, work, _apart(work.queue, job.label, None))
+    if work.keys != (own := keys.keys_of(tx.catalog, work, plan)):
+        return partial(_give_keys, tx, work, own)
     if job.window is None or work.forced:
         return None
     try:
@@ -102,9 +107,9 @@ def _of_order(tx: Transaction, order: OrderWork, plan: Plan) -> Diversion | None
         return partial(_skip, tx, order, place)
     if plan.job is not None:
         return None
-    return partial(
-        orders.end_at if isinstance(place.node, End) else forks.advance, tx, order, place
-    )
+    if isinstance(place.node, End):
+        return partial(orders.end_at, tx, order, place)
+    return partial((waits if isinstance(place.node, Wait) else forks).advance, tx, order, place)
 
 
 def _behind_others(tx: Transaction, order: OrderWork) -> str | None:
@@ -133,6 +138,12 @@ def _is_apart_from(plan: Plan, work: Work) -> bool:
 
 def _move(tx: Transaction, work: Work, queue: str) -> None:
     work.queue = queue
+    tx.ledger.save(work)
+
+
+def _give_keys(tx: Transaction, work: Work, own: str | None) -> None:
+    """It was added by a process that did not know its job, or knew another version."""
+    work.keys = own
     tx.ledger.save(work)
 
 

@@ -16,6 +16,7 @@ def is_news(tx: Transaction, step: float) -> bool:
     if by != tx.member and max(abs(tx.now - when), abs(step - size)) < SAME_STEP:
         return False
     tx.ledger.note("clock", "step", [tx.now, step, tx.member])
+    tx.ledger.move_releases(-step)
     return True
 
 

@@ -9,6 +9,7 @@ from attrs import define
 
 from chainsched.chains.chain import JobChain, Place
 from chainsched.collectors.directory import DirectoryChanged
+from chainsched.model.ledger import Codec
 from chainsched.model.records import EntryState, Work
 from chainsched.tasks.job import Job
 from chainsched.tasks.naming import call_text
@@ -70,7 +71,7 @@ class Declaration:
     """Encoded, for a name: a job's `[args, kwargs]`."""
     payload: Any = None
     order: Mapping[str, Any] | None = None
-    """For a chain: the title, priority, state and end state of its orders."""
+    """For a chain: the `OrderOptions`."""
     metadata: Any = None
     events: DirectoryChanged | None = None
     by_name: bool = False
@@ -116,6 +117,10 @@ class Declaration:
 class Definitions(Protocol):
     """What transitions read of all that this process has been told."""
 
+    @property
+    def store(self) -> Codec: ...
+
+    params: dict[str, Any]
     zone: tzinfo
     plain_facts: Facts
     holidays: "Holidays | None"

@@ -53,6 +53,7 @@ class Ending(Protocol):
     goto_delay: float
     file_left: list[Any] | None
     verdict: str
+    called: float | None
     _stop: Stop | None
     _log: RunLog | None
 
@@ -69,6 +70,8 @@ def settle(tx: Transaction, run: Ending) -> None:
     if run.file_left is not None and type(work) is OrderWork:
         orders.set_file(tx, work, run.file_left)
     if work.holds:
+        if run.called is not None:
+            works.count_start(tx, work, run.called)
         works.release(tx, work)
     if outcome is not None:
         _record(tx, work, run, outcome)
@@ -83,7 +86,7 @@ def settle(tx: Transaction, run: Ending) -> None:
             orders.obey_requests(tx, work)
         return
     for start, params in run.follow_ups:
-        adding.follow_up(tx, start, params, work.metadata, put_off=run.puts_off)
+        adding.follow_up(tx, start, params, work, put_off=run.puts_off)
     if type(work) is OrderWork:
         assert run.plan is not None and run.plan.place is not None
         _step_ended(tx, work, run, job, run.plan.place)
@@ -98,7 +101,7 @@ def _record(tx: Transaction, work: Work, run: Ending, outcome: str) -> None:
     if type(work) is OrderWork:
         order, root = (work.name, work.key, work.state), work.root or work.id
     elif outcome != "succeeded":
-        kept = works.to_repeat(work)
+        kept = works.to_repeat(work, tx.catalog.zone)
     # Without RunRecord's own constructor, which would take a tenth of a no-op run's time.
     record: RunRecord = _new_tuple(
         RunRecord,
@@ -211,6 +214,7 @@ def abandon(tx: Transaction, work: Work, reason: str) -> None:
     order = work if isinstance(work, OrderWork) else None
     work.owner = work.progress = work.paused = None
     work.crashes += 1
+    works.count_start(tx, work, tx.now)
     how = "its process died" if reason.endswith("died") else "its member was lost"
     culprit = f"{how} {work.crashes} times while running it; at last, {reason}"
     if order is None and (work.request is not None or choice == "ignore"):
@@ -243,7 +247,7 @@ def _fail(tx: Transaction, work: Work, reason: str, started: float | None) -> No
     if plan is not None and plan.job is not None:
         with suppress(PayloadError):
             for start, params in adding.follow_ups(tx.store, plan.job, error, work.params, {}):
-                adding.follow_up(tx, start, params, work.metadata, put_off=True)
+                adding.follow_up(tx, start, params, work, put_off=True)
     if not isinstance(work, OrderWork):
         works.conclude(tx, work)
     elif plan is not None and plan.place is not None:

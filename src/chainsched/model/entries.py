@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from attrs import evolve
 
 from chainsched._values import timestamp
-from chainsched.model import firing, inheritance, steering, timing, works
+from chainsched.model import backfills, firing, inheritance, steering, timing, works
 from chainsched.model.definitions import Declaration, identity
 from chainsched.model.ledger import is_member
 from chainsched.model.records import (
@@ -215,6 +215,7 @@ def remove(tx: Transaction, id: str) -> None:
     """Nothing more of the entry starts. What runs may end, and its orders go on."""
     ledger = tx.ledger
     ledger.delete_entry(id)
+    ledger.note(backfills.LEFT, id, None)
     for work in ledger.unfinished(id)[::-1] if ledger.active(id) else ():
         if work.status == RUNNING and not isinstance(work, OrderWork):
             work.request = work.request or steering.LAST

@@ -1,5 +1,6 @@
 """Turning an entry's due times into work, or into the reason why there is none."""
 
+from datetime import date, datetime, timedelta
 from typing import Any
 
 from attrs import evolve
@@ -8,7 +9,19 @@ from chainsched._values import show
 from chainsched.model import adding, steering, switches, timing, works
 from chainsched.model.definitions import Declaration
 from chainsched.model.misfire import Missed, Reckoning, reckon, wake_time
-from chainsched.model.records import LAUNCH, ONCE, RECURRING, EntryState, Origin, RunRecord, Work
+from chainsched.model.records import (
+    BACKFILL,
+    FINISHED,
+    LAUNCH,
+    ONCE,
+    RECURRING,
+    SUCCEEDED,
+    EntryState,
+    OrderWork,
+    Origin,
+    RunRecord,
+    Work,
+)
 from chainsched.model.transaction import Transaction
 from chainsched.triggers.base import Facts, Timetable
 from chainsched.triggers.simple import At
@@ -71,6 +84,9 @@ def carry_out(
     if once and state.paused:
         timing.set_wake(tx, state, None)
         return
+    if hindrance and switches.holds_entries(ledger.marks):
+        timing.set_wake(tx, state, state.wake)
+        return
     if missed is not None:
         _record_missed(tx, entry, missed, hindrance)
     follows = trigger.follows_runs
@@ -80,10 +96,10 @@ def carry_out(
     elif to_run:
         origin = ONCE if once else RECURRING
         busy = ledger.active(state.id)
-        if busy or len(to_run) > 1:
-            _start_overlapping(tx, entry, to_run, origin, follows, busy)
+        if busy or len(to_run) > 1 or entry.order or trigger.moves_days:
+            _start_each(tx, entry, state, to_run, origin, busy)
         else:
-            work = adding.work_of(tx, entry, to_run[0], origin)
+            work = adding.work_of(tx.catalog, entry, tx.now, to_run[0], origin, tx.store.new_id())
             work.follows = follows
             ledger.save(work)
 
@@ -115,18 +131,63 @@ def hindrance_of(tx: Transaction, state: EntryState) -> str | None:
     return None
 
 
-def _start_overlapping(
-    tx: Transaction, entry: Declaration, dues: list[float], origin: Origin, follows: bool, busy: int
+def _start_each(
+    tx: Transaction,
+    entry: Declaration,
+    state: EntryState,
+    dues: list[float],
+    origin: Origin,
+    busy: int,
 ) -> None:
     """Times that are noticed together overlap no earlier run, so they run one after another."""
     refusal = make_room(tx, entry, busy, origin)
     for due in dues:
-        if refusal:
-            skip(tx, entry, due, refusal)
-        else:
-            work = adding.work_of(tx, entry, due, origin)
-            work.follows = follows
-            enqueue(tx, entry, work)
+        skip(tx, entry, due, refusal) if refusal else start(tx, entry, state, due, origin)
+
+
+def start(
+    tx: Transaction,
+    entry: Declaration,
+    state: EntryState,
+    due: float,
+    origin: Origin,
+    *,
+    again: bool = False,
+) -> Work | RunRecord:
+    """Add the entry's work for a time. With `again`, also if an order of its id has succeeded."""
+    catalog = tx.catalog
+    trigger = timing.timetable_of(catalog, entry, state)
+    work = adding.work_of(catalog, entry, tx.now, due, origin, tx.store.new_id())
+    work.follows, work.timed = trigger.follows_runs, origin is not LAUNCH
+    if trigger.moves_days:
+        work.date = day_meant(trigger, timing.facts_of(catalog, entry, state), due).isoformat()
+    id = entry.order and entry.order.get("id")
+    if id and isinstance(work, OrderWork) and (refusal := _take_id(tx, work, id, again)):
+        return skip(tx, entry, due, refusal)
+    enqueue(tx, entry, work)
+    return work
+
+
+def day_meant(trigger: Timetable, facts: Facts, due: float) -> date:
+    return datetime.fromtimestamp(due, facts.zone).date() - timedelta(
+        trigger.days_moved(due, facts)
+    )
+
+
+def _take_id(tx: Transaction, order: OrderWork, template: str, again: bool) -> str | None:
+    """Give the order its id, or say why it cannot have it."""
+    try:
+        order.key = adding.order_id(tx.catalog, template, order)
+    except ValueError as error:
+        return str(error)
+    if (old := tx.ledger.order(order.name, order.key)) is not None:
+        if old.status not in FINISHED or (old.status is SUCCEEDED and not again):
+            how = (
+                "has succeeded already" if old.status is SUCCEEDED else "exists, and has not ended"
+            )
+            return f'its order "{order.key}" {how}'
+        adding.take_over_id(tx, order, old)
+    return None
 
 
 def make_room(tx: Transaction, entry: Declaration, busy: int, origin: Origin) -> str | None:
@@ -135,15 +196,20 @@ def make_room(tx: Transaction, entry: Declaration, busy: int, origin: Origin) ->
     if not busy:
         return None
     if overlap == "replace":
-        for work in tx.ledger.unfinished(entry.id)[::-1]:
+        for work in _regular(tx.ledger.unfinished(entry.id))[::-1]:
             steering.stop(tx, work, "a newer run replaced it")
     elif overlap == "skip" and origin != ONCE:
-        for earlier in tx.ledger.unfinished(entry.id, 1):
+        for earlier in _regular(tx.ledger.unfinished(entry.id, 2)):
             due = show(earlier.due, entry.zone or tx.catalog.zone)
             return f"it would overlap the run due at {due}, which had not ended"
     elif busy >= MAX_QUEUED and overlap != "allow":
         return f"{MAX_QUEUED:,} earlier runs were queued already"
     return None
+
+
+def _regular(runs: list[Work]) -> list[Work]:
+    """A backfill costs no other time its run: that waits for the backfill's to end."""
+    return [work for work in runs if work.origin is not BACKFILL]
 
 
 def enqueue(tx: Transaction, entry: Declaration, work: Work) -> None:
@@ -155,18 +221,15 @@ def enqueue(tx: Transaction, entry: Declaration, work: Work) -> None:
 
 
 def fire_now(
-    tx: Transaction, entry: Declaration, state: EntryState, origin: Origin
+    tx: Transaction, entry: Declaration, state: EntryState, origin: Origin, due: float | None = None
 ) -> Work | RunRecord:
     """Fire outside the trigger's times: at start-up, for an event, or by hand."""
+    due = tx.now if due is None else due
     refusal = hindrance_of(tx, state) if origin == RECURRING else None
     if refusal := refusal or make_room(tx, entry, tx.ledger.active(entry.id), origin):
-        return skip(tx, entry, tx.now, refusal)
-    work = adding.work_of(tx, entry, tx.now, origin)
-    work.follows = timing.own_trigger(entry, state).follows_runs
-    work.timed = origin is not LAUNCH
+        return skip(tx, entry, due, refusal)
     tx.ledger.save_entry(state)  # so that of two firings which overlap, one sees the other
-    enqueue(tx, entry, work)
-    return work
+    return start(tx, entry, state, due, origin, again=origin is LAUNCH)
 
 
 def skip(tx: Transaction, entry: Declaration, due: float, reason: str, **details: Any) -> RunRecord:
@@ -184,9 +247,8 @@ def _record_missed(
     first, last, times, exact = missed
     noticed = show(tx.now, entry.zone or tx.catalog.zone)
     what = "it was" if times == 1 else f"{'' if exact else 'at least '}{times:,} times were"
-    reason = (
-        f"{what} not noticed until {noticed}: the scheduler was not running, the machine slept "
-        f'or the clock jumped (misfire="{entry.rules.misfire}")'
-    )
+    why = "the scheduler was not running, the machine slept or the clock jumped"
+    why = "the scheduler was paused" if switches.was_held(tx.ledger, first, last) else why
+    reason = f'{what} not noticed until {noticed}: {why} (misfire="{entry.rules.misfire}")'
     outcome = "skipped" if hindrance else "missed"
     skip(tx, entry, first, hindrance or reason, outcome=outcome, times=times, last_due=last)

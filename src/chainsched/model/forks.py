@@ -63,6 +63,7 @@ def _spawn(tx: Transaction, order: OrderWork, place: Place) -> None:
             urgent=order.urgent,
             zone=order.zone,
             metadata=order.metadata,
+            date=order.date,
             key=f"{order.key}/{number}" if isinstance(node, Fork) else order.key,
             added=tx.now,
             payload=payload,

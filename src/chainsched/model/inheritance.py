@@ -2,7 +2,7 @@
 
 from attrs import evolve
 
-from chainsched.model import switches, works
+from chainsched.model import backfills, switches, works
 from chainsched.model.definitions import Declaration, changes_scope, identity
 from chainsched.model.records import EntryState
 from chainsched.model.transaction import Transaction
@@ -60,6 +60,9 @@ def _renamed(tx: Transaction, old: EntryState, entry: Declaration) -> EntryState
     if old.name != entry.name and (why := ledger.marks.get(switches.job_gate(old.name))):
         ledger.note("", switches.job_gate(entry.name), why)
         ledger.note("", switches.job_gate(old.name), None)
+    if left := ledger.noted(backfills.LEFT, old.id):
+        ledger.note(backfills.LEFT, old.id, None)
+        ledger.note(backfills.LEFT, entry.id, left)
     if entry.events is not None:
         for key, value in ledger.notes(scope := changes_scope(old.id, entry.events)).items():
             ledger.note(scope, key, None)

@@ -25,6 +25,7 @@ class Ledger(Protocol):
         entries: Iterable[str] = (),
         orders: Iterable[tuple[str, str]] = (),
         forks: Iterable[int] = (),
+        lines: Iterable[str] = (),
     ) -> None:
         """Hint that these are about to be read, so that one message can fetch them all."""
 
@@ -37,7 +38,11 @@ class Ledger(Protocol):
     def move(self, work: Work, entry: str) -> None:
         """Save unfinished work as that of another entry."""
 
-    def release(self, work: Work, need: Need) -> None: ...
+    def release(self, work: Work, need: Need, at: float | None = None) -> None:
+        """Free the place, now or at that time."""
+
+    def move_releases(self, by: float) -> None:
+        """Move all such times."""
 
     def waiting_for(self, what: str, limit: int, after: int = 0) -> list[Work]:
         """Return the work with higher ids that `what` blocks, or that WINDOW_CLOSED delays."""
@@ -94,6 +99,9 @@ class Ledger(Protocol):
 
     def runs(self, wanted: RunFilter, limit: int | None) -> list[RunRecord]:
         """Return records other than steps, the last written or, in a range, the last due first."""
+
+    def forgotten_before(self) -> float:
+        """Return the time before which runs may have been dropped for their number."""
 
     def rename_history(self, old: EntryState, id: str, name: str) -> None:
         """Give an entry's runs another entry's id and name."""

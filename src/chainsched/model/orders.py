@@ -6,7 +6,8 @@ from typing import Any
 from chainsched.chains import routing
 from chainsched.chains.chain import Place, queue_at
 from chainsched.chains.nodes import End, FileSink
-from chainsched.model import works
+from chainsched.chains.wait import Wait
+from chainsched.model import keys, switches, works
 from chainsched.model.definitions import Definitions
 from chainsched.model.records import (
     CANCELLED,
@@ -91,9 +92,9 @@ def spread(tx: Transaction, order: OrderWork, action: str) -> None:
 
 def enter(tx: Transaction, order: OrderWork, place: Place, delay: float = 0.0) -> None:
     """Put the order at a place, with nothing left of its work at the last one."""
-    order.state, order.queue = place.state, place.queue
+    order.state, order.queue, order.wait = place.state, place.queue, None
     order.attempt, order.setbacks, order.crashes = 1, 0, 0
-    take_priority(tx.catalog, order, place)
+    take_rules(tx.catalog, order, place)
     if type(place.node) is End:
         end_at(tx, order, place)
     elif delay or place.delay:
@@ -103,9 +104,12 @@ def enter(tx: Transaction, order: OrderWork, place: Place, delay: float = 0.0) -
         tx.ledger.save(order)
 
 
-def take_priority(catalog: Definitions, order: OrderWork, place: Place) -> None:
+def take_rules(catalog: Definitions, order: OrderWork, place: Place) -> None:
+    """Give the order the priority and the keys of the job at that place."""
     plan = catalog.plans.get(place.queue)
-    boost = plan.job.priority if plan is not None and plan.job is not None else 0
+    job = plan.job if plan is not None else None
+    order.keys = keys.keys_of(catalog, order, plan) if job is not None and job.key_names else None
+    boost = job.priority if job is not None else 0
     if boost != order.boost:
         order.priority, order.boost = order.priority - order.boost + boost, boost
 
@@ -117,7 +121,7 @@ def relocate(tx: Transaction, order: OrderWork, state: str | None) -> None:
     if chain is not None and (state is None or state in chain.places):
         enter(tx, order, chain.places[state] if state else chain.first)
     else:
-        order.state, order.queue = state, queue_at(order.name, state)
+        order.state, order.queue, order.wait = state, queue_at(order.name, state), None
         order.attempt, order.setbacks, order.crashes = 1, 0, 0
         works.make_ready(tx, order)
 
@@ -172,7 +176,8 @@ def fail_at(
         return False
     order.error = _why_not_again(order, place) if isinstance(error, Setback) else text
     # A step that raises is told of as it ends, and so is each branch.
-    if isinstance(error, Setback) or (place.branches and not isinstance(error, BranchFailed)):
+    has_no_step = place.branches or isinstance(place.node, Wait)
+    if isinstance(error, Setback) or (has_no_step and not isinstance(error, BranchFailed)):
         tell_failure(tx, order)
     if route.action == routing.SUSPEND:
         order.attempt, order.setbacks, order.join_failed = 1, 0, bool(order.branches)
@@ -222,6 +227,8 @@ def finish(tx: Transaction, order: OrderWork, status: Status) -> None:
         _branch_ended(tx, order)
     if order.replaced:
         tx.review(works.behind_work(order.id))
+    if status is SUCCEEDED and ledger.marks and switches.awaited(order.name) in ledger.marks:
+        tx.review(works.behind_order(order.name, order.key))
 
 
 def suspend(tx: Transaction, order: OrderWork, reason: str) -> None:

@@ -18,6 +18,10 @@ TIMED = 4  # is for the timer thread of a ManualService too
 OF_ENTRY = 8  # goes first among work of its priority
 ADMITTED = 16  # has its place among its chain's `max_orders`
 SUSPECT = 32  # has seen crashes
+KEYED = 64  # waits apart by its keys
+
+KEY, KEY_SIZE = "#", 21
+"""Each digest in `Work.keys` begins with that, and so does the resource of each of its needs."""
 
 SUSPECT_AFTER = 2
 URGENCY = 2**23
@@ -25,6 +29,9 @@ URGENCY = 2**23
 
 Subqueue = tuple[str, int, str | None]
 """A queue, traits, and the one member that may serve it, if only one may."""
+Window = tuple[str, int]
+"""Which keys of a subqueue to look at: so many after that one, going round."""
+FIRST_WINDOW: Window = ("", 16)
 
 
 def subqueue_of(work: Work) -> Subqueue:
@@ -33,10 +40,14 @@ def subqueue_of(work: Work) -> Subqueue:
         traits |= OF_ENTRY
     if work.origin is LAUNCH:
         traits |= BY_HAND
-    if work.forced or work.holds or work.crashes:
+    if work.forced or work.holds or work.crashes or work.keys:
         traits |= FORCED * work.forced | ADMITTED * bool(work.holds)
-        traits |= SUSPECT * (work.crashes >= SUSPECT_AFTER)
+        traits |= SUSPECT * (work.crashes >= SUSPECT_AFTER) | KEYED * bool(work.keys)
     return work.queue, traits, work.home
+
+
+def digests(keys: str) -> list[str]:
+    return [keys[start : start + KEY_SIZE] for start in range(0, len(keys), KEY_SIZE)]
 
 
 def rank_of(work: Work) -> int:
@@ -76,12 +87,21 @@ class Demands(NamedTuple):
 
     def needs_with(self, traits: int) -> tuple[Need, ...]:
         first = (self.admission,) if self.admission and not traits & ADMITTED else ()
-        return (*first, *self.needs, *[SUSPECTS] * bool(traits & SUSPECT))
+        common = (need for need in self.needs if need.key is None)
+        return (*first, *common, *[SUSPECTS] * bool(traits & SUSPECT))
+
+    def needs_for(self, keys: str | None) -> tuple[Need, ...]:
+        """Return those that work with these keys has besides."""
+        keyed = (need for need in self.needs if need.key is not None)
+        return tuple(
+            Need(f"{digest}:{need.resource}", *need[1:])
+            for digest, need in zip(digests(keys or ""), keyed, strict=False)
+        )
 
     @classmethod
     def from_data(cls, label: Any, needs: Any, admission: Any, on_interrupt: Any) -> "Demands":
         return cls(
-            label, tuple(map(Need._make, needs)), admission and Need(*admission), on_interrupt
+            label, tuple(Need(*it) for it in needs), admission and Need(*admission), on_interrupt
         )
 
 
@@ -100,6 +120,8 @@ class Claim:
     """With `first`, bounds on the position."""
     newest: int = NEWEST
     """A bound on the id."""
+    keys: str | None = None
+    """For a keyed subqueue: those of the work."""
 
 
 def start(

@@ -19,6 +19,7 @@ class Status(StrEnum):
     BLOCKED = "blocked"  # behind the work that `waits_for` names
     RUNNING = "running"  # claimed by `owner`
     JOINING = "joining"  # an order whose branches are under way
+    AWAITING = "awaiting"  # an order at a `Wait`, until `ready_at` at the latest
     SUSPENDED = "suspended"
     SUCCEEDED = "succeeded"
     FAILED = "failed"
@@ -29,12 +30,15 @@ class Origin(StrEnum):
     RECURRING = "recurring"  # a time of a recurring entry: the next time replaces it
     ONCE = "once"  # a one-off entry, a follow-up or an order: it has to be done
     LAUNCH = "launch"  # asked for by hand
+    BACKFILL = "backfill"  # a past time of an entry, which has to be done
 
 
 # By name too, as a look into an enum costs as much as a call.
-READY, DELAYED, BLOCKED, RUNNING, JOINING, SUSPENDED, SUCCEEDED, FAILED, CANCELLED = Status
-RECURRING, ONCE, LAUNCH = Origin
-WAITING = (READY, DELAYED, BLOCKED)
+(READY, DELAYED, BLOCKED, RUNNING, JOINING, AWAITING, SUSPENDED, SUCCEEDED, FAILED, CANCELLED) = (
+    Status
+)
+RECURRING, ONCE, LAUNCH, BACKFILL = Origin
+WAITING = (READY, DELAYED, BLOCKED, AWAITING)
 FINISHED = (SUCCEEDED, FAILED, CANCELLED)
 OUTCOMES = get_args(Outcome)
 
@@ -81,6 +85,10 @@ class Work:
     """What middleware has given it."""
     unique: str | None = None
     """Its name and key, by which a launch finds it in place of adding another."""
+    date: str | None = None
+    """The day that it is for, if that is not the day of `due`."""
+    keys: str | None = None
+    """A digest of its value for each key of its job's limits."""
     status: Status = READY
     attempt: int = 1
     ready_at: float = 0.0
@@ -174,6 +182,12 @@ class OrderWork(Work):
     whether the next step takes whichever file has that name."""
     steps_write: bool = False
     """Whether its steps may make that file larger."""
+    wait: dict[str, Any] | None = None
+    """At a `Wait`: what `waits.advance` has found."""
+    signals: list[list[Any]] | None = None
+    """The name, id and data of each, and the order's `moves` when it was heard, if it was."""
+    heard: list[int] | None = None
+    """For a branch: which of the outermost order's signals it has heard."""
 
     @property
     def is_named(self) -> bool:

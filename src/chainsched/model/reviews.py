@@ -7,7 +7,7 @@ and one that a crash has lost is made up for by `loose_ends`.
 from collections.abc import Callable, Collection
 from functools import partial
 
-from chainsched.model import orders, steering, works
+from chainsched.model import backfills, orders, steering, waits, works
 from chainsched.model.records import CANCELLED, FAILED, FINISHED, JOINING, OrderWork
 from chainsched.model.transaction import SLICE, Transaction
 
@@ -22,6 +22,7 @@ ACTIONS: dict[str, Callable[[Transaction, OrderWork], None]] = {
     "resume": steering.resume_down,
     "hurry": partial(steering.resume_down, at_once=True),
     "revive": _revive,
+    "look": waits.look_again,
 }
 
 
@@ -38,6 +39,7 @@ def carry_out(tx: Transaction, given: Collection[str]) -> None:
         tx.ledger.expect(
             entries=[name for kind, name in reviews if kind == "entry"],
             forks=[int(name) for kind, name in reviews if kind == "fork"],
+            lines=[name for name in names if name.startswith(works.OUTSIDE)],
         )
         for kind, name in reviews:
             _REVIEWS[kind](tx, name)
@@ -87,4 +89,10 @@ def is_unfinished(tx: Transaction, id: int) -> bool:
     return work is not None and work.status not in FINISHED
 
 
-_REVIEWS = {"entry": _entry, "work": _replaced, "fork": _fork}
+_REVIEWS: dict[str, Callable[[Transaction, str], None]] = {
+    "entry": _entry,
+    "work": _replaced,
+    "fork": _fork,
+    "backfill": backfills.go_on,
+    f"{works.OUTSIDE}order": waits.order_succeeded,
+}

@@ -4,8 +4,9 @@ from datetime import datetime
 from typing import Any
 
 from chainsched._values import timestamp
-from chainsched.model import orders, works
+from chainsched.model import keys, orders, waits, works
 from chainsched.model.records import (
+    AWAITING,
     CANCELLED,
     DELAYED,
     FAILED,
@@ -62,7 +63,7 @@ def resume(tx: Transaction, order: OrderWork, *, at_once: bool = False) -> None:
 
 
 def resume_down(tx: Transaction, order: OrderWork, at_once: bool = False) -> None:
-    if at_once and order.status is DELAYED:
+    if order.status is AWAITING or (at_once and order.status is DELAYED):
         works.make_ready(tx, order)
     if order.request == "suspend":
         order.request = None
@@ -96,6 +97,7 @@ def move(tx: Transaction, order: OrderWork, state: str) -> None:
         order.request, order.error = "suspend", orders.detour_error(order)
     order.move_to, order.forgiven = state, order.moves
     order.moves += 1
+    waits.forget_heard_signals(order)
     if order.status == RUNNING:
         tx.ledger.save(order)
     elif orders.is_forked(tx, order):
@@ -134,6 +136,8 @@ def update(
     until = None if at is None else timestamp(at, tx.catalog.zone)
     if params:
         works.set_params(order, works.overlaid(tx.store, order.params, params))
+        order.keys = keys.keys_of(tx.catalog, order, tx.catalog.plans.get(order.queue))
+        waits.look_again(tx, order)
     if priority is not None:
         order.priority = priority + order.boost
     if until is not None and order.status != SUSPENDED:

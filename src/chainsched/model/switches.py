@@ -4,6 +4,7 @@ Work is not touched by them: no member asks for the subqueues that they close.
 """
 
 from collections.abc import Mapping
+from math import inf
 from typing import Any
 
 from chainsched.model.ledger import Ledger
@@ -20,6 +21,41 @@ def job_gate(label: str) -> str:
 
 def node_gate(queue: str) -> str:
     return f"node\t{queue}"
+
+
+def awaited(chain: str) -> str:
+    """Only the orders of a chain with this mark pay for a look at who waits for them."""
+    return f"awaited\t{chain}"
+
+
+def pause(ledger: Ledger, now: float, until: float | None, catch_up: bool) -> None:
+    since = _window(ledger.marks).get("since", now)
+    ledger.note("", PAUSED, {"since": since, "until": until, "catch_up": catch_up})
+
+
+def resume(ledger: Ledger, now: float) -> None:
+    if holds_entries(ledger.marks):
+        ledger.note(PAUSED, "last", [_window(ledger.marks)["since"], now])
+    ledger.note("", PAUSED, None)
+
+
+def _window(marks: Mapping[str, Any]) -> Mapping[str, Any]:
+    mark = marks.get(PAUSED)
+    return mark if isinstance(mark, dict) else {}
+
+
+def paused_until(marks: Mapping[str, Any]) -> float:
+    return _window(marks).get("until") or inf
+
+
+def holds_entries(marks: Mapping[str, Any]) -> bool:
+    """Whether entries stay due through the pause, to follow their `misfire` after it."""
+    return bool(_window(marks).get("catch_up"))
+
+
+def was_held(ledger: Ledger, first: float, last: float) -> bool:
+    since, until = ledger.noted(PAUSED, "last") or (inf, inf)
+    return since <= first and last <= until
 
 
 def closed_gate(marks: Mapping[str, Any], queue: str, traits: int, label: str | None) -> str | None:

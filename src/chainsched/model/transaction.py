@@ -41,6 +41,7 @@ class Outside(NamedTuple):
     order_changed: Callable[[OrderWork, tuple[Any, ...], str], object]
     """With the order's `facts` as they were, and the name of the listeners' method."""
     order_ended: Callable[[int], object]
+    file_awaited: Callable[[], object]
     report: Callable[[BaseException, str], object]
 
 

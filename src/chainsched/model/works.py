@@ -1,6 +1,7 @@
 """The transitions that runs and orders have in common."""
 
 from collections.abc import Mapping
+from datetime import datetime, tzinfo
 from math import inf
 from typing import Any
 
@@ -8,6 +9,8 @@ from chainsched.model import timing
 from chainsched.model.definitions import LOCAL, job_queue
 from chainsched.model.ledger import Codec
 from chainsched.model.records import (
+    AWAITING,
+    BACKFILL,
     BLOCKED,
     CANCELLED,
     DELAYED,
@@ -43,9 +46,25 @@ def behind_fork(parent: int) -> str:
     return f"fork:{parent}"
 
 
+def behind_backfill(entry: str) -> str:
+    return f"backfill:{entry}"
+
+
+OUTSIDE = "~"
+"""Begins what a `Wait` waits for. No crash loses those reviews, so no sweep looks at them."""
+
+
+def behind_order(chain: str, key: str) -> str:
+    return f"{OUTSIDE}order:{chain}\t{key}"
+
+
+def day_of(work: Work, zone: tzinfo) -> str:
+    return work.date or datetime.fromtimestamp(work.due, work.zone or zone).date().isoformat()
+
+
 def is_owed(work: Work, is_durable: bool) -> bool:
     """Whether no later time takes the work's place, so that it must be made up if it is cut off."""
-    if work.origin is ONCE or type(work) is OrderWork:
+    if work.origin in (ONCE, BACKFILL) or type(work) is OrderWork:
         return True
     return work.origin is LAUNCH and is_durable and not work.queue.startswith(LOCAL)
 
@@ -74,9 +93,9 @@ def make_ready(tx: Transaction, work: Work) -> None:
 
 def wake(tx: Transaction, work: Work) -> None:
     """End a delay whose time was found to have come, unless it has changed since."""
-    if work.status is DELAYED:
+    if work.status is DELAYED or work.status is AWAITING:
         if work.ready_at <= tx.now:
-            work.status, work.timed, work.reason = READY, True, None
+            work.status, work.timed, work.reason, work.waits_for = READY, True, None, None
         else:
             tx.then(tx.outside.look_by, work.ready_at)
         tx.ledger.save(work)
@@ -92,7 +111,7 @@ def hurry(tx: Transaction, work: Work) -> None:
 def start_over(work: Work) -> None:
     """For a record that was set aside, and has lost its places meanwhile."""
     work.holds = ()
-    if work.status in (RUNNING, BLOCKED):
+    if work.status in (RUNNING, BLOCKED, AWAITING):
         work.status, work.owner, work.waits_for = READY, None, None
 
 
@@ -119,8 +138,18 @@ def block(tx: Transaction, work: Work, behind: str) -> None:
         tx.review(behind)
 
 
+def count_start(tx: Transaction, work: Work, began: float) -> None:
+    """Have its places in rates come free, each so long after the task was really called."""
+    for need in work.holds:
+        if need.per:
+            tx.ledger.release(work, need, began + need.per)
+            work.holds = tuple(it for it in work.holds if it is not need)
+
+
 def release(tx: Transaction, work: Work, *, for_good: bool = False) -> None:
     """Give up the work's places, and its wait for other work. The caller sets its status."""
+    if work.status is AWAITING:  # it will look again, and is not delayed until its time-out
+        work.ready_at = 0.0
     held, work.holds, work.waits_for = work.holds, (), None
     for need in held:
         if not for_good and need.resource.startswith(ORDERS):
@@ -129,16 +158,16 @@ def release(tx: Transaction, work: Work, *, for_good: bool = False) -> None:
             tx.ledger.release(work, need)
 
 
-def to_repeat(work: Work) -> dict[str, Any] | None:
+def to_repeat(work: Work, zone: tzinfo) -> dict[str, Any] | None:
     """Return what any process needs in order to run the work again, if it can."""
     if work.queue != job_queue(work.name):
         return None
     given = {"params": work.params, "arguments": work.arguments, "metadata": work.metadata}
-    return {"again": work.name, **given}
+    return {"again": work.name, "date": day_of(work, zone), **given}
 
 
 def record_without_attempt(
-    tx: Transaction, work: Work, outcome: str, reason: str, started: float | None = None
+    tx: Transaction, work: Work, outcome: str, reason: str | None, started: float | None = None
 ) -> None:
     """Record what became of work that this process did not run."""
     run = RunRecord(
@@ -147,7 +176,7 @@ def record_without_attempt(
     if isinstance(work, OrderWork):
         run = run._replace(order=(work.name, work.key, work.state), root=work.root or work.id)
     elif outcome != "skipped":
-        run = run._replace(result=to_repeat(work))
+        run = run._replace(result=to_repeat(work, tx.catalog.zone))
     tx.ledger.record(run)
 
 
@@ -177,6 +206,8 @@ def conclude(tx: Transaction, work: Work) -> None:
 
 def end_entry_run(tx: Transaction, work: Work, entry: str) -> None:
     others = tx.ledger.active(entry)
+    if work.origin is BACKFILL:
+        tx.review(behind_backfill(entry))
     if work.follows and (state := tx.ledger.entry(entry)):
         timing.run_ended(tx, state)
     elif work.origin is not RECURRING and not others and retire_if_spent(tx, entry):

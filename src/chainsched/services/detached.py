@@ -5,7 +5,7 @@ import sys
 import traceback
 from collections.abc import Awaitable, Mapping, Sequence
 from contextvars import copy_context
-from datetime import datetime
+from datetime import date, datetime
 from importlib import import_module
 from inspect import isfunction
 from typing import Any, NoReturn, Self
@@ -40,6 +40,7 @@ class OrderView:
     params: dict[str, Any]
     payload: Any
     error: str | None
+    date: date
 
     @classmethod
     def of(cls, order: object) -> Self:
@@ -57,6 +58,7 @@ class Request:
     name: str
     entry: str | None
     due: datetime
+    date: date
     started: datetime | None
     attempt: int
     key: str
@@ -78,6 +80,7 @@ class Request:
             run.name,
             run.entry,
             run.due,
+            context.date,
             run.started,
             run.attempt,
             context.key,
@@ -245,6 +248,10 @@ class DetachedContext(TaskContext):
     @property
     def key(self) -> str:
         return self.executor.request.key
+
+    @property
+    def date(self) -> date:
+        return self.executor.request.date
 
     def run(self) -> Reply:
         """Run the task. Whatever it raises goes into the reply."""

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from chainsched.model.ledger import Codec, Ledger
-from chainsched.model.queues import Claim, Subqueue
+from chainsched.model.queues import Claim, Subqueue, Window
 from chainsched.model.records import EntryState, Member, OrderWork, RunRecord, Work
 
 if TYPE_CHECKING:
@@ -79,6 +79,15 @@ class StepLedger(Ledger, Protocol):
     def holders(self, resource: str) -> tuple[int, bool]:
         """Return how many hold the resource and whether exclusively, as far as is known."""
 
+    def frees_at(self, resource: str) -> float:
+        """Return the first time set for a release. That place counts until the next claim."""
+
+    def keys(self, subqueue: Subqueue) -> Sequence[tuple[str, int]]:
+        """Return the keys in a subqueue's window, each with the position of its first work."""
+
+    def set_windows(self, windows: Mapping[Subqueue, Window]) -> None:
+        """From the next transaction on. A subqueue that has none has `FIRST_WINDOW`."""
+
     def claim(
         self, claims: Sequence[Claim], free: dict[object, int], owner: str | None, now: float
     ) -> Claimed:
@@ -110,6 +119,9 @@ class Queries(StepLedger, Protocol):
         """Count orders, but no branches, by state and status."""
 
     def open_branches(self, parent: int) -> int: ...
+
+    def lines(self, prefix: str, after: str, limit: int) -> list[str]:
+        """Return in order each `waits_for` of the orders at a `Wait` that begins like that."""
 
     def entries(self, search: str | None, limit: int | None, offset: int) -> list[EntryState]:
         """Return the entries whose id contains `search`, in the order of their ids."""

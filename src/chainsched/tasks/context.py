@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping
-from datetime import datetime
+from datetime import date, datetime
 from typing import TYPE_CHECKING, Any
 
 from chainsched._values import Duration, seconds
@@ -54,6 +54,11 @@ class TaskContext:
     @property
     def due(self) -> datetime:
         return self.executor.due
+
+    @property
+    def date(self) -> date:
+        """The day that the work is for: its due day, before any holiday moved that."""
+        raise NotImplementedError
 
     @property
     def now(self) -> datetime:

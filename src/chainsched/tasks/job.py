@@ -24,6 +24,7 @@ from chainsched._values import (
 )
 from chainsched.tasks.bound import BoundJob
 from chainsched.tasks.exits import ExitTable, Start, exit_code
+from chainsched.tasks.limits import Limit, Rate, checked_limits
 from chainsched.tasks.locks import Lock, Need
 from chainsched.tasks.naming import script_prefix
 from chainsched.tasks.retry import Retry
@@ -48,6 +49,7 @@ class JobRules(TypedDict, total=False):
     retry: Retry | None
     timeout: Duration | None
     max_instances: int | None
+    limits: Limit | Rate | Iterable[Limit | Rate]
     locks: str | Lock | Iterable[str | Lock]
     priority: int
     window: Any
@@ -67,7 +69,9 @@ class Job(Generic[P, R]):
         "call",
         "condition",
         "is_wrapper",
+        "key_names",
         "label",
+        "limits",
         "locks",
         "max_instances",
         "name",
@@ -95,6 +99,7 @@ class Job(Generic[P, R]):
         retry: Retry | None = None,
         timeout: Duration | None = None,
         max_instances: int | None = None,
+        limits: Limit | Rate | Iterable[Limit | Rate] = (),
         locks: str | Lock | Iterable[str | Lock] = (),
         priority: int = 0,
         window: "Window | str | tuple[Any, Any] | Any | None" = None,
@@ -121,6 +126,8 @@ class Job(Generic[P, R]):
             self.timeout = optional_seconds(timeout, "timeout", positive=True)
             self.max_instances = max_instances
             self.locks = _locks(locks) if locks else ()
+            self.limits = checked_limits(limits) if limits else ()
+            self.key_names = tuple(it.key for it in self.limits if it.key) if limits else ()
             self.needs = self._needs()
             self.priority = checked_priority(priority)
             self.window = None if window is None else _window(window)
@@ -129,7 +136,8 @@ class Job(Generic[P, R]):
             self.on_interrupt = _on_interrupt(on_interrupt, retry)
             """None leaves it to the kind of run: see `works.on_interrupt`."""
             counts = max_instances or stop_on_error or (retry and retry.table is not None)
-            if counts and name is None and "<lambda>" in self.label:
+            is_counted = counts or not all(it.name for it in self.limits)
+            if is_counted and name is None and "<lambda>" in self.label:
                 raise ValueError("these rules count by name, which lambdas share; give it a name=")
         except (TypeError, ValueError) as error:
             error.args = (f'job "{self.name}": {error}',)
@@ -161,12 +169,13 @@ class Job(Generic[P, R]):
         return self.label if self._is_named else script_prefix(self.task) + self.label
 
     def _needs(self) -> tuple[Need, ...]:
-        locks = tuple(lock.need for lock in self.locks)
+        needs = [*(it.need(self.imported_label) for it in self.limits)]
+        needs += (lock.need for lock in self.locks)
         if self.max_instances is None:
-            return locks
+            return tuple(needs)
         limit = whole_number(self.max_instances, "max_instances")
         labels = dict.fromkeys((self.label, self.imported_label))
-        return (*(Need(f"instances:{label}", limit, False) for label in labels), *locks)
+        return (*(Need(f"instances:{label}", limit, False) for label in labels), *needs)
 
     def excuses(self, error: BaseException) -> bool:
         """Whether `error` is an exit code that `on_exit` lists with nothing to follow."""

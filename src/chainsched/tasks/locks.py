@@ -11,11 +11,22 @@ NO_HOLDERS = (0, False)
 
 
 class Need(NamedTuple):
-    """A place that work must hold in order to run: in a lock, among instances, in a chain."""
+    """A place that work must hold in order to run: in a lock, a limit, a rate or a chain."""
 
     resource: str
     limit: int | None
     exclusive: bool
+    per: float = 0
+    """For a rate: the seconds after a run's start at which its place is free again."""
+    key: str | None = None
+    """Each value of this has places of its own."""
+
+    @property
+    def parts(self) -> tuple[str, str]:
+        """Its kind, and the name of its lock, limit, job or chain."""
+        resource = self.resource if self.key is None else self.resource.partition(":")[2]
+        kind, _, name = resource.partition(":")
+        return kind, name.partition("\t")[0]
 
     @property
     def most(self) -> int:

@@ -41,6 +41,9 @@ def run_variables(context: TaskContext) -> dict[str, str]:
     return checked_env(
         {
             **{_variable(name): _as_text(value) for name, value in params.items()},
+            "SCHEDULER_DATE": context.date.isoformat(),
+            "SCHEDULER_DUE": context.due.isoformat(),
+            "SCHEDULER_KEY": context.key,
             "SCHEDULER_JOB_NAME": context.executor.name,
             "SCHEDULER_JOB_CHAIN": order.chain if order else "",
             "SCHEDULER_ORDER_ID": order.id if order else "",

@@ -100,6 +100,11 @@ class Call:
             self._names = tuple(it for it in positional_names(self.function) if it != "context")
         return self._names
 
+    def default_of(self, name: str) -> object:
+        """Return the value that a parameter has if no argument fills it, or None."""
+        default = getattr(self._signature.parameters.get(name), "default", None)
+        return None if default is Parameter.empty else default
+
     @property
     def form(self) -> "Form":
         """Its annotations. They are read on first use, when all that they name is defined."""

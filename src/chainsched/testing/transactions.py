@@ -9,11 +9,10 @@ from typing import Any, NamedTuple, TypeVar, cast
 from chainsched.engine.catalog.catalog import Catalog
 from chainsched.engine.pulse import Pulse
 from chainsched.engine.transactions import Decision, InMemory
-from chainsched.model.records import DELAYED, READY, EntryState, OrderWork, Work
+from chainsched.model.records import AWAITING, DELAYED, READY, EntryState, OrderWork, Work
 from chainsched.stores.base import Queries, SharedStore
 from chainsched.stores.memory.ledger import MemoryLedger
 from chainsched.stores.memory.store import MemoryStore
-from chainsched.tasks.locks import Need
 from chainsched.testing.commits import Markers, Verdict
 
 T = TypeVar("T")
@@ -55,8 +54,8 @@ class Rehearsing(InMemory):
                     self.pending.pop(number).draft.let_go()
                     super().write(lambda tx: tx.then(tx.outside.look_by, tx.now))
                 if is_committed:
-                    # An entry that it removes may have been removed meanwhile.
-                    with self._making(call.ids), suppress(KeyError):
+                    # What it removes, or signals to, may have gone meanwhile.
+                    with self._making(call.ids), suppress(KeyError, ValueError):
                         super().write(call.decide, *call.args)
             for call in self.pending.values():
                 call.draft.hold()
@@ -107,6 +106,7 @@ class Draft(MemoryLedger):
         self._changed_entries: set[str] = set()
         self._changed_works: set[int] = set()
         self.entry = self._entry  # type: ignore[assignment]
+        self.release = lambda *_: None
 
     def hold(self) -> None:
         """What an open transaction has changed neither fires nor begins, as in a database."""
@@ -125,7 +125,7 @@ class Draft(MemoryLedger):
 
     def _waiting(self) -> list[Work]:
         works = map(self._real.work, self._changed_works)
-        return [it for it in works if it is not None and it.status in (READY, DELAYED)]
+        return [it for it in works if it is not None and it.status in (READY, DELAYED, AWAITING)]
 
     def save(self, work: Work) -> None:
         self._changed_works.add(work.id)
@@ -168,6 +168,3 @@ class Draft(MemoryLedger):
         if work is not None:
             (twin := copy(work)).filed = None
             super().save(twin)
-
-    def release(self, work: Work, need: Need) -> None:
-        pass

@@ -1,11 +1,12 @@
 """Which days a calendar chooses, from the options that `RunTime`, `Period` and `Window` share."""
 
 from collections.abc import Iterable
-from datetime import date, datetime
+from datetime import date
 from typing import Any, TypedDict
 
 from attrs import evolve, frozen
 
+from chainsched._values import checked_date
 from chainsched.triggers import english, fields, years
 from chainsched.triggers.english import MONTH_NAMES, WEEKDAY_NAMES, listed, ordinal
 from chainsched.triggers.years import DaySet, Year, day_of
@@ -118,17 +119,6 @@ class Days:
 def several(value: object) -> list[Any]:
     """Return the items of an option that takes one value or many."""
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
-
-
-def checked_date(value: date | str) -> date:
-    if isinstance(value, str):
-        try:
-            value = date.fromisoformat(value)
-        except ValueError:
-            raise ValueError(f'"{value}" is no date; write it like "2030-12-24"') from None
-    if not isinstance(value, date) or isinstance(value, datetime):
-        raise TypeError(f'expected a date, or a str such as "2030-12-24", not {value!r}')
-    return value
 
 
 def weekday_numbers(names: Names) -> tuple[int, ...]:

@@ -8,11 +8,10 @@ from typing import Any, Union
 
 from attrs import field, frozen
 
-from chainsched._values import one_of
+from chainsched._values import checked_date, one_of
 from chainsched.triggers import english, years
 from chainsched.triggers.days import (
     Names,
-    checked_date,
     weekday_names,
     weekday_numbers,
     weekday_words,

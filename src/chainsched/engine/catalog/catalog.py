@@ -114,10 +114,12 @@ class Catalog:
         """The ids of each collector's entries, and the names that it has registered."""
         self.listeners: tuple[SchedulerListener, ...] = ()
         self.has_manual_service = isinstance(service, ManualService)
+        self.checks_orders = False
+        """Whether any chain has waits or keys, whose values a new order might lack."""
         self._local_plans: dict[int, Plan] = {}
         self._by_task: dict[object, tuple[Job, ...]] = {}
         self._wrappers: dict[int, Job] = {}
-        self._lock_limits: references.LockLimits = {}
+        self._shared_limits: references.SharedLimits = {}
 
     def copy(self, store: Store, clock: Clock) -> "Catalog":
         twin, tables = copy(self), (dict, WeakValueDictionary)
@@ -205,7 +207,7 @@ class Catalog:
     def local_plan(self, job: Job, args: tuple[Any, ...], kwargs: Mapping[str, Any] | None) -> Plan:
         plan = self.known_plan(job)
         if plan is None:
-            if job.on_exit or job.locks:
+            if job.on_exit or job.needs:
                 self.register((), using=job)
             outlet = self._outlet(job)
             rules = json.dumps([outlet.tag, job.needs, job.on_interrupt], separators=(",", ":"))
@@ -236,7 +238,7 @@ class Catalog:
         self, items: Iterable[Named], *, using: Job | None = None, dropping: Collection[str] = ()
     ) -> None:
         """Drop some names and register the items with all that they contain, or do nothing."""
-        kept, limits = self.named, self._lock_limits
+        kept, limits = self.named, self._shared_limits
         if dropping:
             gone = set(dropping)
             kept = {name: item for name, item in kept.items() if name not in gone}
@@ -252,8 +254,8 @@ class Catalog:
                 named, [job for job in named.values() if isinstance(job, Job)], named
             )
         references.check_names(new, jobs, named)
-        limits.update(references.lock_limits(jobs, limits))
-        self._lock_limits = limits
+        limits.update(references.shared_limits(jobs, limits))
+        self._shared_limits = limits
         if new or dropping:
             afresh = bool(dropping) or any(name in kept for name in new)
             self.named = named
@@ -274,6 +276,7 @@ class Catalog:
             for queue, job, place in spots:
                 args, kwargs = place.arguments if place else ((), None)
                 plans[queue] = Plan(queue, self._outlet(job), job, args, kwargs, place)
+                self.checks_orders |= bool(place and (place.chain.waits or (job and job.key_names)))
         self.plans, self._by_task = plans, by_task
         self.version += 1
 

@@ -16,11 +16,13 @@ from chainsched._values import (
     printable,
     zone_of,
 )
+from chainsched.chains import template
 from chainsched.chains.chain import JobChain
 from chainsched.collectors.directory import DirectoryChanged
 from chainsched.engine.catalog.catalog import Catalog
+from chainsched.model import adding
 from chainsched.model.definitions import Declaration, Plan
-from chainsched.model.records import Described
+from chainsched.model.records import ONCE, Described
 from chainsched.tasks.bound import BoundJob
 from chainsched.tasks.job import Job, checked_params
 from chainsched.tasks.naming import call_label, call_text
@@ -74,7 +76,18 @@ def declaration(
         if plan is not None or isinstance(catalog.named.get(name), Job):
             raise TypeError(f"payload= and order= are for chains, and {name} is a job; use params=")
         entry.payload, entry.order = store.dump(payload), _order_options(catalog, name, order or {})
+    if plan is None or (plan.job and plan.job.key_names):
+        try_out(catalog, entry)
     return entry
+
+
+def try_out(catalog: Catalog, entry: Declaration) -> None:
+    """Raise ValueError if its work would lack a value that a limit, a wait or its id names."""
+    now = catalog.clock.now()
+    work = adding.work_of(catalog, entry, now, now, ONCE, 0)
+    if entry.order and "id" in entry.order:
+        adding.order_id(catalog, entry.order["id"], work)
+    adding.check(catalog, work, entry.plan or catalog.plans.get(work.queue))
 
 
 def target(
@@ -141,6 +154,12 @@ def _order_options(catalog: Catalog, chain: str, order: Mapping[str, Any]) -> di
             checked_priority(value)
         elif option == "title" and value is not None:
             checked_title(value)
+        elif option == "id":
+            if not template.names_in(checked_name(value, "an order's id")) & {"date", "due"}:
+                raise ValueError(
+                    f'the order id "{value}" would be the same each time; put {{date}} or {{due}} '
+                    "in it"
+                )
         elif known is not None and value is not None:
             known.place(value)
     return {"priority": 0, **order}

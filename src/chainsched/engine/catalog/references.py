@@ -7,10 +7,11 @@ from typing import Any
 from chainsched._values import near_miss
 from chainsched.chains.chain import JobChain
 from chainsched.tasks.job import Job
+from chainsched.tasks.locks import Need
 
 Named = Job | JobChain
-LockLimits = dict[str, tuple[int | None, str]]
-"""For each shared lock: its limit, and a job that says so."""
+SharedLimits = dict[str, tuple[Need, str]]
+"""For each resource that jobs may share: how one of them needs it, and that job."""
 
 
 def gather(
@@ -51,22 +52,28 @@ def check_names(new: Mapping[str, Named], jobs: list[Job], named: Mapping[str, N
         _check_nesting(chain, named, ())
 
 
-def lock_limits(jobs: list[Job], known: LockLimits) -> LockLimits:
-    limits: LockLimits = {}
+def shared_limits(jobs: list[Job], known: SharedLimits) -> SharedLimits:
+    """Refuse jobs that disagree about a lock or a limit that they share."""
+    limits: SharedLimits = {}
     labels = {job.label for job in jobs}
     for job in jobs:
-        for lock in job.locks:
-            if lock.exclusive:
+        for need in job.needs:
+            if need.exclusive or need.resource.startswith("instances:"):
                 continue
-            limit, user = limits.get(lock.name) or known.get(lock.name, (0, ""))
-            redefined = lock.name not in limits and user in labels
-            if user and limit != lock.limit and not redefined:
+            other, user = limits.get(need.resource) or known.get(need.resource, (need, ""))
+            is_redefined = need.resource not in limits and user in labels
+            if _terms(other) != _terms(need) and not is_redefined:
+                kind, name = need._replace(key=None).parts
                 raise ValueError(
-                    f'lock "{lock.name}" has the limit {lock.limit} in job "{job.label}" '
-                    f'but {limit} in job "{user}"; share one Lock object'
+                    f'{kind} "{name}" has the limit {_terms(need)} in job "{job.label}" but '
+                    f'{_terms(other)} in job "{user}"; share one {kind.title()} object'
                 )
-            limits[lock.name] = (lock.limit, job.label)
+            limits[need.resource] = (need, job.label)
     return limits
+
+
+def _terms(need: Need) -> str:
+    return f"{need.limit}{' for each key' * bool(need.key)}"
 
 
 def _is_version_of(item: Named, other: Named) -> bool:

@@ -150,7 +150,7 @@ class Heartbeat:
         if elapsed - self._watched_until < allowance / 2:
             stop = CUT_OFF._replace(grace=min(CUT_OFF.grace, allowance))
             for run in self._runs.running:
-                if run.holds:
+                if any(not need.per for need in run.holds):
                     run._interrupt(stop)
         else:
             self._watched_until = elapsed + allowance

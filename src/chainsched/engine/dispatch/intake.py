@@ -48,10 +48,10 @@ class Intake:
                 raise StoreError("this process cannot renew its lease, and starts nothing")
             return []
         if loan is None or loan in self.reserved:
-            return self._planner.claims(ledger, free, self.reserved)
+            return self._planner.claims(ledger, tx.now, free, self.reserved)
         free[loan] = 1
         own = loan.claims(tx, ledger, self._planner)
-        return own + self._planner.claims(ledger, free, self.reserved)
+        return own + self._planner.claims(ledger, tx.now, free, self.reserved)
 
     def is_owed(self, loan: Loan) -> bool:
         """Whether the next step, too, must be that of the lent thread."""
@@ -63,15 +63,22 @@ class Intake:
         self.reserved = {self.loan: 1} if self.loan and self.loan.execution else {}
         if not (is_hungry := bool(self._wishes(tx, shared(tx.ledger), {}))):
             self.misses = 0
+        self._planner.rings.looks = {}
         return is_hungry
 
     def claim(self, tx: Transaction) -> None:
         """Be the last act of a transaction."""
         ledger: StepLedger = tx.ledger  # type: ignore[assignment]
         free: dict[object, int] = {}
-        if (ledger.subqueues or self.loan) and (claims := self._wishes(tx, ledger, free)):
-            claimed = ledger.claim(claims, free, tx.member, tx.now)
-            tx.effects.append((self._take, (claimed, ledger.marks, tx.now)))
+        if ledger.subqueues or self.loan:
+            planner, claims = self._planner, self._wishes(tx, ledger, free)
+            if planner.rings.looks and planner.rings.turn(ledger, tx.now, bool(tx.effects)):
+                self._pulse.wanted = True
+            if planner.is_guessing and tx.is_serial:  # or else `is_hungry` sees what is left
+                planner.is_guessing, self._pulse.wanted = False, True
+            if claims:
+                claimed = ledger.claim(claims, free, tx.member, tx.now)
+                tx.effects.append((self._take, (claimed, ledger.marks, tx.now)))
         if self.reserved:
             self.reserved = {}
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -16,7 +17,7 @@ from chainsched.engine.runtime.runs import Runs
 from chainsched.engine.runtime.waiting import Waits
 from chainsched.engine.schedule.calendar import Calendar
 from chainsched.engine.transactions import Transactions
-from chainsched.model import adding, firing, timing, works
+from chainsched.model import adding, firing, keys, timing, works
 from chainsched.model.definitions import LOCAL, Declaration, Plan, job_queue
 from chainsched.model.records import LAUNCH, OrderWork, RunFilter, RunRecord, Work, work_id
 from chainsched.model.transaction import Transaction
@@ -76,6 +77,10 @@ class Launches:
                 f'"{name}" is a chain; add an order with scheduler.orders.add("{name}")'
             )
         encoded = None if params is None else catalog.store.dump(checked_params(params), "params")
+        known = plan or catalog.plans.get(job_queue(name))
+        if known and known.job and known.job.key_names:
+            trial = Work(0, "", name, 0, LAUNCH, params=encoded, arguments=target[2])
+            keys.values_of(catalog, trial, known)
         key = None if unique is None else f"{name}\t{checked_name(unique, 'unique')}"
         metadata = catalog.metadata() if catalog.middleware else None
         return (target, encoded, metadata, until, force, key, connection is not None), connection
@@ -90,6 +95,7 @@ class Launches:
         force: bool = False,
         unique: str | None = None,
         is_provisional: bool = False,
+        date: str | None = None,
     ) -> Execution:
         name, plan, arguments = target
         queue, due = plan.queue if plan else job_queue(name), until or tx.now
@@ -99,6 +105,9 @@ class Launches:
             tx.store.new_id(), queue, name, due, LAUNCH, None, priority, params, False, plan
         )
         work.arguments, work.forced, work.metadata, work.unique = arguments, force, metadata, unique
+        work.date = date
+        if known and known.job and known.job.key_names:
+            work.keys = keys.keys_of(self._catalog, work, known)
         if plan is not None:
             work.home = tx.member
         if (standing := adding.launch(tx, work)) is work and not is_provisional:
@@ -144,7 +153,9 @@ class Launches:
         if run.is_alive or run.status == "succeeded":
             raise ValueError(f"{run!r} cannot be run again: only one that has not succeeded can")
         target: Target
-        if "again" in (kept := run.kept or (not run.detached and works.to_repeat(work)) or {}):
+        if "again" in (
+            kept := run.kept or (not run.detached and works.to_repeat(work, catalog.zone)) or {}
+        ):
             target = (kept["again"], None, kept["arguments"])
             params, metadata = kept["params"], kept["metadata"]
         elif type(work) is Work and run.plan is not None and work.queue.startswith(LOCAL):
@@ -156,9 +167,10 @@ class Launches:
                 f"{run!r} cannot be run again from here: the store does not have its arguments; "
                 "use the executor that launch returned, run_now for an entry, or retry for an order"
             )
-        return self._transactions.write(self._add, target, params, metadata)
+        date = kept.get("date") or works.day_of(work, catalog.zone)
+        return self._transactions.write(partial(self._add, date=date), target, params, metadata)
 
-    def run_now(self, id: str, params: Mapping[str, Any] | None) -> Execution:
+    def run_now(self, id: str, params: Mapping[str, Any] | None, due: float | None) -> Execution:
         extra, host, metadata = checked_params(params), self._runs.host, self._catalog.metadata()
 
         def fire(tx: Transaction) -> Execution:
@@ -168,7 +180,9 @@ class Launches:
                 entry = evolve(entry, params=works.overlaid(tx.store, entry.params, extra))
             if metadata:
                 entry = evolve(entry, metadata=metadata)
-            work = firing.fire_now(tx, entry, state, LAUNCH)
+            if extra:
+                declaring.try_out(self._catalog, entry)
+            work = firing.fire_now(tx, entry, state, LAUNCH, due)
             if isinstance(work, RunRecord):
                 run = Execution(
                     host, Work(work.work, "", work.name, work.due, LAUNCH, id), entry.plan

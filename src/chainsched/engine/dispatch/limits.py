@@ -1,10 +1,12 @@
-"""Whose turn it is at a lock or a limit. Pure."""
+"""Whose turn it is at a lock or a limit."""
 
 from collections.abc import Callable, Iterable
+from math import inf
 from typing import Protocol
 
 from chainsched.model.queues import LAST
-from chainsched.tasks.locks import Need
+from chainsched.stores.base import StepLedger
+from chainsched.tasks.locks import NO_HOLDERS, Need
 
 Holders = Callable[[str], tuple[int, bool]]
 
@@ -18,6 +20,25 @@ class Waiter(Protocol):
     """Whether a worker will take it if it gets its places."""
     obstacle: Need | None
     before: int
+
+
+class Places:
+    """How the resources are held at one moment."""
+
+    def __init__(self, ledger: StepLedger, now: float) -> None:
+        self._ledger, self.now = ledger, now
+        self.frees_at = inf
+        """The first time at which a rate that was asked about will have more room."""
+
+    def holders(self, resource: str) -> tuple[int, bool]:
+        """Once one of a rate's places is free, only a claim finds out how many are."""
+        if (frees_at := self._ledger.frees_at(resource)) <= self.now:
+            return NO_HOLDERS
+        self.frees_at = min(self.frees_at, frees_at)
+        return self._ledger.holders(resource)
+
+    def room(self, need: Need) -> int:
+        return need.room(self.holders(need.resource))
 
 
 def have_room(needs: Iterable[Need], holders: Holders) -> bool:

@@ -48,27 +48,29 @@ class Loan:
             self.target, self.added = order.id, (order, order is new)
             tx.then(setattr, self, "new_order", None)
         if self.target is not None:
-            return self._for_target(ledger, planner, self.target)
+            return self._for_target(ledger, planner, self.target, tx.now)
         offers = planner.in_turn(
-            planner.offers(ledger, lambda route: bool(route.lane and route.lane.is_manual))
+            planner.offers(ledger, tx.now, lambda route: bool(route.lane and route.lane.is_manual))
         )
-        claims = [offer.claim(self, 1) for offer in offers]
+        claims = [claim for offer in offers for claim in offer.claims(self, 1)]
         for claim in claims:
             claim.newest = self.newest if claim.subqueues[0][1] & OF_ENTRY else NEWEST
         return claims
 
-    def _for_target(self, ledger: StepLedger, planner: Planner, target: int) -> list[Claim]:
+    def _for_target(
+        self, ledger: StepLedger, planner: Planner, target: int, now: float
+    ) -> list[Claim]:
         for _ in range(2):  # what is left of the last list, and then a fresh one
             while self.candidates:
                 work = ledger.work(self.candidates[-1])
-                if work is not None and (claim := self._claim(ledger, planner, work)):
+                if work is not None and (claim := self._claim(ledger, planner, work, now)):
                     return [claim]  # it stays first: its end may free a place for the others
                 self.candidates.pop()
             self.candidates = _ready_within(ledger, ledger.work(target))[::-1]
         self.candidates = []
         return []
 
-    def _claim(self, ledger: StepLedger, planner: Planner, work: Work) -> Claim | None:
+    def _claim(self, ledger: StepLedger, planner: Planner, work: Work, now: float) -> Claim | None:
         if work.status is not READY:
             return None
         subqueue, first = subqueue_of(work), position_of(work)
@@ -81,11 +83,11 @@ class Loan:
             return None
         if switches.closed_gate(ledger.marks, work.queue, subqueue[1], route.demands.label):
             return None
-        if not limits.have_room(route.needs, ledger.holders):
+        needs = route.needs + route.demands.needs_for(work.keys) if work.keys else route.needs
+        if needs and not limits.have_room(needs, limits.Places(ledger, now).holders):
             return None
-        return Claim(
-            (subqueue,), self, 1, route.needs, route.demands.on_interrupt, first, first + 1
-        )
+        on_interrupt = route.demands.on_interrupt
+        return Claim((subqueue,), self, 1, needs, on_interrupt, first, first + 1, keys=work.keys)
 
 
 def _ready_within(ledger: StepLedger, work: Work | None) -> list[int]:

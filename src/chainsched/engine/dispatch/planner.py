@@ -7,16 +7,20 @@ turns, and within each the oldest work goes first.
 from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import count
+from math import inf
 
 from attrs import define
 
 from chainsched.engine.catalog.catalog import Catalog, demands_of, local_demands
 from chainsched.engine.dispatch import limits
+from chainsched.engine.dispatch.rings import Look, Rings
 from chainsched.engine.pulse import Pulse
 from chainsched.engine.runtime.lanes import Lane, Lanes
+from chainsched.engine.runtime.timers import Timers
 from chainsched.model import switches
 from chainsched.model.definitions import LOCAL
 from chainsched.model.queues import (
+    KEYED,
     LAST,
     OF_ENTRY,
     TIMED,
@@ -44,8 +48,8 @@ class Route:
     """The chain or the job that it takes its turns as."""
     demands: Demands
     needs: tuple[Need, ...]
-    alone: Claim
-    """For all that it holds, when there is no other."""
+    alone: Claim | None
+    """For all that it holds, when there is no other; None if it has keys or rates to mind."""
 
 
 @define(eq=False, repr=False)
@@ -57,12 +61,14 @@ class Offer:
     head: int
     needs: tuple[Need, ...]
     will_start: bool
+    look: Look | None = None
     obstacle: Need | None = None
     before: int = LAST
 
-    def claim(self, lane: object, count: int, before: int = LAST) -> Claim:
+    def claims(self, lane: object, count: int, before: int = LAST) -> list[Claim]:
         on_interrupt, before = self.route.demands.on_interrupt, min(before, self.before)
-        return Claim(tuple(self.subqueues), lane, count, self.needs, on_interrupt, before=before)
+        claim = Claim(tuple(self.subqueues), lane, count, self.needs, on_interrupt, before=before)
+        return [claim] if self.look is None else self.look.claims(claim)
 
 
 class Planner:
@@ -71,10 +77,13 @@ class Planner:
         catalog: Catalog,
         pulse: Pulse,
         lanes: Lanes,
+        timers: Timers,
         foreign: Callable[[], Mapping[str, Demands]],
     ) -> None:
         self._catalog, self._pulse, self._lanes, self._foreign = catalog, pulse, lanes, foreign
         self._routes: dict[Subqueue, Route] = {}
+        self._timers, self._wakes_at = timers, inf
+        self.rings = Rings(self._wake_by)
         self._known = -1
         self._turns: dict[str, int] = {}
         self._counter = count(1)
@@ -82,6 +91,8 @@ class Planner:
         """Whether the last claims were picked from among others."""
         self._is_partial = False
         """Whether the last claims may leave workers free that another step would find work for."""
+        self.is_guessing = False
+        """Whether they rest on room in a rate or a key, and so may yield nothing."""
 
     def route(self, subqueue: Subqueue) -> Route | None:
         """Return None if no live process is known to serve it."""
@@ -106,17 +117,20 @@ class Planner:
         lane = self._lanes.of(outlet) if outlet and home in (None, self._pulse.member) else None
         flow = queue if queue.startswith(LOCAL) else "\t".join(queue.split("\t")[:2])
         needs = demands.needs_with(traits)
+        is_simple = not (traits & KEYED or any(need.per for need in needs))
         alone = Claim((subqueue,), lane, UNLIMITED, needs, demands.on_interrupt)
         server = None if lane and lane.is_manual and not traits & TIMED else lane
-        route = Route(lane, server, flow, demands, needs, alone)
+        route = Route(lane, server, flow, demands, needs, alone if is_simple else None)
         if lasts and len(self._routes) < MAX_ROUTES:
             self._routes[subqueue] = route
         return route
 
-    def offers(self, ledger: StepLedger, has_worker: Callable[[Route], bool]) -> list[Offer]:
+    def offers(
+        self, ledger: StepLedger, now: float, has_worker: Callable[[Route], bool]
+    ) -> list[Offer]:
         """Return what could start here now."""
         merged: dict[object, Offer] = {}
-        marks, contested = ledger.marks, False
+        marks, contested, places = ledger.marks, False, limits.Places(ledger, now)
         for subqueue, head in ledger.heads().items():
             route, traits = self.route(subqueue), subqueue[1]
             if route is None or (
@@ -127,17 +141,34 @@ class Planner:
             will_start = lane is None or has_worker(route)
             if not needs and (lane is None or not will_start):
                 continue
-            key = (lane, flow, needs, demands.on_interrupt, traits & OF_ENTRY, will_start)
+            look = None
+            if traits & KEYED:
+                if (look := self.rings.look(ledger, subqueue, demands, places)) is None:
+                    continue
+                head = min(key.head for key in look.open)
+            key = (lane, flow, needs, demands.on_interrupt, traits & OF_ENTRY, will_start, look)
             if (offer := merged.get(key)) is None:
-                merged[key] = Offer([subqueue], route, head, needs, will_start)
+                merged[key] = Offer([subqueue], route, head, needs, will_start, look)
                 contested = contested or bool(needs)
             else:
                 offer.subqueues.append(subqueue)
                 offer.head = min(offer.head, head)
-        if not contested:
-            return list(merged.values())
-        limits.sort_out([offer for offer in merged.values() if offer.needs], ledger.holders)
-        return [it for it in merged.values() if it.route.lane and it.will_start and not it.obstacle]
+        offers = list(merged.values())
+        if contested:
+            limits.sort_out([offer for offer in offers if offer.needs], places.holders)
+            offers = [it for it in offers if it.route.lane and it.will_start and not it.obstacle]
+        if places.frees_at < inf:
+            self._wake_by(places.frees_at, now)
+        return offers
+
+    def _wake_by(self, moment: float, now: float) -> None:
+        if moment < self._wakes_at:
+            self._wakes_at = moment
+            self._timers.after(moment - now, self._wake)
+
+    def _wake(self) -> None:
+        self._wakes_at = inf
+        self._pulse.wake()
 
     def in_turn(self, offers: list[Offer]) -> list[Offer]:
         turns = self._turns
@@ -152,7 +183,11 @@ class Planner:
             self._pulse.wanted = True
 
     def claims(
-        self, ledger: StepLedger, free: dict[object, int], reserved: Mapping[object, int]
+        self,
+        ledger: StepLedger,
+        now: float,
+        free: dict[object, int],
+        reserved: Mapping[object, int],
     ) -> list[Claim]:
         """Add to `free` the workers of each lane, less those that are `reserved`."""
         if not self._pulse.is_serving:
@@ -160,26 +195,32 @@ class Planner:
         subqueues = ledger.subqueues
         self.has_chosen = len(subqueues) > 1 or bool(ledger.marks)
         if self.has_chosen:
-            return self._choose(ledger, free, reserved)
+            return self._choose(ledger, now, free, reserved)
         for subqueue in subqueues:  # there is nothing to choose from
-            route = self.route(subqueue)
-            if (
-                route is not None
-                and (not route.needs or limits.have_room(route.needs, ledger.holders))
-                and _has_worker(free, reserved, route)
-            ):
+            if (route := self.route(subqueue)) is None:
+                break
+            if route.alone is None:
+                self.has_chosen = True
+                return self._choose(ledger, now, free, reserved)
+            has_room = not route.needs or limits.have_room(route.needs, ledger.holders)
+            if has_room and _has_worker(free, reserved, route):
                 return [route.alone]
         return []
 
     def _choose(
-        self, ledger: StepLedger, free: dict[object, int], reserved: Mapping[object, int]
+        self,
+        ledger: StepLedger,
+        now: float,
+        free: dict[object, int],
+        reserved: Mapping[object, int],
     ) -> list[Claim]:
         self._is_partial = False
-        offers = self.offers(ledger, partial(_has_worker, free, reserved))
+        offers = self.offers(ledger, now, partial(_has_worker, free, reserved))
+        self.is_guessing = any(offer.route.alone is None for offer in offers)
         if len(offers) == 1:
             [offer] = offers
             self._is_partial = offer.before != LAST
-            return [offer.claim(offer.route.lane, free[offer.route.lane])]
+            return offer.claims(offer.route.lane, free[offer.route.lane])
         by_lane: dict[object, list[Offer]] = {}
         for offer in self.in_turn(offers):
             by_lane.setdefault(offer.route.lane, []).append(offer)
@@ -200,8 +241,9 @@ class Planner:
             equals = [offer for offer in first if _level(offer)[1] is is_later]
             flows = len({offer.route.flow for offer in equals})
             if len(equals) > 1:
-                claims += [offer.claim(lane, max(free // flows, 1), before) for offer in equals]
-            claims += [offer.claim(lane, free, before) for offer in equals]
+                share = max(free // flows, 1)
+                claims += [it for offer in equals for it in offer.claims(lane, share, before)]
+            claims += [it for offer in equals for it in offer.claims(lane, free, before)]
         self._is_partial |= any(claim.before != LAST for claim in claims)
         return claims
 

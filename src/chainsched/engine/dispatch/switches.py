@@ -1,8 +1,9 @@
 """Holding back the whole scheduler, one job, one node or one run, for every process."""
 
+from datetime import datetime
 from typing import get_args
 
-from chainsched._values import checked_name, one_of
+from chainsched._values import checked_name, one_of, show, timestamp
 from chainsched.chains.chain import queue_at
 from chainsched.engine.cluster import roster
 from chainsched.engine.runtime.runs import Runs
@@ -17,12 +18,24 @@ class Switches:
     def __init__(self, runs: Runs, transactions: Transactions) -> None:
         self._catalog, self._runs, self._transactions = runs.host.catalog, runs, transactions
 
-    def set_all_paused(self, paused: bool) -> None:
-        def change(tx: Transaction) -> None:
-            tx.ledger.note("", switches.PAUSED, paused or None)
+    def pause_all(self, until: datetime | None, catch_up: bool) -> None:
+        zone = self._catalog.zone
+        end = None if until is None else timestamp(until, zone)
+
+        def pause(tx: Transaction) -> None:
+            if end is not None and end <= tx.now:
+                raise ValueError(f"until is {show(end, zone)}, which has passed")
+            switches.pause(tx.ledger, tx.now, end, bool(catch_up))
             tx.stir()
 
-        self._transactions.write(change)
+        self._transactions.write(pause)
+
+    def resume_all(self) -> None:
+        def resume(tx: Transaction) -> None:
+            switches.resume(tx.ledger, tx.now)
+            tx.stir()
+
+        self._transactions.write(resume)
 
     def set_job_stopped(self, name: str, stopped: bool) -> None:
         def change(tx: Transaction) -> None:

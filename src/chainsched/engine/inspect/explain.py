@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping
 from chainsched._values import show
 from chainsched.engine.cluster import roster
 from chainsched.engine.inspect.reasons import Reasons
-from chainsched.model import switches, timing
+from chainsched.model import backfills, switches, timing
 from chainsched.model.records import Described, EntryState, RunFilter, RunRecord
 from chainsched.triggers.simple import At
 
@@ -31,6 +31,8 @@ class Explainer:
         for work in ledger.unfinished(entry=self._id, limit=SHOWN):
             why = self._reasons.of_work(work)
             lines.append(f"The run due at {self._show(work.due)} is not over: {why}.")
+        if left := backfills.left_of(ledger.noted(backfills.LEFT, self._id)):
+            lines.append(f"A backfill has {len(left):,} more to run, from {self._show(left[0])}.")
         lines += [self._of_record(run) for run in ledger.runs(RunFilter(entry=self._id), 1)]
         return "\n".join(lines)
 
@@ -44,6 +46,9 @@ class Explainer:
             if moment <= work.due < until:
                 why = self._reasons.of_work(work)
                 lines.append(f"The run due at {self._show(work.due)} is not over: {why}.")
+        for due in backfills.left_of(ledger.noted(backfills.LEFT, self._id)):
+            if moment <= due < until:
+                lines.append(f"The run due at {self._show(due)} waits for its turn in a backfill.")
         return "\n".join(lines) or self._without_record(moment, until)
 
     def _standing(self, state: EntryState) -> str:
@@ -54,7 +59,8 @@ class Explainer:
             effect = "It runs once resumed." if type(trigger) is At else "Its times are skipped."
             return f"{when} The entry is paused. {effect}"
         if switches.PAUSED in marks:
-            return f"{when} The scheduler is paused, until resume_all()."
+            later = " Its times then follow its misfire rule." * switches.holds_entries(marks)
+            return f"{when} The scheduler is paused, {reasons.of_pause()}.{later}"
         if reason := marks.get(
             switches.job_gate(roster.label_of(catalog, self._ledger, state.name))
         ):

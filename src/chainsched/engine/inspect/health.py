@@ -1,6 +1,7 @@
 """Whether the scheduler is doing its work, and what is running where."""
 
 from datetime import datetime
+from math import inf
 from typing import Any, cast
 
 from attrs import field, frozen
@@ -38,6 +39,8 @@ class Health:
 
     is_started: bool
     is_paused: bool
+    paused_until: datetime | None = None
+    """None also if only `resume_all` ends the pause."""
     problems: tuple[str, ...]
     running: int
     """Runs in this process."""
@@ -85,9 +88,9 @@ class Monitor:
         catalog, pulse, is_active = self._catalog, self._pulse, self._pulse.is_active
         problems: list[str] = []
         members: list[records.Member] = []
-        is_paused = False
+        paused_until = -inf
         try:
-            is_paused, members, problems, parked = self._read(self._look, PATIENCE)
+            paused_until, members, problems, parked = self._read(self._look, PATIENCE)
             problems += parked
             if catalog.is_shared:
                 problems += cast(SharedStore, catalog.store).problems()
@@ -97,9 +100,13 @@ class Monitor:
             problems.append(str(error))
         if pulse.member is not None and catalog.clock.monotonic() > pulse.leased_until:
             problems.append("this process cannot renew its lease, and starts nothing")
+        is_paused = paused_until > catalog.clock.now()
         return Health(
             is_started=pulse.is_started,
             is_paused=is_paused,
+            paused_until=moment(
+                paused_until if is_paused and paused_until < inf else None, catalog.zone
+            ),
             problems=tuple(dict.fromkeys([*list(self._events.troubles.values()), *problems])),
             running=len(self._runs.running),
             members=tuple(
@@ -115,7 +122,7 @@ class Monitor:
             ),
         )
 
-    def _look(self, ledger: Queries) -> tuple[bool, list[records.Member], list[str], list[str]]:
+    def _look(self, ledger: Queries) -> tuple[float, list[records.Member], list[str], list[str]]:
         reasons, problems = Reasons(self._catalog, self._pulse, ledger), []
         for member, theirs in roster.live_notes(ledger, roster.TROUBLES).items():
             problems += [f"in {member}, {it}" for it in theirs if member != self._pulse.member]
@@ -130,7 +137,10 @@ class Monitor:
             and not self._catalog.clock.is_virtual
         ]
         parked = [*reasons.parked(), *ledger.notes(UNREADABLE).values()]
-        return switches.PAUSED in ledger.marks, members, problems, parked
+        paused_until = (
+            switches.paused_until(ledger.marks) if switches.PAUSED in ledger.marks else -inf
+        )
+        return paused_until, members, problems, parked
 
     def _report_once(self, parked: list[str]) -> None:
         known, self._reported = self._reported, frozenset(parked)

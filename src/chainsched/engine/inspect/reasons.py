@@ -1,19 +1,22 @@
 """Why work waits, in words."""
 
 from collections.abc import Collection
+from contextlib import suppress
+from math import inf
 
 from attrs import define
 
-from chainsched._values import once, show
+from chainsched._values import once, printable, show
 from chainsched.chains.chain import queue_at
 from chainsched.engine.catalog.catalog import Catalog, demands_of, local_demands
 from chainsched.engine.cluster import roster
 from chainsched.engine.dispatch import limits
 from chainsched.engine.pulse import Pulse
-from chainsched.model import switches
+from chainsched.model import keys, switches, waits
 from chainsched.model.definitions import LOCAL, job_queue
-from chainsched.model.queues import LAST, Demands, position_of, subqueue_of
+from chainsched.model.queues import KEYED, LAST, Demands, position_of, subqueue_of
 from chainsched.model.records import (
+    AWAITING,
     BLOCKED,
     DELAYED,
     JOINING,
@@ -34,6 +37,13 @@ _LINES = {
     "entry": 'it waits for an earlier run of entry "{}" to end',
     "work": "it waits for the order that it replaces to end",
     "suspects": "it has seen crashes, and waits to run apart from other work that has",
+}
+_OTHER: dict[str | None, str | None] = {
+    None: "has not been added, or is no longer kept",
+    "succeeded": None,
+    "failed": "has failed: this goes on once that is retried and succeeds",
+    "cancelled": "was cancelled: this goes on once that is retried and succeeds",
+    "suspended": "is suspended",
 }
 
 
@@ -69,10 +79,13 @@ class Reasons:
         if work.status == READY:
             return self._of_ready(work)
         assert isinstance(work, OrderWork)
+        if work.status == AWAITING:
+            return self._of_wait(work)
         if work.status == JOINING:
-            return (
-                f"it waits for {self.ledger.open_branches(work.id)} of its {work.branches} branches"
-            )
+            count = self.ledger.open_branches(work.id)
+            first = self.ledger.first_branch(work.id, AWAITING)
+            more = f'; at "{first.state}" of "{first.key}", {self._of_wait(first)}' if first else ""
+            return f"it waits for {count} of its {work.branches} branches{more}"
         if work.status == SUSPENDED:
             return f"it is suspended: {work.reason}"
         error = f": {work.error}" if work.status == "failed" else ""
@@ -126,27 +139,79 @@ class Reasons:
         label = demands.label or (work.name if queue.startswith(LOCAL) else None)
         if gate := switches.closed_gate(self.ledger.marks, queue, traits, label):
             return self._of_line(gate)
-        if need := self._obstacle(_Waiter(position_of(work), demands.needs_with(traits))):
-            return self._of_line(need.resource)
+        places = limits.Places(self.ledger, self.catalog.clock.now())
+        for number, keyed in enumerate(demands.needs_for(work.keys)):
+            if places.room(keyed) <= 0:
+                return self._of_limit(keyed, f" for {keyed.key}{self._value(work, number)}")
+        if need := self._obstacle(_Waiter(position_of(work), demands.needs_with(traits)), places):
+            is_limit = need.parts[0] in ("limit", "rate")
+            return self._of_limit(need, "") if is_limit else self._of_line(need.resource)
         if not self.is_running:
             return "it waits for the scheduler to be started"
         if self.catalog.has_manual_service:
             return "it waits for a thread: the host lends one with run_pending()"
         return "it waits for a free worker"
 
-    def _obstacle(self, waiter: _Waiter) -> Need | None:
+    def _value(self, work: Work, number: int) -> str:
+        """Only a process that knows the job can find it among the arguments."""
+        plan = self.catalog.plan_for(work)
+        with suppress(ValueError, TypeError, IndexError):
+            if plan is not None and plan.job is not None:
+                return f' "{printable(keys.values_of(self.catalog, work, plan)[number]):.200}"'
+        return ""
+
+    def _of_limit(self, need: Need, scope: str) -> str:
+        (kind, name), (count, _) = need.parts, self.ledger.holders(need.resource)
+        what = f'it waits because the {kind} of "{name}"{scope} is reached: {count} of {need.limit}'
+        if not need.per:
+            return f"{what} are running"
+        frees_at = self.ledger.frees_at(need.resource)
+        following = (
+            f", and the next may start at {show(frees_at, self.catalog.zone)}"
+            if frees_at < inf
+            else ""
+        )
+        return f"{what} have started within {need.per:g} s{following}"
+
+    def _of_wait(self, order: OrderWork) -> str:
+        wait, missing = order.wait or {}, []
+        root = self.ledger.work(order.root) if order.root else order
+        assert isinstance(root, OrderWork)
+        if (name := wait["signal"]) and waits.find_signal(root, order, name) is None:
+            was_heard = any(it[0] == name for it in root.signals or ())
+            missing.append(f'the signal "{name}"' + " with an id that it has not had" * was_heard)
+        for chain, key in waits.unmet(wait):
+            other = self.ledger.order(chain, key)
+            if (how := _OTHER.get(other.status if other else None, "has not ended")) is not None:
+                missing.append(f'order "{key}" of chain "{chain}", which {how}')
+        if wait["file"]:
+            missing.append(f"{'then ' * bool(missing)}the file {wait['file']}, settled")
+        until = (
+            wait["until"]
+            and f"; it times out at {show(wait['until'], order.zone or self.catalog.zone)}"
+        )
+        return f"it waits for {', and '.join(missing) or 'its next look'}{until or ''}"
+
+    def of_pause(self) -> str:
+        until = switches.paused_until(self.ledger.marks)
+        return f"until {show(until, self.catalog.zone)}" if until < inf else "until resume_all()"
+
+    def _obstacle(self, waiter: _Waiter, places: limits.Places) -> Need | None:
         waiters, marks = [waiter], self.ledger.marks
         for (queue, traits, _), head in self.ledger.heads().items() if waiter.needs else ():
             demands = self._demands(queue)
-            if demands and not switches.closed_gate(marks, queue, traits, demands.label):
+            if traits & KEYED or not demands:
+                continue
+            if not switches.closed_gate(marks, queue, traits, demands.label):
                 waiters.append(_Waiter(head, demands.needs_with(traits)))
-        limits.sort_out(waiters, self.ledger.holders)
+        limits.sort_out(waiters, places.holders)
         return waiter.obstacle
 
     def _of_line(self, line: str) -> str:
         kind, *names = line.split("\t")
         if line == switches.PAUSED:
-            return "it waits because the scheduler is paused"
+            ends = switches.paused_until(self.ledger.marks) < inf
+            return "it waits because the scheduler is paused" + f" {self.of_pause()}" * ends
         if kind == "stopped":
             return f'it waits because job "{names[0]}" is stopped: {self.ledger.marks.get(line)}'
         if kind == "node":

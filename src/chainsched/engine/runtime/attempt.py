@@ -16,7 +16,7 @@ from chainsched.engine.runtime.callbacks import current_callbacks
 from chainsched.engine.runtime.context import UNREAD, Context
 from chainsched.engine.runtime.execution import Execution
 from chainsched.engine.runtime.file_steps import FileWatch
-from chainsched.model import adding, orders, works
+from chainsched.model import adding, keys, orders, works
 from chainsched.model.records import LAUNCH, OrderWork, Work
 from chainsched.tasks.errors import (
     RunError,
@@ -176,7 +176,12 @@ def _call(run: Execution, job: Job) -> Any:
     assert plan is not None
     if (stop := run._stop) is not None:
         raise TaskStopped(stop.reason) if stop.outcome == "timed_out" else _Unbegun
+    if job.key_names and run.work.keys is None:
+        run.hopeless = True
+        keys.values_of(catalog, run.work, plan)
     run.began = catalog.clock.now()
+    if run.holds:
+        run.called = run.began
     args: Sequence[Any] = plan.args
     kwargs = plan.kwargs
     if run.work.arguments:
@@ -342,7 +347,7 @@ def arm(run: Execution, work: Work) -> None:
     run.work, run.claim, run.member = work, work.claims, work.owner
     run._phase = "running"
     if work.holds:
-        run.holds = work.holds
+        run.holds, run.called = work.holds, None
     if work.params is not None:
         run.given_params = work.params
     if work.origin is LAUNCH:

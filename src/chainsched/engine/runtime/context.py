@@ -1,8 +1,10 @@
 """The context of a task that runs in this process."""
 
+from datetime import date
 from typing import TYPE_CHECKING, Any
 
 from chainsched.engine.runtime.execution import Execution
+from chainsched.model import works
 from chainsched.model.records import OrderWork
 from chainsched.tasks.context import TaskContext
 
@@ -52,6 +54,11 @@ class Context(TaskContext):
     def order(self) -> "chainsched.Order | None":
         work = self.executor.work
         return self.executor.host.snapshot(work) if isinstance(work, OrderWork) else None
+
+    @property
+    def date(self) -> date:
+        run = self.executor
+        return date.fromisoformat(works.day_of(run.work, run.host.catalog.zone))
 
     @property
     def key(self) -> str:

@@ -82,6 +82,8 @@ class Execution(TaskExecutor):
     member: str | None = None
     try_number = 1
     began: float | None = None
+    called: float | None = None
+    """When the task itself was called, if it holds any places."""
     ended = 0.0
     deadline = inf
     deadline_stop: Stop | None = None

@@ -17,10 +17,10 @@ from chainsched.engine.runtime.lanes import Lane
 from chainsched.engine.runtime.timers import Timers
 from chainsched.engine.runtime.watchers import Watchers
 from chainsched.engine.transactions import Transactions
-from chainsched.model import admission, steering
+from chainsched.model import admission, steering, works
 from chainsched.model.definitions import Plan
 from chainsched.model.endings import FINAL, RETRY
-from chainsched.model.records import LAUNCH, OrderWork, Work
+from chainsched.model.records import LAUNCH, RUNNING, OrderWork, Work
 from chainsched.model.transaction import Transaction
 from chainsched.services.loop import CLOSED_CHECK
 from chainsched.tasks.errors import ProcessFailed, RunInterrupted
@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 
 
 WINDOW_CLOSED = Stop("its job's window closed", again=True)
+
+COUNT_WITHIN = 0.5
 
 _FINAL_EVENTS = {"succeeded": "task_succeeded", "stopped": "task_stopped"}
 
@@ -57,9 +59,12 @@ class Runs:
         self.expected: WeakValueDictionary[int, Execution] = WeakValueDictionary()
         """Detached ones, which become the run itself if this process claims their work."""
         self.finished: list[Execution] = []
+        self.uncounted: dict[Execution, None] = {}
+        """Those that hold a place in a rate, and run for too long to leave that to their ending."""
+        self._in_rates: dict[Execution, float] = {}
         self.advance: Callable[[], None] = pulse.wake
         """How a worker has the endings stored."""
-        self._deadline = inf
+        self._deadline = self._counts_at = inf
         self._tasks: dict[Task[None], Execution] = {}  # a loop holds its tasks only weakly
         self._minds_loops = False
 
@@ -98,7 +103,35 @@ class Runs:
         job = plan.job
         if job is not None and (job.timeout is not None or job.window is not None):
             self._set_deadline(run, now)
+        if work.holds and (pers := [need.per for need in work.holds if need.per]):
+            self._in_rates[run] = wait = min(min(pers) / 2, COUNT_WITHIN)
+            self._count_within(wait)
         return run
+
+    def _count_within(self, wait: float) -> None:
+        if (moment := self._catalog.clock.monotonic() + wait) < self._counts_at:
+            self._counts_at = moment
+            self._timers.after(wait, self._find_uncounted)
+
+    def _find_uncounted(self) -> None:
+        self._counts_at = inf
+        for run, wait in list(self._in_rates.items()):
+            if run in self.running and run.called is None:
+                self._count_within(wait)
+                continue
+            del self._in_rates[run]
+            if run in self.running:
+                self.uncounted[run] = None
+                self._pulse.wake()
+
+    def count_starts(self, tx: Transaction, runs: Sequence[Execution]) -> None:
+        tx.ledger.expect(works=[run.work.id for run in runs])
+        for run in runs:
+            tx.then(self.uncounted.pop, run, None)
+            work, called = tx.ledger.work(run.work.id), run.called
+            if work and work.status is RUNNING and work.claims == run.claim and called is not None:
+                works.count_start(tx, work, called)
+                tx.ledger.save(work)
 
     def take_back(self, run: Execution) -> None:
         run.lane.unstarted.discard(run)

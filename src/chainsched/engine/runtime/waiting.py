@@ -15,6 +15,7 @@ from chainsched.engine.runtime.execution import Execution
 from chainsched.engine.runtime.runs import Runs
 from chainsched.engine.runtime.watchers import Watchers
 from chainsched.engine.transactions import Transactions
+from chainsched.model.queues import Demands
 from chainsched.model.records import FINISHED, RUNNING, RunFilter, RunRecord, Work
 from chainsched.stores.base import Queries, StoreError
 from chainsched.tasks.errors import TaskStopped
@@ -80,6 +81,8 @@ class Waits:
 
         job = run.job
         needs = job.needs if job and run._phase == "waiting" else ()
+        if needs and run.work.keys:
+            needs += Demands(needs=needs).needs_for(run.work.keys)
         return Wait(
             run.work.id, is_over, lambda: run.detached, bool(job and job.call.is_async), needs
         )
@@ -238,8 +241,9 @@ class Waits:
         """Also those of the runs that wait for this one."""
         for held in run.holds:
             for need in needs:
-                if need.resource == held.resource and (held.exclusive or need.most == 1):
-                    kind, _, name = need.resource.partition(":")
+                is_one = not need.per and (held.exclusive or need.most == 1)
+                if need.resource == held.resource and is_one:
+                    kind, name = need.parts
                     what = f'the lock "{name}"' if kind == "lock" else f'the one place of "{name}"'
                     raise RuntimeError(
                         f"{run.name} holds {what}, which the awaited work needs, "

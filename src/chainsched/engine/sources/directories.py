@@ -9,6 +9,7 @@ from chainsched.chains.chain import JobChain
 from chainsched.chains.nodes import FileOrderSource
 from chainsched.chains.sink import FILE_PARAM
 from chainsched.collectors.directory import DirectoryWatcher
+from chainsched.engine.sources.awaited_files import AwaitedFiles
 from chainsched.engine.sources.polling import Poller, Pollers, Post
 from chainsched.model import adding, firing, works
 from chainsched.model.definitions import Declaration, changes_scope
@@ -53,6 +54,9 @@ class Directories:
         for name, source in wanted:
             if (name, source) not in known:
                 self._pollers.put((name, source), FilePoller(self._post, name, source))
+        awaits_files = any(wait.file for chain in chains for wait in chain.waits)
+        if awaits_files != (AwaitedFiles in known):
+            self._pollers.put(AwaitedFiles, AwaitedFiles(self._post) if awaits_files else None)
 
 
 class DirectoryPoller(Poller):

@@ -30,6 +30,7 @@ class MemoryHistory:
         """Those of `_runs` that did not succeed, which is what operators keep asking for."""
         self._by_entry: dict[str, list[RunRecord]] = {}
         self._trim_at = limit + max(limit // 20, 1) if limit else inf
+        self._forgotten_before = -inf
         self._steps: dict[int, list[RunRecord]] = {}
         # Logs are kept apart, by the identity of their record, so that they can expire sooner.
         self._logs: OrderedDict[int, tuple[RunRecord, str | None, Any]] = OrderedDict()
@@ -77,6 +78,9 @@ class MemoryHistory:
             found = iter(_last_due(found, limit))
         return [self._with_log(run) for run in islice(found, limit)]
 
+    def forgotten_before(self) -> float:
+        return self._forgotten_before
+
     def steps(self, root: int | None) -> list[RunRecord]:
         if root is not None:
             return [self._with_log(run) for run in self._steps.get(root, ())]
@@ -112,6 +116,7 @@ class MemoryHistory:
         last_dropped = {run.entry: run for run in self._runs[:surplus]}
         self._drop_logs(run for run in self._runs[:surplus] if run.entry is None)
         del self._unusual[: sum(run.outcome != "succeeded" for run in self._runs[:surplus])]
+        self._forgotten_before = self._runs[surplus].ended
         del self._runs[:surplus]
         for entry, last in last_dropped.items():
             if entry is not None and (own := self._by_entry.get(entry)):

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter, OrderedDict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import dropwhile, islice
 from operator import attrgetter
 from time import time
@@ -11,9 +11,11 @@ from typing import Any
 from chainsched._pacing import paced
 from chainsched.model.queues import (
     FIRST,
+    FIRST_WINDOW,
     NEWEST,
     Claim,
     Subqueue,
+    Window,
     position,
     position_of,
     rank_and_id,
@@ -21,6 +23,7 @@ from chainsched.model.queues import (
     subqueue_of,
 )
 from chainsched.model.records import (
+    AWAITING,
     BLOCKED,
     DELAYED,
     FINISHED,
@@ -36,8 +39,10 @@ from chainsched.model.transaction import slices
 from chainsched.stores.base import Claimed, Due
 from chainsched.stores.memory.heap import Heap
 from chainsched.stores.memory.history import MemoryHistory
+from chainsched.stores.memory.holds import Holds
+from chainsched.stores.memory.lines import Lines
 from chainsched.stores.memory.stored import StoredEntries
-from chainsched.tasks.locks import NO_HOLDERS, Need
+from chainsched.tasks.locks import NO_HOLDERS
 
 KEPT_ABSENT = 100_000
 
@@ -51,7 +56,12 @@ class MemoryLedger:
         self._blocked: dict[Any, Heap[Work]] = {}
         self._delayed: dict[Any, Heap[Work]] = {}
         self._spare: list[Heap[Work]] = []  # a queue that is idle empties at every run
-        self._holders: dict[str, tuple[int, bool]] = {}
+        self._lines = Lines()
+        """Ready work by its keys, and orders at a `Wait` by what they wait for."""
+        self._windows: Mapping[Subqueue, Window] = {}
+        self._holds = holds = Holds()
+        self.holders, self.frees_at, self.release = holds.holders, holds.frees_at, holds.release
+        self.move_releases, self.lines = holds.move_releases, self._lines.names
         self._active: dict[str, dict[int, Work]] = {}
         self._unique: dict[str, Work] = {}
         self._orders: dict[tuple[str, str], OrderWork] = {}
@@ -66,6 +76,7 @@ class MemoryLedger:
         self._sorted_ids: tuple[int, list[str]] = (0, [])
         self._history = history = MemoryHistory(keep_runs, self._entries)
         self.record, self.runs, self.steps = history.record, history.runs, history.steps
+        self.forgotten_before = history.forgotten_before
         self.work, self.entry = self._works.get, self._entries.get
 
     def expect(
@@ -74,6 +85,7 @@ class MemoryLedger:
         entries: Iterable[str] = (),
         orders: Iterable[tuple[str, str]] = (),
         forks: Iterable[int] = (),
+        lines: Iterable[str] = (),
     ) -> None:
         pass
 
@@ -92,10 +104,14 @@ class MemoryLedger:
         if status is READY:
             heaps, key = self.subqueues, subqueue_of(work)
             rank = position_of(work) if work.priority or work.urgent else work.id
+            if work.keys is not None:
+                self._lines.add(f"{key}{work.keys}", rank, work)
         elif status is BLOCKED:
             heaps, key, rank = self._blocked, work.waits_for, work.id
-        elif status is DELAYED:
+        elif status is DELAYED or status is AWAITING:
             heaps, key, rank = self._delayed, None, (work.ready_at, work.id)
+            if status is AWAITING and work.waits_for is not None:
+                self._lines.add(work.waits_for, work.id, work)
         else:
             if status in FINISHED and isinstance(work, OrderWork):
                 self._retire(work)
@@ -150,6 +166,8 @@ class MemoryLedger:
     def _unfile(self, work: Work) -> None:
         heaps, key, rank = work.filed
         work.filed = None
+        if work.id in self._lines.filed:
+            self._lines.remove(work.id)
         if heaps is self._finished:
             del heaps[rank]
             return
@@ -189,7 +207,9 @@ class MemoryLedger:
         self, claims: Sequence[Claim], free: dict[object, int], owner: str | None, now: float
     ) -> Claimed:
         claimed: Claimed = []
-        holders = self._holders
+        holders = self._holds.counts
+        if self._holds.releases:
+            self._holds.expire(now)
         for claim in claims:
             count, needs = free[claim.lane], claim.needs
             if claim.count < count:
@@ -201,7 +221,7 @@ class MemoryLedger:
                 for work in works:
                     work.filed = None
                     start(work, owner, now, needs, claim.on_interrupt)
-                for resource, _, exclusive in needs:
+                for resource, _, exclusive, _, _ in needs:
                     holders[resource] = (
                         holders.get(resource, NO_HOLDERS)[0] + len(works),
                         exclusive,
@@ -218,6 +238,8 @@ class MemoryLedger:
             for work in taken:
                 self._unfile(work)
             return taken
+        if claim.keys is not None:
+            return self._take_keyed(f"{claim.subqueues[0]}{claim.keys}", count, claim)
         if len(claim.subqueues) == 1:
             return self._pop(claim.subqueues[0], count, claim.before, claim.newest)
         taken, keys = [], [key for key in claim.subqueues if key in ready]
@@ -228,6 +250,24 @@ class MemoryLedger:
             if not some or keys[0] not in ready:
                 del keys[0]
         return taken
+
+    def _take_keyed(self, line: str, count: int, claim: Claim) -> list[Work]:
+        taken: list[Work] = []
+        while (heap := self._lines.heaps.get(line)) and len(taken) < count:
+            if heap.first() >= claim.before or (work := heap.items[heap.first()]).id > claim.newest:
+                break
+            self._unfile(work)
+            taken.append(work)
+        return taken
+
+    def keys(self, subqueue: Subqueue) -> list[tuple[str, int]]:
+        (after, size), prefix = self._windows.get(subqueue, FIRST_WINDOW), str(subqueue)
+        names = self.lines(prefix, prefix + after, size)
+        names += [it for it in self.lines(prefix, "", size - len(names)) if it <= prefix + after]
+        return [(name.removeprefix(prefix), self._lines.heaps[name].first()) for name in names]
+
+    def set_windows(self, windows: Mapping[Subqueue, Window]) -> None:
+        self._windows = windows
 
     def _pop(self, key: Subqueue, count: int, before: int, newest: int) -> list[Work]:
         if (heap := self.subqueues.get(key)) is None:
@@ -251,8 +291,11 @@ class MemoryLedger:
 
     def waiting_for(self, what: str, limit: int, after: int = 0) -> list[Work]:
         heap = self._delayed.get(None) if what == WINDOW_CLOSED else self._blocked.get(what)
+        heap = heap or self._lines.heaps.get(what)
         works = heap.items.values() if heap else ()
-        found = (it for it in works if it.id > after and (it.waits_for or it.waits_for_window))
+        found = (
+            it for it in works if it.id > after and (it.waits_for == what or it.waits_for_window)
+        )
         return sorted(found, key=attrgetter("id"))[:limit]
 
     def delayed(self, after: int, limit: int) -> list[Work]:
@@ -264,13 +307,6 @@ class MemoryLedger:
 
     def unfinished(self, entry: str, limit: int | None = None) -> list[Work]:
         return list(islice(self._active.get(entry, {}).values(), limit))
-
-    def holders(self, resource: str) -> tuple[int, bool]:
-        return self._holders.get(resource, NO_HOLDERS)
-
-    def release(self, work: Work, need: Need) -> None:
-        if left := self._holders.pop(need.resource)[0] - 1:
-            self._holders[need.resource] = (left, False)
 
     def with_key(self, key: str) -> Work | None:
         return self._unique.get(key)

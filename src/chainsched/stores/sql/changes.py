@@ -60,6 +60,10 @@ CHANGES = {
         "insert", "chainsched_work", f"{_WORK} chain:text key:text parent:bigint id:bigint"
     ),
     "released": Change("delete", "chainsched_holds", keys="resource:text work:bigint"),
+    # It gets a number of its own, as the work may take another place before this one is free.
+    "released later": Change(
+        "update", "chainsched_holds", "expires:float8 work:bigint", "resource:text work:bigint"
+    ),
     "entry deleted": Change("delete", "chainsched_entries", keys="version:int id:text"),
     "entry updated": Change(
         "update",

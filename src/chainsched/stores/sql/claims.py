@@ -1,12 +1,17 @@
 """The part of a transaction that takes work."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from math import inf
 
 from chainsched._values import once
 from chainsched.model.queues import (
+    KEY,
+    KEY_SIZE,
     LAST,
     Claim,
     Subqueue,
+    Window,
+    digests,
     position,
     position_of,
     rank_and_id,
@@ -16,24 +21,48 @@ from chainsched.model.queues import (
 from chainsched.model.records import READY, Work
 from chainsched.stores.base import Claimed
 from chainsched.stores.sql import codec
-from chainsched.stores.sql.session import Request, Row, Survey
+from chainsched.stores.sql.session import HOLDERS_OF_KEY, Request, Row, Survey
 from chainsched.stores.sql.work import WorkTables
 from chainsched.tasks.locks import NO_HOLDERS
+
+Held = tuple[int, bool, float]
+"""By how many, whether exclusively, and the first time set for a release."""
+_NOT_HELD: Held = (*NO_HOLDERS, inf)
 
 
 class Claims(WorkTables):
     _asked: Sequence[Claim] = ()
     _claimed: Sequence[tuple[Claim, list[Work]]] = ()
 
-    @once
-    def survey(self) -> Survey:
-        return self.db.survey()
+    windows: dict[str, Window]
 
     @once
+    def survey(self) -> Survey:
+        return self.db.survey(self.windows)
+
+    @once
+    def _lines(self) -> tuple[dict[Subqueue, int], dict[Subqueue, list[tuple[str, int]]]]:
+        heads: dict[Subqueue, int] = {}
+        keys: dict[Subqueue, list[tuple[str, int]]] = {}
+        for text, rank, id in self.survey.heads:
+            line, is_keyed, rest = text.partition(f"\n{KEY}")
+            heads[subqueue := codec.subqueue_from(line)] = head = position(rank, id)
+            if is_keyed:
+                keys.setdefault(subqueue, []).append((KEY + rest, head))
+        return heads, keys
+
+    @property
     def _stored_heads(self) -> dict[Subqueue, int]:
-        return {
-            codec.subqueue_from(line): position(rank, id) for line, rank, id in self.survey.heads
-        }
+        return self._lines[0]
+
+    def keys(self, subqueue: Subqueue) -> Sequence[tuple[str, int]]:
+        keys = self._lines[1].get(subqueue, ())
+        self._holders[1].update(digests("".join(key for key, _ in keys)))
+        return keys
+
+    def set_windows(self, windows: Mapping[Subqueue, Window]) -> None:
+        self.windows.clear()
+        self.windows.update({codec.line_of(subqueue): it for subqueue, it in windows.items()})
 
     @property
     def subqueues(self) -> Collection[Subqueue]:
@@ -53,14 +82,32 @@ class Claims(WorkTables):
         return ready
 
     @once
-    def _holders(self) -> dict[str, tuple[int, bool]]:
-        holders = {resource: (count, bool(alone)) for resource, count, alone in self.survey.holders}
+    def _holders(self) -> tuple[dict[str, Held], set[str]]:
+        """How each resource is held, and the digests for which that is known."""
+        return self._less_releases(self.survey.holders), set()
+
+    def _less_releases(self, rows: list[Row]) -> dict[str, Held]:
+        held = {name: (count, bool(alone), frees or inf) for name, count, alone, frees in rows}
         for resource, _ in self._released:
-            holders[resource] = (max(holders.get(resource, (0,))[0] - 1, 0), False)
-        return holders
+            if known := held.get(resource):
+                held[resource] = (max(known[0] - 1, 0), False, known[2])
+        for at, resource, _ in self._released_later:
+            if known := held.get(resource):
+                held[resource] = (*known[:2], min(known[2], at))
+        return held
+
+    def _held(self, resource: str) -> Held:
+        held, known = self._holders
+        if resource[0] == KEY and (digest := resource[:KEY_SIZE]) not in known:
+            known.add(digest)
+            held |= self._less_releases(self.db.query(HOLDERS_OF_KEY, (digest, digest)))
+        return held.get(resource, _NOT_HELD)
 
     def holders(self, resource: str) -> tuple[int, bool]:
-        return self._holders.get(resource, NO_HOLDERS)
+        return self._held(resource)[:2]
+
+    def frees_at(self, resource: str) -> float:
+        return self._held(resource)[2]
 
     def claim(
         self, claims: Sequence[Claim], free: dict[object, int], owner: str | None, now: float
@@ -92,11 +139,14 @@ class Claims(WorkTables):
         self._asked = [claim for claim, _ in asked]
         self.batch.requests = [
             Request(
-                [codec.line_of(subqueue) for subqueue in claim.subqueues],
+                [codec.line_of(subqueue, claim.keys) for subqueue in claim.subqueues],
                 lanes.index(claim.lane),
                 left,
                 (*rank_and_id(claim.first), *rank_and_id(claim.before), claim.newest),
-                [(need.resource, need.most, int(need.exclusive)) for need in claim.needs],
+                [
+                    (it.resource, it.most, int(it.exclusive), now if it.per else None)
+                    for it in claim.needs
+                ],
                 codec.claim_data(owner, now, claim),
             )
             for claim, left in asked

@@ -13,6 +13,7 @@ from attrs import NOTHING, asdict, fields
 
 from chainsched.model.queues import Claim, Subqueue, rank_of, start, subqueue_of
 from chainsched.model.records import (
+    AWAITING,
     DELAYED,
     FINISHED,
     JOINING,
@@ -104,9 +105,9 @@ _ORIGINS = {origin.value: origin for origin in Origin}
 
 
 @lru_cache(maxsize=4096)
-def line_of(subqueue: Subqueue) -> str:
+def line_of(subqueue: Subqueue, keys: str | None = None) -> str:
     queue, traits, home = subqueue
-    return f"{queue}\n{traits}\n{home or ''}"
+    return f"{queue}\n{traits}\n{home or ''}" + (f"\n{keys}" if keys else "")
 
 
 @lru_cache(maxsize=4096)
@@ -119,7 +120,7 @@ def work_row(work: Work, payload: str | None) -> Row:
     """Return the columns that change, as `changes` lists them."""
     status = work.status
     state = ended = ready_at = None
-    line = line_of(subqueue_of(work)) if status is READY else work.waits_for
+    line = line_of(subqueue_of(work), work.keys) if status is READY else work.waits_for
     if type(work) is OrderWork:
         data = _order_data(work)
         if work.parent is None:
@@ -132,6 +133,8 @@ def work_row(work: Work, payload: str | None) -> Row:
         data = _work_data(work)
     if status is DELAYED:
         ready_at, line = min(work.ready_at, NEVER), WINDOW_CLOSED if work.waits_for_window else None
+    elif status is AWAITING and work.ready_at < NEVER:
+        ready_at = work.ready_at
     if work.zone is not None:
         _name_zone(data)
     is_asked = work.owner and (work.request is not None or work.paused is not None)

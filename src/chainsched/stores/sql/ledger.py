@@ -1,13 +1,16 @@
 """One transaction on an SQL store: read what is needed, then send all that has changed at once."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable
+from math import inf
 from typing import Any
 
 from attrs import Factory, define
 
 from chainsched._values import once
 from chainsched.model import works
+from chainsched.model.queues import Window
 from chainsched.model.records import EntryState, OrderWork, RunRecord, Work
 from chainsched.stores.base import UNREADABLE, StoreError, Unwritable
 from chainsched.stores.sql import codec, retention
@@ -27,6 +30,7 @@ class Memory:
     owned: dict[int, Work] = Factory(dict)
     marks: list[Marks] = Factory(list)
     news: list[str] = Factory(list)
+    windows: dict[str, Window] = Factory(dict)
     sure_until: float = 0.0
     """By the monotonic clock: until when it takes for granted that it knows all that it owns."""
 
@@ -37,7 +41,7 @@ class SqlLedger(QueryTables):
     ) -> None:
         self._memory = memory or Memory()
         super().__init__(session, self._memory.owned, memory.marks if memory else None)
-        self._keep, self._new_id = keep, new_id
+        self._keep, self._new_id, self.windows = keep, new_id, self._memory.windows
         self._runs: list[RunRecord] = []
         self._has_counted = False
 
@@ -47,16 +51,21 @@ class SqlLedger(QueryTables):
         entries: Iterable[str] = (),
         orders: Iterable[tuple[str, str]] = (),
         forks: Iterable[int] = (),
+        lines: Iterable[str] = (),
     ) -> None:
         ids = list(entries)
         questions = self.about_work(works)
-        if orders or forks or ids:
+        if orders or forks or ids or lines:
             questions += [*self.about_orders(orders), *self.about_forks(forks)]
+            questions += self.about_lines(list(lines))
             questions += [*self.about_entries(ids), *self.about_active(ids)]
         self.ask(questions)
 
     def record(self, run: RunRecord) -> None:
         self._runs.append(run)
+
+    def forgotten_before(self) -> float:
+        return -inf
 
     def rename_history(self, old: EntryState, id: str, name: str) -> None:
         self.run(
@@ -70,6 +79,7 @@ class SqlLedger(QueryTables):
     def prune(self, now: float) -> bool:
         self._restore_what_is_mended()
         self.run("DELETE FROM chainsched_receipts WHERE written < ?", self.time() - 86400)
+        self.run("DELETE FROM chainsched_holds WHERE expires < ?", now - 60)
         if self._keep is None:
             return False
         start = retention.prune(self, now - self._keep, self.noted("retention", "next run") or 0)
@@ -98,14 +108,15 @@ class SqlLedger(QueryTables):
 
     def look_again(self, has_survey: bool) -> bool:
         if not has_survey:
-            return not self._memory.sure_until
-        before, released = self.survey, len(self._released)
-        self._released.clear()
-        for name in ("survey", "_stored_heads", "_holders"):
+            return self._has_filed_keys or not self._memory.sure_until
+        before, released = self.survey, [it[-2] for it in (*self._released, *self._released_later)]
+        self._released, self._released_later = [], []
+        for name in ("survey", "_lines", "_holders"):
             vars(self).pop(name, None)
         after = self.survey
-        taken = sum(len(claim.needs) * len(works) for claim, works in self._claimed)
-        if released > taken and after.heads:  # another member's work may wait for the places
+        taken = (it.resource for claim, works in self._claimed for it in claim.needs * len(works))
+        # Another member's work may wait for the places.
+        if released and after.heads and Counter(released) - Counter(taken):
             self._memory.news.append("work")
         has_changed = (before.revision, before.marks) != (after.revision, after.marks)
         return has_changed or bool(self._memory.news) or not self._memory.sure_until
@@ -113,12 +124,12 @@ class SqlLedger(QueryTables):
     @once
     def _complete_batch(self) -> Batch:
         batch = self.batch
-        batch.member = self._memory.member
+        batch.member, batch.windows = self._memory.member, self.windows
         batch.news, self._memory.news = batch.news + self._memory.news, []
         if self.set_aside:
             self._set_rows_aside()
         try:
-            self.add_work_to_batch()
+            self.add_work_to_batch(self._new_id)
             if self._changed:
                 self.add_entries_to_batch(self._new_id() >> 12 & 2**30 - 1)
             self._add_runs_to_batch()

@@ -7,6 +7,7 @@ from typing import Any
 from chainsched._pacing import paced
 from chainsched._values import printable
 from chainsched.model.records import RUNNING, EntryState, OrderWork, RunFilter, RunRecord, Work
+from chainsched.model.works import OUTSIDE
 from chainsched.stores.base import Due
 from chainsched.stores.sql import codec
 from chainsched.stores.sql.notes import NoteTables
@@ -27,10 +28,21 @@ WITH RECURSIVE names(name) AS (
 SELECT name, (SELECT min(wake) FROM chainsched_entries WHERE wake IS NOT NULL AND name = names.name)
 FROM names WHERE name IS NOT NULL
 """
+_NEXT_LINE = (
+    "SELECT min(line) FROM chainsched_work WHERE line IS NOT NULL AND status <> 'ready' AND line > "
+)
+_LINES = f"""
+WITH RECURSIVE lines(name, number) AS (
+    SELECT ({_NEXT_LINE} ?), 1
+    UNION ALL
+    SELECT ({_NEXT_LINE} name), number + 1 FROM lines WHERE name < ? AND number < ?
+)
+SELECT name FROM lines WHERE name < ?
+"""
 _FIRST_DELAY = "SELECT min(ready_at) FROM chainsched_work WHERE ready_at IS NOT NULL"
 _LOOSE_ENDS = f"""
 SELECT DISTINCT line FROM chainsched_work AS it WHERE line IS NOT NULL AND status <> 'ready'
-AND CASE
+AND line < '{OUTSIDE}' AND CASE
     WHEN line LIKE 'spreading:%' THEN 1 = 1
     WHEN line LIKE 'fork:%'
         THEN NOT EXISTS (SELECT 1 FROM chainsched_work WHERE parent = it.id AND {OPEN})
@@ -126,6 +138,10 @@ class QueryTables(NoteTables):
         *_, found = self.db.queries([*marking, question])
         held = [id for id, is_marked in found if marking and not is_marked]
         return list({*ids} - {id for id, _ in found}), held
+
+    def lines(self, prefix: str, after: str, limit: int) -> list[str]:
+        end = prefix[:-1] + chr(ord(prefix[-1]) + 1)
+        return [line for (line,) in self.db.query(_LINES, (max(prefix, after), end, limit, end))]
 
     def open_branches(self, parent: int) -> int:
         sql = f"SELECT count(*) FROM chainsched_work WHERE parent = ? AND {OPEN}"

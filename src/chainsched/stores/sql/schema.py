@@ -70,6 +70,8 @@ ALTER TABLE chainsched_work ADD COLUMN claim TEXT;
 ALTER TABLE chainsched_work ADD COLUMN awaited INTEGER;
 ALTER TABLE chainsched_entries ADD COLUMN version INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE chainsched_runs ADD COLUMN result TEXT;
+ALTER TABLE chainsched_holds ADD COLUMN expires {time};
+CREATE INDEX chainsched_expiring ON chainsched_holds (expires) WHERE expires IS NOT NULL;
 
 DROP INDEX chainsched_keys;
 DROP INDEX chainsched_ready;

@@ -32,7 +32,7 @@ def convert_work(query: Query) -> None:
         for start in range(0, len(values), 100):
             _update(query, values[start : start + 100])
         for hold in holds:
-            query("INSERT INTO chainsched_holds VALUES (?, ?, ?)", hold)
+            query("INSERT INTO chainsched_holds VALUES (?, ?, ?, NULL)", hold)
 
 
 def _converted(

@@ -1,6 +1,6 @@
 """What a dialect provides: queries, and the carrying out of a batch."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from attrs import Factory, define
@@ -12,7 +12,16 @@ HEAD = (
     "ORDER BY line, rank, id LIMIT 1"
 )
 """The first work of the next subqueue: one probe of an index, however much waits."""
-HOLDERS = "SELECT resource, count(*), max(exclusive) FROM chainsched_holds GROUP BY resource"
+_HELD = (
+    "SELECT resource, count(*), max(exclusive), min(expires) FROM chainsched_holds "
+    "WHERE {} GROUP BY resource"
+)
+HOLDERS = _HELD.format("resource > '$'")
+"""Those of the resources that belong to no key."""
+HOLDERS_OF_KEY = _HELD.format("resource > ? AND resource < ? || ';'")
+"""It takes one digest, twice."""
+Windows = Mapping[str, tuple[str, int]]
+"""By the line of a keyed subqueue."""
 
 
 class Statement(NamedTuple):
@@ -32,8 +41,8 @@ class Request(NamedTuple):
     count_: int
     bounds: tuple[int, int, int, int, int]
     """The least rank and id, the rank and id that are too high, and the highest id."""
-    needs: list[tuple[str, int, int]]
-    """Each resource, how many may hold it, and whether exclusively."""
+    needs: list[tuple[str, int, int, float | None]]
+    """Each resource, how many may hold it, whether exclusively and, for a rate, the time."""
     claim: str
     """For the column of that name."""
 
@@ -52,6 +61,8 @@ class Batch:
     free: list[int] = Factory(list)
     """By lane."""
     news: list[str] = Factory(list)
+    windows: Windows = Factory(dict)
+    """For the survey that comes back."""
 
     @property
     def is_empty(self) -> bool:
@@ -65,6 +76,7 @@ class Survey:
     revision: int
     marks: int
     heads: list[Row]
+    """Of a keyed subqueue, those in its window, in that order."""
     holders: list[Row]
 
 
@@ -92,7 +104,7 @@ class Session(Protocol):
 
     def is_connected(self, member: str) -> bool: ...
 
-    def survey(self) -> Survey:
+    def survey(self, windows: Windows) -> Survey:
         """Return the store as it is, or as this member's last exchange left it."""
 
     def exchange(self, batch: Batch) -> list[Row] | None:

@@ -9,6 +9,7 @@ from operator import attrgetter
 from typing import Any
 
 from chainsched.model.records import (
+    AWAITING,
     DELAYED,
     FINISHED,
     READY,
@@ -50,6 +51,9 @@ class WorkTables:
         self._dirty: dict[int, Work] = {}
         self._deleted: dict[int, Work] = {}
         self._released: list[tuple[str, int]] = []
+        self._released_later: list[tuple[float, str, int]] = []
+        self._empty_lines: set[str] = set()
+        self._has_filed_keys = False
         self._active: dict[str, set[int]] = {}
         self._orders: dict[tuple[str, str], OrderWork | None] = {}
         self._dropped: set[int] = set()
@@ -171,6 +175,13 @@ class WorkTables:
         seen.update(dict.fromkeys(missing))
         return [(Statement(sql, (ids, arg)), seen.update), *self.about_work(missing)]
 
+    def about_lines(self, lines: Collection[str]) -> list[Question]:
+        def take(rows: list[Row]) -> None:
+            self._empty_lines |= set(lines) - {line for (line,) in rows}
+
+        sql = "SELECT DISTINCT line FROM chainsched_work WHERE status <> 'ready' AND line"
+        return [(self._among(sql, lines), take)] if lines else []
+
     def _among(self, sql: str, values: Collection[Any], ending: str = "", *args: Any) -> Statement:
         among, arg = self.db.among(values)
         return Statement(f"{sql} {among} {ending}", (arg, *args))
@@ -188,13 +199,16 @@ class WorkTables:
             waits = work.waits_for_window if what == WINDOW_CLOSED else work.waits_for == what
             return waits and work.id > after
 
+        if what in self._empty_lines:
+            return sorted(filter(test, self._dirty.values()), key=attrgetter("id"))[:limit]
         return self._find("line = ? AND status <> 'ready' AND id > ?", (what, after), test, limit)
 
     def delayed(self, after: int, limit: int) -> list[Work]:
         def test(work: Work) -> bool:
             return work.status is DELAYED and work.id > after
 
-        return self._find("ready_at IS NOT NULL AND id + 0 > ?", (after,), test, limit)
+        where = "ready_at IS NOT NULL AND status || '' = 'delayed' AND id + 0 > ?"
+        return self._find(where, (after,), test, limit)
 
     def _ids_of(self, entry: str) -> set[int]:
         if entry not in self._active:
@@ -280,8 +294,14 @@ class WorkTables:
         work.entry = entry
         self.save(work)
 
-    def release(self, work: Work, need: Need) -> None:
-        self._released.append((need.resource, work.id))
+    def release(self, work: Work, need: Need, at: float | None = None) -> None:
+        if at is None:
+            self._released.append((need.resource, work.id))
+        else:
+            self._released_later.append((at, need.resource, work.id))
+
+    def move_releases(self, by: float) -> None:
+        self.run("UPDATE chainsched_holds SET expires = expires + ? WHERE expires IS NOT NULL", by)
 
     def drop_branches(self, parent: int) -> None:
         for branch in only_orders(list(self._known.values())):
@@ -292,7 +312,7 @@ class WorkTables:
                 self._dirty.pop(branch.id, None)
         self._dropped.add(parent)
 
-    def add_work_to_batch(self) -> None:
+    def add_work_to_batch(self, new_id: Callable[[], int]) -> None:
         rows, news = self.batch.rows, self.batch.news
         if self._dropped:
             among, arg = self.db.among(self._dropped)
@@ -312,7 +332,8 @@ class WorkTables:
                     self.let_go_of_key(work)
             if work.status is READY:
                 news.append("work")
-            elif work.status is DELAYED:
+                self._has_filed_keys |= work.keys is not None
+            elif work.status is DELAYED or work.status is AWAITING:
                 wake = min(wake, work.ready_at)
             elif work.status is RUNNING and (work.request or work.paused is not None):
                 news.append("control")
@@ -320,6 +341,8 @@ class WorkTables:
             news.append(f"wake {wake}")
         if self._released and self.batch.member is None:  # a member may take the places itself
             news.append("work")
+        if self._released_later:
+            rows["released later"] = [(at, new_id(), *key) for at, *key in self._released_later]
         changes = {"work updated": updated, "work inserted": inserted, "released": self._released}
         rows.update({name: found for name, found in changes.items() if found})
 

@@ -5,8 +5,9 @@ Their names end in a checksum of their text, so each release has its own.
 
 from zlib import crc32
 
+from chainsched.model.queues import FIRST_WINDOW, KEY, KEY_SIZE
 from chainsched.stores.sql.changes import CHANGES, Change
-from chainsched.stores.sql.session import HEAD, HOLDERS
+from chainsched.stores.sql.session import HEAD, HOLDERS, HOLDERS_OF_KEY
 
 CHANNEL = "chainsched"
 CONFLICT, REPEATED, NO_MEMBER, NEWER = "CS000", "CS001", "CS002", "CS003"
@@ -102,6 +103,10 @@ _CLAIM = """
         FOR each IN 0 .. jsonb_array_length(request -> 4) - 1 LOOP
             EXIT WHEN room <= 0;
             need := request -> 4 -> each;
+            IF need ->> 3 IS NOT NULL THEN
+                DELETE FROM chainsched_holds
+                WHERE resource = need ->> 0 AND expires + 0 <= (need ->> 3)::float8;
+            END IF;
             SELECT CASE WHEN max(exclusive) = 1 THEN 0
                 ELSE least(room, (need ->> 1)::int - count(*)) END
             INTO room FROM chainsched_holds WHERE resource = need ->> 0;
@@ -133,29 +138,52 @@ _CLAIM = """
 
 COUNTS, HOLDER, SUBQUEUE = -1, -2, -3
 """In place of a request's number, for the rows of a survey: two numbers and a name."""
+_HELD = f"SELECT {HOLDER}, count, max::bigint, resource, min::text, NULL FROM ({{}}) AS held"
+_WINDOW = f"""
+        after := coalesce(windows -> keyed ->> 0, '{FIRST_WINDOW[0]}');
+        room := coalesce((windows -> keyed ->> 1)::int, {FIRST_WINDOW[1]});
+        FOR half IN 1 .. 2 LOOP
+            last := keyed || chr(10) || CASE half WHEN 1 THEN after ELSE '' END;
+            bound := keyed || chr(10) || CASE half WHEN 1 THEN '$' ELSE after END;
+            WHILE room > 0 LOOP
+                {HEAD.replace("?", "last")} INTO last, a, b;
+                EXIT WHEN NOT FOUND OR last > bound;
+                name := last;
+                room := room - 1;
+                RETURN NEXT;
+                FOR start IN length(keyed) + 2 .. length(last) BY {KEY_SIZE} LOOP
+                    digest := substr(last, start, {KEY_SIZE});
+                    RETURN QUERY {_HELD.format(HOLDERS_OF_KEY.replace("?", "digest"))};
+                END LOOP;
+            END LOOP;
+        END LOOP;"""
 _SURVEY = f"""
     RETURN QUERY SELECT {COUNTS}, revision, marks, '', NULL, NULL FROM chainsched_schema
-        UNION ALL SELECT {HOLDER}, count, max, resource, NULL, NULL FROM ({HOLDERS}) AS held;
+        UNION ALL {_HELD.format(HOLDERS)};
     number := {SUBQUEUE};
     LOOP
         {HEAD.replace("?", "coalesce(name, '')")} INTO name, a, b;
         EXIT WHEN NOT FOUND;
-        RETURN NEXT;
+        keyed := split_part(name, chr(10) || '{KEY}', 1);
+        IF keyed = name THEN RETURN NEXT; CONTINUE; END IF;
+        {_WINDOW}
+        name := keyed || chr(10) || '$';
     END LOOP;"""
 
 _EXCHANGE = f"""
 CREATE FUNCTION chainsched_exchange_VERSION(
-    changes jsonb, surveys boolean, me text, requests jsonb, free int[], resources text[])
+    changes jsonb, windows jsonb, me text, requests jsonb, free int[], resources text[])
 RETURNS TABLE (number int, a bigint, b bigint, name text, payload text, data text)
 LANGUAGE plpgsql AS $$
 #variable_conflict use_column
 DECLARE
     done bigint; request jsonb; need jsonb; bounds jsonb; resource_ text; lane int; room bigint;
-    places tid[];
+    places tid[]; keyed text COLLATE "C"; last text COLLATE "C"; bound text COLLATE "C";
+    digest text COLLATE "C"; after text;
 BEGIN
     {"".join(_changing(name, change) for name, change in CHANGES.items())}
     {_CLAIM}
-    IF surveys THEN {_SURVEY}
+    IF windows <> 'null' THEN {_SURVEY}
     END IF;
 END $$
 """

@@ -17,7 +17,7 @@ from chainsched.stores.sql.dialects.postgres import functions
 from chainsched.stores.sql.dialects.postgres.functions import CHANNEL, COUNTS, SUBQUEUE, VERSION
 from chainsched.stores.sql.dialects.postgres.link import Broken, Refused
 from chainsched.stores.sql.dialects.postgres.links import Links
-from chainsched.stores.sql.session import Batch, Request, Row, Statement, Survey
+from chainsched.stores.sql.session import Batch, Request, Row, Statement, Survey, Windows
 
 LOCK_WAIT = 100
 """Milliseconds. A row that is locked for longer is in an application's open transaction."""
@@ -147,17 +147,20 @@ class PostgresSession:
         sql = "SELECT 1 FROM pg_stat_activity WHERE application_name = ?"
         return bool(self.query(sql, (application_name(member),)))
 
-    def survey(self) -> Survey:
+    def survey(self, windows: Windows) -> Survey:
         known = self._channel.surveys.get(self._member or "")
-        return known or self._keep_survey(self.query(_exchanging({}, surveys=True)))
+        return known or self._keep_survey(self.query(_exchanging({}, windows)))
 
     def _keep_survey(self, rows: list[Row]) -> Survey:
         """Take the rows of a survey off the end of the list."""
         heads: list[Row] = []
         holders: list[Row] = []
         while (row := rows.pop())[0] != COUNTS:
-            (heads if row[0] == SUBQUEUE else holders).append((row[3], row[1], row[2]))
-        survey = Survey(row[1], row[2], heads, holders)
+            if row[0] == SUBQUEUE:
+                heads.append((row[3], row[1], row[2]))
+            else:
+                holders.append((row[3], row[1], row[2], row[4] and float(row[4])))
+        survey = Survey(row[1], row[2], heads[::-1], holders)
         if self._member is not None:
             self._channel.surveys[self._member] = survey
         return survey
@@ -220,7 +223,8 @@ class PostgresSession:
         *parts, last = _parts(batch.rows)
         texts += map(_exchanging, parts)
         member = batch.member
-        return [*texts, _exchanging(last, member is not None, member, batch.requests, batch.free)]
+        windows = None if member is None else batch.windows
+        return [*texts, _exchanging(last, windows, member, batch.requests, batch.free)]
 
     def _send(self, statements: list[str], terms: str | None = None) -> list[list[Row]]:
         """Each message may be sent twice, which mends a connection that broke while it was idle.
@@ -261,15 +265,16 @@ def application_name(member: str) -> str:
 
 def _exchanging(
     changes: Changes,
-    surveys: bool = False,
+    windows: Windows | None = None,
     member: str | None = None,
     requests: Sequence[Request] = (),
     free: Sequence[int] = (),
 ) -> str:
     resources = sorted({need[0] for request in requests for need in request.needs})
     return (
-        f"SELECT * FROM chainsched_exchange_{VERSION}({_json_literal(changes)},{surveys},"
-        f"{_literal(member)},{_json_literal(requests)},'{{{','.join(map(str, free))}}}',"
+        f"SELECT * FROM chainsched_exchange_{VERSION}({_json_literal(changes)},"
+        f"{_json_literal(windows)},{_literal(member)},{_json_literal(requests)},"
+        f"'{{{','.join(map(str, free))}}}',"
         f"{_literal(resources or '{}')})"
     )
 

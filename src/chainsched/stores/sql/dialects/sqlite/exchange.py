@@ -3,10 +3,20 @@
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+from chainsched.model.queues import FIRST_WINDOW, KEY, digests
 from chainsched.stores.base import Conflict, NoMember
 from chainsched.stores.sql import schema
 from chainsched.stores.sql.changes import CHANGES
-from chainsched.stores.sql.session import HEAD, HOLDERS, Batch, Request, Row, Survey
+from chainsched.stores.sql.session import (
+    HEAD,
+    HOLDERS,
+    HOLDERS_OF_KEY,
+    Batch,
+    Request,
+    Row,
+    Survey,
+    Windows,
+)
 
 _CHANGES = {
     name: (change.sql("", "?{place}"), change.is_checked) for name, change in CHANGES.items()
@@ -25,6 +35,7 @@ _CLAIM = (
     "version = version + 1 WHERE id = ?"
 )
 _HELD = "SELECT count(*), max(exclusive) FROM chainsched_holds WHERE resource = ?"
+_EXPIRE = "DELETE FROM chainsched_holds WHERE resource = ? AND expires + 0 <= ?"
 
 
 class Statements(Protocol):
@@ -32,14 +43,33 @@ class Statements(Protocol):
     def change(self, sql: str, rows: Sequence[Sequence[Any]]) -> int: ...
 
 
-def survey(db: Statements) -> Survey:
+def survey(db: Statements, windows: Windows) -> Survey:
     [(revision, marks, is_held)] = db.query(
         "SELECT revision, marks, EXISTS (SELECT 1 FROM chainsched_holds) FROM chainsched_schema"
     )
     heads: list[Row] = []
-    while found := db.query(HEAD, (heads[-1][0] if heads else "",)):
-        heads += found
-    return Survey(revision, marks, heads, db.query(HOLDERS) if is_held else [])
+    holders, after = db.query(HOLDERS) if is_held else [], ""
+    while found := db.query(HEAD, (after,)):
+        line, is_keyed, _ = found[0][0].partition(f"\n{KEY}")
+        after = f"{line}\n$" if is_keyed else line
+        heads += (
+            found := _window(db, line, *windows.get(line, FIRST_WINDOW)) if is_keyed else found
+        )
+        if is_keyed and is_held:
+            for digest in digests("".join(row[0][len(line) + 1 :] for row in found)):
+                holders += db.query(HOLDERS_OF_KEY, (digest, digest))
+    return Survey(revision, marks, heads, holders)
+
+
+def _window(db: Statements, line: str, after: str, size: int) -> list[Row]:
+    heads: list[Row] = []
+    for start, end in ((after, "$"), ("", after)):
+        last = f"{line}\n{start}"
+        while len(heads) < size and (found := db.query(HEAD, (last,))):
+            if (last := found[0][0]) > f"{line}\n{end}":
+                break
+            heads += found
+    return heads
 
 
 def carry_out(db: Statements, batch: Batch, name: str) -> list[Row]:
@@ -62,7 +92,9 @@ def carry_out(db: Statements, batch: Batch, name: str) -> list[Row]:
 
 
 def _claim(db: Statements, request: Request, count: int, owner: str | None) -> list[Row]:
-    for resource, most, _ in request.needs if count else ():
+    for resource, most, _, now in request.needs if count else ():
+        if now is not None:
+            db.change(_EXPIRE, [(resource, now)])
         [(holders, is_exclusive)] = db.query(_HELD, (resource,))
         count = 0 if is_exclusive else min(count, most - holders)
     if count <= 0:
@@ -73,5 +105,5 @@ def _claim(db: Statements, request: Request, count: int, owner: str | None) -> l
     taken = sorted(found, key=lambda row: row[:2])[:count]
     db.change(_CLAIM, [(owner, request.claim, row[1]) for row in taken])
     if holds := [(it[0], row[1], it[2]) for it in request.needs for row in taken]:
-        db.change("INSERT INTO chainsched_holds VALUES (?, ?, ?)", holds)
+        db.change("INSERT INTO chainsched_holds VALUES (?, ?, ?, NULL)", holds)
     return taken

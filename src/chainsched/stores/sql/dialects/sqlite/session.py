@@ -14,7 +14,7 @@ from chainsched.stores import base
 from chainsched.stores.base import Conflict, StoreError, Unwritable
 from chainsched.stores.sql.dialects.sqlite import exchange
 from chainsched.stores.sql.dialects.sqlite.files import Change, Files
-from chainsched.stores.sql.session import Batch, Row, Statement, Survey
+from chainsched.stores.sql.session import Batch, Row, Statement, Survey, Windows
 
 CLASHES = ("SQLITE_CONSTRAINT_PRIMARYKEY", "SQLITE_CONSTRAINT_UNIQUE")
 BUSY_WAIT = 0.02
@@ -102,8 +102,8 @@ class SQLiteSession:
     def is_connected(self, member: str) -> bool:
         return False
 
-    def survey(self) -> Survey:
-        return exchange.survey(self)
+    def survey(self, windows: Windows) -> Survey:
+        return exchange.survey(self, windows)
 
     def exchange(self, batch: Batch) -> list[Row]:
         found = exchange.carry_out(self, batch, self._name)

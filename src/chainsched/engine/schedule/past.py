@@ -1,0 +1,111 @@
+"""An entry's past times: for a backfill, and for a run of one day."""
+
+from collections.abc import Iterator
+from datetime import date, datetime, time, timedelta
+from itertools import islice
+from math import inf
+
+from chainsched._values import checked_date, show, timestamp
+from chainsched.engine.catalog.catalog import Catalog
+from chainsched.engine.schedule.calendar import Calendar
+from chainsched.engine.transactions import Transactions
+from chainsched.model import backfills, firing, timing
+from chainsched.model.ledger import Ledger
+from chainsched.model.records import Described
+from chainsched.model.transaction import Transaction
+from chainsched.triggers.base import Facts, Timetable
+from chainsched.triggers.moments import just_before
+
+MAX_COUNTED = 200_000
+MAX_MOVE = timedelta(days=31)
+"""How far from its day a time is looked for that a holiday has moved."""
+
+
+class Past:
+    def __init__(self, catalog: Catalog, transactions: Transactions, calendar: Calendar) -> None:
+        self._catalog, self._transactions, self._calendar = catalog, transactions, calendar
+
+    def backfill(
+        self, id: str, since: date, until: date, rerun: bool, dry_run: bool
+    ) -> list[datetime]:
+        trigger, facts, next_due = self._calendar_of(id)
+        _refuse_if_irregular(id, trigger)
+        start, end = (_instant(it, facts) for it in (since, until))
+        if start >= end:
+            raise ValueError(f"until ({until}) must be later than since ({since}); it is left out")
+        # From its next time on the entry sees to them itself.
+        end = min(end, next_due, self._catalog.clock.now() + 1e-6)
+        times = list(islice(_between(trigger, facts, start, end), MAX_COUNTED + 1))
+        if len(times) > backfills.MAX_TIMES:
+            count = f"over {MAX_COUNTED:,}" if len(times) > MAX_COUNTED else f"{len(times):,}"
+            raise ValueError(backfills.too_many(id, count))
+
+        def backfill(tx: Transaction) -> list[float]:
+            owed = backfills.owed(tx, self._calendar.state_of(tx.ledger, id), times, rerun)
+            if not dry_run:
+                backfills.add(tx, id, owed, rerun)
+            return owed
+
+        return [datetime.fromtimestamp(it, facts.zone) for it in self._transactions.write(backfill)]
+
+    def cancel_backfill(self, id: str) -> int:
+        def cancel(tx: Transaction) -> int:
+            return backfills.cancel(tx, self._calendar.state_of(tx.ledger, id).id)
+
+        self._calendar.sync()
+        return self._transactions.write(cancel)
+
+    def due(self, id: str, given: date) -> float:
+        """Return the past moment that is given, or the entry's time for that day."""
+        trigger, facts, _ = self._calendar_of(id)
+        if isinstance(given, datetime):
+            due = timestamp(given, facts.zone)
+        else:
+            _refuse_if_irregular(id, trigger)
+            due = _time_for(id, trigger, facts, checked_date(given))
+        if due > self._catalog.clock.now():
+            raise ValueError(f'{show(due, facts.zone)} is yet to come for entry "{id}"')
+        return due
+
+    def _calendar_of(self, id: str) -> tuple[Timetable, Facts, float]:
+        def look(ledger: Ledger) -> tuple[Timetable, Facts, float]:
+            catalog, state = self._catalog, self._calendar.state_of(ledger, id)
+            entry = timing.declaration_of(catalog, state)
+            facts = timing.facts_of(catalog, entry, state)
+            return timing.timetable_of(catalog, entry, state), facts, state.next_due or inf
+
+        self._calendar.sync()
+        return self._transactions.read(look)
+
+
+def _refuse_if_irregular(id: str, trigger: Timetable) -> None:
+    if trigger.follows_runs or type(trigger) is Described:
+        raise ValueError(
+            f'entry "{id}" ({trigger.describe()}) has no past times that this process can tell; '
+            "ask a process that schedules it, or run it for a moment of your choice"
+        )
+
+
+def _instant(given: date, facts: Facts) -> float:
+    moment = given if isinstance(given, datetime) else datetime.combine(checked_date(given), time())
+    return timestamp(moment, facts.zone)
+
+
+def _between(trigger: Timetable, facts: Facts, start: float, end: float) -> Iterator[float]:
+    after = just_before(start)
+    while (due := trigger.next_time(after, facts)) is not None and due < end:
+        yield (after := due)
+
+
+def _time_for(id: str, trigger: Timetable, facts: Facts, day: date) -> float:
+    margin = MAX_MOVE * trigger.moves_days
+    start, end = _instant(day - margin, facts), _instant(day + margin + timedelta(1), facts)
+    near = islice(_between(trigger, facts, start, end), MAX_COUNTED)
+    times = list(islice((it for it in near if firing.day_meant(trigger, facts, it) == day), 2))
+    if len(times) != 1:
+        how_many = "several times" if times else "no time"
+        raise ValueError(
+            f'entry "{id}" ({trigger.describe()}) has {how_many} for {day}; '
+            "give a time of day too, or use a backfill"
+        )
+    return times[0]
