@@ -95,6 +95,15 @@ class Timetable:
         return False
 
     @property
+    def has_business_days(self) -> bool:
+        """Whether holidays decide which days it names, and not only what becomes of them."""
+        return False
+
+    def counting_without(self, holidays: "Holidays") -> "Timetable":
+        """Return this with more days left out of its count of business days, and only of that."""
+        return self
+
+    @property
     def bare(self) -> "Timetable":
         """Its times, without holidays or bounds."""
         return self
@@ -196,6 +205,10 @@ class Compound(Timetable):
     @property
     def counts_firings(self) -> bool:
         return any(part.counts_firings for part in self.parts)
+
+    @property
+    def has_business_days(self) -> bool:
+        return any(part.has_business_days for part in self.parts)
 
     @property
     def own_zone(self) -> tzinfo | None:

@@ -92,6 +92,9 @@ class AnyOf(Compound):
     def observing(self, holidays: Holidays) -> Timetable:
         return AnyOf(trigger.observing(holidays) for trigger in self.triggers)
 
+    def counting_without(self, holidays: Holidays) -> Timetable:
+        return AnyOf(trigger.counting_without(holidays) for trigger in self.triggers)
+
     def describe(self) -> str:
         return "; and ".join(trigger.describe() for trigger in self.triggers)
 
@@ -156,6 +159,9 @@ class Bounded(Compound):
 
     def observing(self, holidays: Holidays) -> Timetable:
         return evolve(self, trigger=self.trigger.observing(holidays))
+
+    def counting_without(self, holidays: Holidays) -> Timetable:
+        return evolve(self, trigger=self.trigger.counting_without(holidays))
 
     def describe(self) -> str:
         count = f", {counted(self.count, 'time')}" if self.count else ""
@@ -238,6 +244,10 @@ class Substituted(Compound):
 
     def observing(self, holidays: Holidays) -> Timetable:
         trigger, substitute = (part.observing(holidays) for part in self.parts)
+        return evolve(self, trigger=trigger, substitute=substitute)
+
+    def counting_without(self, holidays: Holidays) -> Timetable:
+        trigger, substitute = (part.counting_without(holidays) for part in self.parts)
         return evolve(self, trigger=trigger, substitute=substitute)
 
     def describe(self) -> str:

@@ -18,13 +18,14 @@ _SHORT_WEEKDAYS = tuple(name[:3].lower() for name in WEEKDAY_NAMES)
 
 
 class DayOptions(TypedDict, total=False):
-    """A day is chosen if any of the first five name it, and it is in one of the `months`."""
+    """A day is chosen if any of the first six name it, and it is in one of the `months`."""
 
     dates: Dates | None
     weekdays: Names | None
     monthdays: int | Iterable[int] | None
     ultimos: int | Iterable[int] | None
     nth_weekdays: tuple[int, str] | Iterable[tuple[int, str]] | None
+    business_days: int | Iterable[int] | None
     months: int | str | Iterable[int | str] | None
 
 
@@ -37,6 +38,7 @@ class Days:
     monthdays: tuple[int, ...] = ()
     nth_weekdays: tuple[tuple[int, int], ...] = ()
     months: tuple[int, ...] = ()
+    business_days: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, options: DayOptions) -> "Days":
@@ -51,6 +53,7 @@ class Days:
         pairs = given["nth_weekdays"]
         monthdays = {_number(day, "monthdays", -31, 31) for day in given["monthdays"]}
         monthdays |= {-1 - _number(day, "ultimos", 0, 30) for day in given["ultimos"]}
+        business_days = {_number(day, "business_days", -31, 31) for day in given["business_days"]}
         if pairs and isinstance(pairs[0], int):
             pairs = [pairs]
         return cls(
@@ -59,11 +62,18 @@ class Days:
             tuple(sorted(monthdays)),
             tuple(sorted({nth for pair in pairs for nth in _nth_weekdays(pair)})),
             _values(fields.MONTH, [str(month) for month in given["months"]]),
+            tuple(sorted(business_days, key=lambda day: (day < 0, day))),
         )
 
     @property
     def recurs(self) -> bool:
-        return bool(self.weekdays or self.monthdays or self.nth_weekdays or not self.dates)
+        monthly = self.monthdays or self.nth_weekdays or self.business_days
+        return bool(self.weekdays or monthly or not self.dates)
+
+    @property
+    def avoids_holidays(self) -> bool:
+        """Whether it names only business days, which leave a rule for holidays nothing to do."""
+        return bool(self.business_days) and evolve(self, months=(), business_days=()) == Days()
 
     @property
     def last_year(self) -> int:
@@ -75,18 +85,24 @@ class Days:
         chosen = self if evolve(self, months=()) != Days() else defaults
         return evolve(chosen, months=self.months or defaults.months)
 
-    def as_set(self) -> DaySet:
+    def as_set(self, counted: DaySet) -> DaySet:
+        """Return the chosen days. `business_days` are numbered among the `counted` ones."""
         sets = [
             *map(years.weekday, self.weekdays),
             *map(years.monthday, self.monthdays),
             *(years.weekday(number, which) for which, number in self.nth_weekdays),
         ]
-        yearly = years.merged(sets) if sets or self.dates else years.EVERY_DAY
+        yearly = years.merged(sets) if sets or self.dates or self.business_days else years.EVERY_DAY
         months = years.merged(map(years.month, self.months)) if self.months else years.EVERY_DAY
         dates = list(map(day_of, self.dates))
 
         def mask(year: Year) -> int:
-            return (yearly[year.shape] | years.mask_of(dates, year)) & months[year.shape]
+            days = yearly[year.shape] | years.mask_of(dates, year)
+            if self.business_days:
+                days |= years.nth_of_each_month(
+                    counted.masks[year.number], self.business_days, year
+                )
+            return days & months[year.shape]
 
         return DaySet(mask, self.last_year, recurs=self.recurs)
 
@@ -98,6 +114,7 @@ class Days:
                 f"the {ordinal(which)} {WEEKDAY_NAMES[number]} of the month"
                 for which, number in self.nth_weekdays
             ),
+            *(f"the {ordinal(day)} working day of the month" for day in self.business_days),
             *english.some(self.dates, "dates"),
         ]
         months = [MONTH_NAMES[number - 1] for number in self.months]
@@ -111,6 +128,7 @@ class Days:
             "weekdays": weekday_names(self.weekdays),
             "monthdays": list(self.monthdays),
             "nth_weekdays": [[which, _SHORT_WEEKDAYS[day]] for which, day in self.nth_weekdays],
+            "business_days": list(self.business_days),
             "months": list(self.months),
         }
         return {name: value for name, value in options.items() if value}

@@ -85,6 +85,14 @@ class Holidays:
 
         return DaySet(mask, 0, recurs=True)
 
+    @cached_property
+    def business_days(self) -> DaySet:
+        """The working days, less Saturday and Sunday unless it names a weekend of its own."""
+        if self.weekdays:
+            return self.working_days
+        working, week = self.working_days, years.merged(map(years.weekday, range(1, 6)))
+        return DaySet(lambda year: working.masks[year.number] & week[year.shape], 0, recurs=True)
+
     @property
     def is_foreign(self) -> bool:
         """Whether looking a day up may call a user's code."""

@@ -1,6 +1,7 @@
 """Any trigger, with its times on holidays dropped or moved."""
 
 from datetime import UTC, datetime, timedelta, timezone
+from functools import cached_property
 from math import floor, inf
 from typing import Any
 
@@ -62,14 +63,18 @@ class OnHolidays(Compound):
         return self.trigger.with_times(other).observing(self.holidays)
 
     def observing(self, holidays: Holidays) -> Timetable:
-        if self.holidays.when_holiday == "ignore" or self._is_exempt(holidays):
+        opts_out = self.holidays.when_holiday == "ignore" and not self.has_business_days
+        if opts_out or self._is_exempt(holidays):
             return self
         return evolve(self, holidays=self.holidays | holidays)
+
+    def counting_without(self, holidays: Holidays) -> Timetable:
+        return evolve(self, trigger=self.trigger.counting_without(holidays))
 
     def next_time(self, after: float, facts: Facts) -> float | None:
         rule = self.holidays.when_holiday
         if rule == "ignore":
-            return self.trigger.next_time(after, facts)
+            return self._times.next_time(after, facts)
         clock = wall_clock(self.trigger.own_zone or facts.zone)
         if rule == "suppress":
             return self._next_kept(after, facts, clock)
@@ -83,13 +88,19 @@ class OnHolidays(Compound):
         trigger, holidays = self.trigger.to_data(), self.holidays.to_data()
         return {"kind": "on_holidays", "trigger": trigger, "holidays": holidays}
 
+    @cached_property
+    def _times(self) -> Timetable:
+        """The trigger, whose business days must be counted around these holidays too."""
+        trigger = self.trigger
+        return trigger.counting_without(self.holidays) if trigger.has_business_days else trigger
+
     def _is_exempt(self, holidays: Holidays) -> bool:
         """Whether the trigger is one, such as a one-off, that a scheduler's holidays pass by."""
         return self.trigger.observing(holidays) is self.trigger
 
     def _next_kept(self, after: float, facts: Facts, clock: WallClock) -> float | None:
         working, limit = self.holidays.working_days, inf
-        while (due := self.trigger.next_time(after, facts)) is not None and due < limit:
+        while (due := self._times.next_time(after, facts)) is not None and due < limit:
             day = clock.reading(due) // DAY
             reopening = working.first_from(day)
             if reopening == day:
@@ -121,7 +132,7 @@ class OnHolidays(Compound):
             since = max(since, min(facts.declared, after))  # It had no times before it existed.
 
         best, best_day = inf, None
-        while (due := self.trigger.next_time(since, facts)) is not None:
+        while (due := self._times.next_time(since, facts)) is not None:
             source = clock.reading(due) // DAY
             day = landing(source)
             if day is None or best_day not in (None, day):
@@ -141,7 +152,7 @@ class OnHolidays(Compound):
         if due == change and since > before:
             # It may stand for a time in the skipped hour, which the other day does have.
             unchanged = evolve(facts, zone=timezone(timedelta(seconds=before)))
-            meant = self.trigger.next_time(just_before(due), unchanged)
+            meant = self._times.next_time(just_before(due), unchanged)
             wall = wall if meant is None else min(wall, floor(meant) + before)
         return round((clock.instant(wall + days * DAY) + due % 1) * 1e6) / 1e6
 

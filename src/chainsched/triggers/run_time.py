@@ -29,6 +29,7 @@ Opening = tuple[float, float, bool]
 
 # A calendar is built without a clock, so "never" is judged from here, or from its first date.
 _PROBE_START = date(2025, 1, 1)
+_NO_HOLIDAYS = Holidays()
 
 
 @frozen(init=False)
@@ -45,6 +46,8 @@ class RunTime(Timetable):
     when_holiday: WhenHoliday | None
     once: bool
     timezone: tzinfo | None = field(eq=zone_key)
+    uncounted: Holidays | None = field(default=None, repr=False)
+    """The holidays of a trigger around this one. Here they are only left out of business days."""
 
     def __init__(
         self,
@@ -94,6 +97,16 @@ class RunTime(Timetable):
     @property
     def pace(self) -> float | None:
         return min((it.repeat or 0 for it in self.periods if it.has_starts), default=0) or None
+
+    @property
+    def has_business_days(self) -> bool:
+        return any(period.days.over(self.days).business_days for period in self.periods)
+
+    def counting_without(self, holidays: Holidays) -> "RunTime":
+        result = object.__new__(RunTime)
+        own = self.periods, self.days, self.holidays, self.when_holiday, self.once, self.timezone
+        result.__attrs_init__(*own, self.uncounted | holidays if self.uncounted else holidays)
+        return result
 
     @property
     def bare(self) -> "RunTime":
@@ -151,7 +164,8 @@ class RunTime(Timetable):
                 groups.setdefault(self._choice(period), []).append(period.describe())
         parts = ["when the scheduler starts"] if self.once else []
         for (days, rule), periods in groups.items():
-            holidays = self.holidays and f", {HOLIDAY_RULES[rule]} ({self.holidays.describe()})"
+            words = "not counting holidays" if days.avoids_holidays else HOLIDAY_RULES[rule]
+            holidays = self.holidays and f", {words} ({self.holidays.describe()})"
             parts.append(f"{listed(periods)} {days.describe()}{holidays or ''}")
         return "; and ".join(parts) + (f", in {self.timezone}" if self.timezone else "")
 
@@ -172,10 +186,20 @@ class RunTime(Timetable):
         return period.days.over(self.days), period.when_holiday or self.when_holiday or default
 
     @cached_property
+    def _chosen(self) -> dict[Days, DaySet]:
+        """Each period's days, before any rule for holidays."""
+        closed = self.holidays or _NO_HOLIDAYS
+        counted = (closed | self.uncounted if self.uncounted else closed).business_days
+        return {days: days.as_set(counted) for days, _ in set(map(self._choice, self.periods))}
+
+    @cached_property
     def _applying(self) -> list[tuple[Period, DaySet]]:
         """Each period, with the days on which it applies."""
         choices = list(map(self._choice, self.periods))
-        sets = {choice: _around_holidays(*choice, self.holidays) for choice in set(choices)}
+        sets = {
+            (days, rule): _around_holidays(days, self._chosen[days], rule, self.holidays)
+            for days, rule in set(choices)
+        }
         return [
             (period, sets[choice]) for period, choice in zip(self.periods, choices, strict=True)
         ]
@@ -197,9 +221,8 @@ class RunTime(Timetable):
         )
 
 
-def _around_holidays(chosen: Days, rule: str, holidays: Holidays | None) -> DaySet:
+def _around_holidays(chosen: Days, days: DaySet, rule: str, holidays: Holidays | None) -> DaySet:
     """Return the chosen days, with those that are holidays dropped or moved."""
-    days = chosen.as_set()
     if holidays is None or rule == "ignore":
         return days
     working = holidays.working_days

@@ -121,6 +121,20 @@ def mask_of(days: Iterable[int], year: Year) -> int:
     return sum({1 << (day - year.first) for day in days if year.first <= day < year.end})
 
 
+def nth_of_each_month(mask: int, numbers: tuple[int, ...], year: Year) -> int:
+    """Return the first (1), last (-1) and so on of the mask's days in each month."""
+    chosen = 0
+    for number in range(1, 13):
+        left, days = mask & month(number)[year.shape], []
+        while left:
+            days.append(left & -left)
+            left ^= days[-1]
+        for nth in numbers:
+            if abs(nth) <= len(days):
+                chosen |= days[_counted(nth, len(days)) - 1]
+    return chosen
+
+
 class DaySet:
     """Any set of days, worked out a year at a time.
 

@@ -22,7 +22,8 @@ from chainsched.config.values import anything, flag, several, text, zone
 TRIGGERS = ("cron", "every", "at", "calendar", "rrule", "watch")
 
 _DAYS = dict.fromkeys(
-    ("weekdays", "monthdays", "ultimos", "nth_weekdays", "dates", "months"), anything
+    ("weekdays", "monthdays", "ultimos", "nth_weekdays", "business_days", "dates", "months"),
+    anything,
 )
 _PERIOD = {
     **_DAYS,
