@@ -1,11 +1,13 @@
 """What a trigger is: to users, anything with `next_after`; to the engine, a `Timetable`."""
 
+from collections.abc import Iterable
 from datetime import date, datetime, timedelta, tzinfo
 from typing import TYPE_CHECKING, Any, Protocol
 
 from attrs import define
 
 from chainsched._tzinfo import shown_in, standard_moment
+from chainsched.triggers.moments import just_before
 from chainsched.types import WhenHoliday
 
 if TYPE_CHECKING:
@@ -42,9 +44,24 @@ class Timetable:
 
     __slots__ = ()
 
+    moves_days = False
+    """Whether a holiday may move one of its times to another day."""
+
     def next_time(self, after: float, facts: Facts) -> float | None:
         """Return the first due time that is later than `after`."""
         raise NotImplementedError
+
+    def days_moved(self, due: float, facts: Facts) -> int:
+        """Return by how many days a holiday has moved a due time: above 0 if to a later day.
+
+        Of several times that fall together, the one that was meant nearest counts. It calls none
+        of a user's code, so a time that only such code could explain counts as not moved.
+        """
+        return (self.shift_of(due, facts) or 0) if self.moves_days else 0
+
+    def shift_of(self, due: float, facts: Facts) -> int | None:
+        """Return `days_moved`, or None if `due` is not known to be one of its times."""
+        return None if self.is_foreign or self.next_time(just_before(due), facts) != due else 0
 
     def describe(self) -> str:
         """Say in plain English when this fires."""
@@ -207,6 +224,10 @@ class Compound(Timetable):
         return any(part.counts_firings for part in self.parts)
 
     @property
+    def moves_days(self) -> bool:  # type: ignore[override]
+        return any(part.moves_days for part in self.parts)
+
+    @property
     def has_business_days(self) -> bool:
         return any(part.has_business_days for part in self.parts)
 
@@ -217,6 +238,11 @@ class Compound(Timetable):
 
 
 TriggerLike = Trigger | str | timedelta | datetime
+
+
+def nearest(shifts: Iterable[int | None]) -> int | None:
+    """Return the smallest shift; of two that are as small, that of the earlier day."""
+    return min((it for it in shifts if it is not None), key=lambda it: (abs(it), -it), default=None)
 
 
 def read_moment(moment: datetime) -> tuple[tzinfo, tzinfo, float]:

@@ -9,7 +9,7 @@ from typing import Any
 from attrs import evolve, field, frozen
 
 from chainsched._values import timestamp, whole_number
-from chainsched.triggers.base import Compound, Facts, Timetable, TriggerLike
+from chainsched.triggers.base import Compound, Facts, Timetable, TriggerLike, nearest
 from chainsched.triggers.convert import as_timetable
 from chainsched.triggers.english import counted
 from chainsched.triggers.holidays import Holidays
@@ -79,6 +79,9 @@ class AnyOf(Compound):
             if due is not None and (best is None or due < best):
                 best = due
         return best
+
+    def shift_of(self, due: float, facts: Facts) -> int | None:
+        return nearest(trigger.shift_of(due, facts) for trigger in self.triggers)
 
     @property
     def bare(self) -> Timetable:
@@ -157,6 +160,17 @@ class Bounded(Compound):
             return due if facts.fired < self.count else None
         return due if due <= self._counted_up_to(due, self.count, origin, facts) else None
 
+    def shift_of(self, due: float, facts: Facts) -> int | None:
+        start, end = _instants(self.start, self.end, self.trigger.own_zone or facts.zone)
+        if not start <= due <= end:
+            return None
+        origin = just_before(start) if self.start else facts.declared
+        # Not by `facts.fired`, which may have counted this very time by now.
+        if self.count is None or origin is None or not self._can_replay:
+            return self.trigger.shift_of(due, facts)
+        is_spent = due > self._counted_up_to(due, self.count, origin, facts)
+        return None if is_spent else self.trigger.shift_of(due, facts)
+
     def observing(self, holidays: Holidays) -> Timetable:
         return evolve(self, trigger=self.trigger.observing(holidays))
 
@@ -234,6 +248,10 @@ class Substituted(Compound):
                 if due is not None and due < end:
                     return due
         return None
+
+    def shift_of(self, due: float, facts: Facts) -> int | None:
+        phases = self.phases(facts.zone)
+        return nearest(it.shift_of(due, facts) for it, start, end in phases if start <= due < end)
 
     @property
     def bare(self) -> Timetable:

@@ -25,6 +25,7 @@ HOLIDAY_RULES: dict[WhenHoliday, str] = {
     "previous": "or the working day before if that is a holiday",
     "next": "or the working day after if that is a holiday",
 }
+MOVING_RULES = ("previous", "next")
 
 HolidaySource = Union["Holidays", date, str, Iterable[date | str], Container[date]]
 
@@ -92,6 +93,17 @@ class Holidays:
             return self.working_days
         working, week = self.working_days, years.merged(map(years.weekday, range(1, 6)))
         return DaySet(lambda year: working.masks[year.number] & week[year.shape], 0, recurs=True)
+
+    def moved_to(self, day: int, rule: WhenHoliday) -> range:
+        """Return the holidays whose times the rule moves to `day`, the nearest first."""
+        working = self.working_days
+        if rule not in MOVING_RULES or day not in working:
+            return range(0)
+        if rule == "next":
+            edge, step = working.last_until(day - 1), -1
+        else:
+            edge, step = working.first_from(day + 1), 1
+        return range(0) if edge is None else range(day + step, edge, step)
 
     @property
     def is_foreign(self) -> bool:

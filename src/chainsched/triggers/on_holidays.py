@@ -1,5 +1,6 @@
 """Any trigger, with its times on holidays dropped or moved."""
 
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta, timezone
 from functools import cached_property
 from math import floor, inf
@@ -7,8 +8,14 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from chainsched.triggers.base import Compound, Facts, Timetable
-from chainsched.triggers.holidays import HOLIDAY_RULES, Holidays, HolidaySource, as_holidays
+from chainsched.triggers.base import Compound, Facts, Timetable, nearest
+from chainsched.triggers.holidays import (
+    HOLIDAY_RULES,
+    MOVING_RULES,
+    Holidays,
+    HolidaySource,
+    as_holidays,
+)
 from chainsched.triggers.moments import just_before
 from chainsched.triggers.years import DAY, HORIZON
 from chainsched.triggers.zones import BLOCK_BITS, WallClock, clamped, wall_clock
@@ -56,6 +63,10 @@ class OnHolidays(Compound):
         return self.trigger.is_foreign or self.holidays.is_foreign
 
     @property
+    def moves_days(self) -> bool:  # type: ignore[override]
+        return self.holidays.when_holiday in MOVING_RULES or self.trigger.moves_days
+
+    @property
     def bare(self) -> Timetable:
         return self.trigger.bare
 
@@ -79,6 +90,15 @@ class OnHolidays(Compound):
         if rule == "suppress":
             return self._next_kept(after, facts, clock)
         return self._next_moved(clamped(after), facts, clock)
+
+    def shift_of(self, due: float, facts: Facts) -> int | None:
+        if self.is_foreign:
+            return None
+        clock = wall_clock(self.trigger.own_zone or facts.zone)
+        is_open = clock.reading(due) // DAY in self.holidays.working_days
+        stays = is_open or self.holidays.when_holiday == "ignore"
+        own = self._times.shift_of(due, facts) if stays else None
+        return 0 if own == 0 else nearest([own, *self._shifts(due, facts, clock)])
 
     def describe(self) -> str:
         rule = HOLIDAY_RULES[self.holidays.when_holiday]
@@ -144,6 +164,28 @@ class OnHolidays(Compound):
                     break
             since = max(due, resume(source))
         return None if best_day is None else best
+
+    def _shifts(self, due: float, facts: Facts, clock: WallClock) -> Iterator[int]:
+        """Yield the shift of each time on a holiday that lands on `due`."""
+        # It had no times before it existed.
+        born = facts.declared if facts.declared is not None and self.needs_facts else -inf
+        # The end of a skipped hour also stands for the times within it.
+        skipped = clock.reading(floor(due) - 1) + 1
+        for wall, fraction in {(clock.wall(due), due % 1), (skipped, 0)}:
+            for source in self.holidays.moved_to(wall // DAY, self.holidays.when_holiday):
+                days = wall // DAY - source
+                for meant in self._times_from(wall - days * DAY, fraction, facts, clock):
+                    if meant > born and self._moved(meant, days, facts, clock) == due:
+                        yield days + self._times.days_moved(meant, facts)
+
+    def _times_from(
+        self, wall: int, fraction: float, facts: Facts, clock: WallClock
+    ) -> Iterator[float]:
+        """Yield the trigger's first time from each moment at which the clocks reach `wall`."""
+        second_pass = wall - clock.changes[wall >> BLOCK_BITS][2] + fraction
+        for start in {_same_time(wall, fraction, clock), second_pass}:
+            if (due := self._times.next_time(just_before(start), facts)) is not None:
+                yield due
 
     def _moved(self, due: float, days: int, facts: Facts, clock: WallClock) -> float:
         """Return the same time of day, so many days on."""

@@ -13,6 +13,7 @@ from chainsched.triggers.base import Facts
 from chainsched.triggers.days import DayOptions, Days
 from chainsched.triggers.english import time_of_day
 from chainsched.triggers.holidays import checked_rule
+from chainsched.triggers.moments import just_before
 from chainsched.triggers.simple import checked_interval, next_on_grid
 from chainsched.triggers.years import DAY
 from chainsched.triggers.zones import WallClock
@@ -102,6 +103,13 @@ class Period:
         else:
             due = float(clock.instant(ceil(next_on_grid(begin, self.every, clock.reading(after)))))
         return due if due is not None and due < clock.instant(day * DAY + self.end) else None
+
+    def starts_at(self, day: int, due: float, facts: Facts, clock: WallClock) -> bool:
+        """Whether `due` is one of the period's starts on `day`. A rest may end at any time."""
+        if self.repeat:
+            midnight = day * DAY
+            return clock.instant(midnight + self.begin) <= due < clock.instant(midnight + self.end)
+        return self.first_start(day, just_before(due), facts, clock) == due
 
     def describe(self) -> str:
         if self.is_single:

@@ -8,11 +8,12 @@ from typing import Any, Unpack
 
 from attrs import field, frozen
 
-from chainsched.triggers.base import Facts, Timetable
+from chainsched.triggers.base import Facts, Timetable, nearest
 from chainsched.triggers.days import DayOptions, Days
 from chainsched.triggers.english import listed
 from chainsched.triggers.holidays import (
     HOLIDAY_RULES,
+    MOVING_RULES,
     Holidays,
     HolidaySource,
     as_holidays,
@@ -98,6 +99,11 @@ class RunTime(Timetable):
     def pace(self) -> float | None:
         return min((it.repeat or 0 for it in self.periods if it.has_starts), default=0) or None
 
+    @cached_property
+    def moves_days(self) -> bool:  # type: ignore[override]
+        rules = (self._choice(period)[1] for period in self.periods if period.has_starts)
+        return self.holidays is not None and any(rule in MOVING_RULES for rule in rules)
+
     @property
     def has_business_days(self) -> bool:
         return any(period.days.over(self.days).business_days for period in self.periods)
@@ -132,6 +138,18 @@ class RunTime(Timetable):
                     best = due if best is None or due < best else best
                     break
         return best
+
+    def shift_of(self, due: float, facts: Facts) -> int | None:
+        if self.is_foreign:
+            return None
+        clock = wall_clock(self.timezone or facts.zone)
+        today = clock.reading(due) // DAY
+        return nearest(
+            self._shift_of_day(period, day)
+            for period, days in self._starting
+            for day in (today - 1, today)  # A period may cross midnight.
+            if day in days and period.starts_at(day, due, facts, clock)
+        )
 
     def openings(self, after: float, zone: tzinfo) -> Iterator[Opening]:
         """Yield the periods that close later than `after`, in the order in which they open."""
@@ -184,6 +202,12 @@ class RunTime(Timetable):
         """Return a period's days and its rule for holidays."""
         default = self.holidays.when_holiday if self.holidays else "ignore"
         return period.days.over(self.days), period.when_holiday or self.when_holiday or default
+
+    def _shift_of_day(self, period: Period, day: int) -> int | None:
+        """Return how far a day on which the period applies is from the one that was chosen."""
+        days, rule = self._choice(period)
+        sources = (day, *(self.holidays or _NO_HOLIDAYS).moved_to(day, rule))
+        return next((day - source for source in sources if source in self._chosen[days]), None)
 
     @cached_property
     def _chosen(self) -> dict[Days, DaySet]:
