@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -11,11 +11,21 @@ from pathlib import Path
 _renaming = threading.Lock()
 
 
-def move_file(path: Path, directory: Path, key: str) -> Path:
+def move_file(
+    path: Path,
+    directory: Path,
+    key: str,
+    *,
+    name: str | None = None,
+    meanwhile: Callable[[Path], object] | None = None,
+) -> Path:
     """Move `path` into `directory`, as `name.1.ext` and so on if its name is taken.
 
     After a crash, a call with the same `key` finishes the move. The target is a hard link to the
     source or to a hidden copy of it, which is how that call knows the target for its own.
+
+    `name` is a new name for it. `meanwhile` is called with the target while the source is still
+    there, so that a call after a crash repeats it.
     """
     from hashlib import sha256
 
@@ -29,12 +39,15 @@ def move_file(path: Path, directory: Path, key: str) -> Path:
     directory.mkdir(parents=True, exist_ok=True)
     if directory.samefile(path.parent):
         return path
+    wanted = directory / (name or path.name)
     try:
-        target = _link(path, directory / path.name)
+        target = _link(path, wanted)
     except OSError:  # another file system, or one that allows no link to this file
         _copy(path, copy)
-        target = _publish(copy, directory / path.name)
+        target = _publish(copy, wanted)
     _flush(directory)
+    if meanwhile is not None:
+        meanwhile(target)
     path.unlink()
     _flush(path.parent)
     copy.unlink(missing_ok=True)

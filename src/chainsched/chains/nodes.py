@@ -149,6 +149,8 @@ class FileOrderSource:
     """How many orders one look at the directory may add."""
     steps_write: bool = field(default=False, kw_only=True)
     """Whether steps append to the file. If not, a file that grows fails its order."""
+    marker: str | None = field(default=None, kw_only=True)
+    """A suffix such as ".done": `data.csv` then counts only once `data.csv.done` is there."""
 
     def __attrs_post_init__(self) -> None:
         seconds(self.settle, "settle")
@@ -156,6 +158,13 @@ class FileOrderSource:
         if self.max_orders is not None:
             whole_number(self.max_orders, "max_orders")
         checked_regex(self.regex)
+        if not isinstance(self.marker, str | None):
+            raise TypeError(f'marker must be a suffix such as ".done", not {self.marker!r}')
+        if self.marker is not None and (not self.marker or set(self.marker) & set("/\\*\0")):
+            raise ValueError(
+                f"marker is {self.marker!r}; give only what is added to a file's name, "
+                'such as ".done"'
+            )
 
 
 @frozen(eq=False)

@@ -58,7 +58,10 @@ class DirectoryChanged:
 
 
 class DirectoryWatcher:
-    """Lists the regular files whose names `regex` is found in, and tells which have settled."""
+    """Lists the regular files whose names `regex` is found in, and tells which have settled.
+
+    A file whose name is that of such a file and then `marker` is listed too.
+    """
 
     def __init__(
         self,
@@ -67,11 +70,13 @@ class DirectoryWatcher:
         *,
         settle: Duration = 2,
         ignore_temporary: bool = True,
+        marker: str | None = None,
     ) -> None:
         self.directory = _directory(directory)
         self.regex = checked_regex(regex)
         self.settle = seconds(settle, "settle")
         self.ignore_temporary = ignore_temporary
+        self.marker = marker
         self.is_quiet = True
         """False while any file is settling."""
         self._since: dict[tuple[str, str], float] = {}
@@ -101,9 +106,10 @@ class DirectoryWatcher:
         return files
 
     def _wants(self, entry: os.DirEntry[str]) -> bool:
-        if self.regex and not self.regex.search(entry.name):
+        name = entry.name.removesuffix(self.marker or "")
+        if self.regex and not self.regex.search(name):
             return False
-        if self.ignore_temporary and _TEMPORARY.fullmatch(entry.name):
+        if self.ignore_temporary and _TEMPORARY.fullmatch(name):
             return False
         # A link could hand a job any file that the scheduler can read.
         return entry.is_file(follow_symlinks=False)

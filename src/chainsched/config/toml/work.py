@@ -205,6 +205,7 @@ def _source(table: Table) -> FileOrderSource | None:
             "interval": duration,
             "max_orders": integer,
             "steps_write": flag,
+            "marker": text,
         }
     )
     return table.make(FileOrderSource, table.need("directory", table.path), **options)

@@ -1,5 +1,6 @@
 """Turning what appears in a directory into runs and orders."""
 
+import os
 from collections.abc import Sequence
 
 from attrs import evolve
@@ -7,7 +8,7 @@ from attrs import evolve
 from chainsched._values import MAX_NAME, printable, seconds
 from chainsched.chains.chain import JobChain
 from chainsched.chains.nodes import FileOrderSource
-from chainsched.chains.sink import FILE_PARAM
+from chainsched.chains.sink import FILE_PARAM, MARKER_PARAM
 from chainsched.collectors.directory import DirectoryWatcher
 from chainsched.engine.sources.awaited_files import AwaitedFiles
 from chainsched.engine.sources.polling import Poller, Pollers, Post
@@ -159,12 +160,18 @@ class ChangePoller(DirectoryPoller):
 
 
 class FilePoller(DirectoryPoller):
-    """For a `FileOrderSource`. A note for each path holds its file's identity, and its order."""
+    """For a `FileOrderSource`. A note for each path holds its file's identity, and its order.
+
+    A note for a marker's path holds its identity once it is spent, so that it counts only once.
+    """
 
     def __init__(self, post: Post, chain: str, source: FileOrderSource) -> None:
         self.chain, self.source = chain, source
-        watcher = DirectoryWatcher(source.directory, source.regex, settle=source.settle)
-        scope = call_text("files", (chain, source.directory, source.regex), None)
+        watcher = DirectoryWatcher(
+            source.directory, source.regex, settle=source.settle, marker=source.marker
+        )
+        marker = (source.marker,) if source.marker else ()
+        scope = call_text("files", (chain, source.directory, source.regex, *marker), None)
         super().__init__(post, scope, watcher, seconds(source.interval, "interval"))
         self._has_more = False
 
@@ -179,28 +186,57 @@ class FilePoller(DirectoryPoller):
         listing = self.watcher.scan(self.post.catalog.clock.monotonic())
         prefix = str(self.source.directory / "_")[:-1]
         files = {ascii(prefix + name): (prefix + name, it) for name, it in sorted(listing.items())}
-        new = [
-            (path, identity)
-            for key, (path, identity) in files.items()
-            if identity is not None and _is_unclaimed(claims.get(key), identity)
-        ]
+        settled = {path: identity for path, identity in files.values() if identity is not None}
+        new, left_over = self._sort_out(settled, claims)
         self._has_more = len(new) > (self.source.max_orders or len(new))
+        # One more look sees a marker go: in a simulation the next may have the same inode and time.
+        self._has_more |= bool(new and self.source.marker)
         new = new[: self.source.max_orders]
         gone, write = list(claims.keys() - files.keys()), self.post.transactions.write
         for keys in slices(gone):
             write(self._forget, keys)
-        for some in slices(new):
-            write(self._add_all, some)
+        for paths in slices(left_over):
+            write(self._spend_all, paths, settled)
+        for paths in slices(new):
+            write(self._add_all, paths, settled)
+
+    def _sort_out(
+        self, settled: dict[str, str], claims: dict[str, object]
+    ) -> tuple[list[str], list[str]]:
+        """Return the files that need an order, and the markers that have no new file to mark."""
+        suffix = self.source.marker
+        if suffix is None:
+            return [p for p, it in settled.items() if _is_unclaimed(claims.get(ascii(p)), it)], []
+        new, left_over = [], []
+        for marker, identity in settled.items():
+            path = marker.removesuffix(suffix)
+            if path == marker or path.endswith(suffix) or claims.get(ascii(marker)) == identity:
+                continue
+            claim = claims.get(ascii(path))
+            if path not in settled:
+                if _is_missing(path):
+                    left_over.append(marker)
+            elif _is_unclaimed(claim, settled[path]):
+                new.append(path)
+            elif isinstance(claim, list) and claim[0] == settled[path]:
+                left_over.append(marker)
+        return sorted(new), left_over
+
+    def _spend_all(self, tx: Transaction, markers: Sequence[str], settled: dict[str, str]) -> None:
+        for marker in markers if self.is_mine(tx.ledger) else ():
+            tx.ledger.note(self.scope, ascii(marker), settled[marker])
 
     def _forget(self, tx: Transaction, keys: Sequence[str]) -> None:
         for key in keys if self.is_mine(tx.ledger) else ():
             tx.ledger.note(self.scope, key, None)
 
-    def _add_all(self, tx: Transaction, files: Sequence[tuple[str, str]]) -> None:
+    def _add_all(self, tx: Transaction, paths: Sequence[str], settled: dict[str, str]) -> None:
         if self.is_mine(tx.ledger):
-            tx.ledger.expect(orders=[(self.chain, _key_of(path)) for path, _ in files])
-            for path, identity in files:
-                self._add(tx, path, identity)
+            tx.ledger.expect(orders=[(self.chain, _key_of(path)) for path in paths])
+            for path in paths:
+                self._add(tx, path, settled[path])
+            if suffix := self.source.marker:
+                self._spend_all(tx, [path + suffix for path in paths], settled)
             tx.stir()
 
     def _add(self, tx: Transaction, path: str, identity: str) -> None:
@@ -209,7 +245,8 @@ class FilePoller(DirectoryPoller):
         file = [self.scope, path, identity, True]
         order = ledger.order(self.chain, key)
         if order is None or order.status in FINISHED or (order.file or [])[:3] != file[:3]:
-            params = tx.store.dump({FILE_PARAM: path}, "params")
+            marker = {MARKER_PARAM: self.source.marker} if self.source.marker else {}
+            params = tx.store.dump({FILE_PARAM: path, **marker}, "params")
             is_taken = order is not None
             details = (self.chain, key, tx.now, params, None, self.source.state)
             order = adding.new_order(tx.catalog, *details, id=tx.store.new_id())
@@ -221,6 +258,15 @@ class FilePoller(DirectoryPoller):
 
 def _key_of(path: str) -> str:
     return printable(path).encode()[30 - MAX_NAME :].decode(errors="ignore")
+
+
+def _is_missing(path: str) -> bool:
+    """Asks again, since a listing may miss a file that arrives while it is made."""
+    try:
+        os.lstat(path)
+    except FileNotFoundError:
+        return True
+    return False
 
 
 def _is_unclaimed(claim: object, identity: str) -> bool:
