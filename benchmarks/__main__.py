@@ -10,6 +10,7 @@ MODULES = [
     "chains",
     "stores",
     "fleet",
+    "limits",
     "application",
     "interfaces",
     "config",

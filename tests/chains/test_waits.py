@@ -92,6 +92,14 @@ def test_with_no_timeout_state_a_time_out_fails_the_order_and_is_told_of(sim):
     assert order.wait().status == "succeeded"
 
 
+def test_a_time_out_counts_elapsed_time_when_the_clock_is_set_back(sim):
+    order = sim.scheduler.orders.add(onboarding(timeout=60))
+    sim.advance(40)
+    sim.jump(hours=-1)
+
+    assert f"{order.wait().ended:%X}" == "23:01:10"
+
+
 def test_a_suspended_order_keeps_its_signal_and_its_deadline(sim):
     chain = onboarding(timeout=1000)
     told, untold = (sim.scheduler.orders.add(chain) for _ in range(2))

@@ -4,12 +4,15 @@ import pytest
 
 from chainsched import (
     Fork,
+    Holidays,
     Job,
     JobChain,
     MemoryStore,
     Node,
+    Period,
     ProcessTask,
     Retry,
+    RunTime,
     Scheduler,
     Start,
 )
@@ -45,6 +48,18 @@ def test_steps_branches_retries_and_follow_ups_keep_the_day(sim):
     sim.advance(days=10)
 
     assert days == [1, 1, 1, 1]
+
+
+@pytest.mark.parametrize("trigger", ["0 22 * * tue", RunTime(Period(at="22:00"), weekdays="tue")])
+@pytest.mark.parametrize(("rule", "runs_on"), [("next", 3), ("previous", 1)])
+def test_a_time_that_a_holiday_moves_is_still_for_its_own_day(simulation, trigger, rule, runs_on):
+    days, holidays = Days(), Holidays(date(2027, 3, 2), when_holiday=rule)
+    sim = simulation(Scheduler(holidays=holidays), datetime(2027, 3, 1))
+    sim.scheduler.schedule(trigger, days.note, id="e")
+    sim.advance(days=4)
+    sim.scheduler.run_now("e", due=date(2027, 3, 2)).result()
+
+    assert (days, [run.due.day for run in sim.runs]) == ([2, 2], [runs_on] * 2)
 
 
 def test_an_order_is_for_the_day_that_it_is_given(sim):

@@ -1,8 +1,8 @@
 """Following a wall clock that was set back."""
 
-from chainsched.model import entries, timing, works
+from chainsched.model import entries, timing, waits, works
 from chainsched.model.definitions import Declaration
-from chainsched.model.records import EntryState
+from chainsched.model.records import AWAITING, EntryState, OrderWork
 from chainsched.model.transaction import SLICE, Transaction
 
 LEAST_STEP = 1.0
@@ -32,7 +32,9 @@ def follow_delays(tx: Transaction, after: int, step: float) -> int | None:
     """Do so for a slice of the delayed work, and return where to go on."""
     delayed = tx.ledger.delayed(after, SLICE)
     for work in delayed:
-        if work.delayed_at is not None:
+        if isinstance(work, OrderWork) and work.status is AWAITING:
+            waits.follow_clock(tx, work, step)
+        elif work.delayed_at is not None:
             since = min(work.delayed_at - step, tx.now)
             works.delay_until(tx, work, since + work.ready_at - work.delayed_at, work.reason, since)
     return delayed[-1].id if len(delayed) == SLICE else None

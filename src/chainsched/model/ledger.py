@@ -48,7 +48,7 @@ class Ledger(Protocol):
         """Return the work with higher ids that `what` blocks, or that WINDOW_CLOSED delays."""
 
     def delayed(self, after: int, limit: int) -> list[Work]:
-        """Return delayed work with higher ids, in their order."""
+        """Return work that waits for a time, with higher ids, in their order."""
 
     def active(self, entry: str) -> int:
         """Count the entry's unfinished work."""

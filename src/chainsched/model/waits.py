@@ -157,6 +157,14 @@ def _fail(tx: Transaction, order: OrderWork, place: Place, error: Exception, tex
     orders.fail_at(tx, order, place, error, text)
 
 
+def follow_clock(tx: Transaction, order: OrderWork, step: float) -> None:
+    """A time-out counts elapsed time, also if the clock is set back."""
+    if order.wait is not None and order.wait["until"]:
+        order.wait = {**order.wait, "since": order.wait["since"] - step}
+        works.make_ready(tx, order)
+        tx.stir()
+
+
 # Signals. The outermost order keeps them, and each of its branches may hear one.
 
 

@@ -54,8 +54,8 @@ class Timetable:
     def days_moved(self, due: float, facts: Facts) -> int:
         """Return by how many days a holiday has moved a due time: above 0 if to a later day.
 
-        Of several times that fall together, the one that was meant nearest counts. It calls none
-        of a user's code, so a time that only such code could explain counts as not moved.
+        Of several times that fall together, the one that was meant nearest counts. It never asks
+        a user's own trigger, whose times count as not moved.
         """
         return (self.shift_of(due, facts) or 0) if self.moves_days else 0
 

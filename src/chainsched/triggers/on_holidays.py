@@ -92,7 +92,7 @@ class OnHolidays(Compound):
         return self._next_moved(clamped(after), facts, clock)
 
     def shift_of(self, due: float, facts: Facts) -> int | None:
-        if self.is_foreign:
+        if self.trigger.is_foreign:
             return None
         clock = wall_clock(self.trigger.own_zone or facts.zone)
         is_open = clock.reading(due) // DAY in self.holidays.working_days

@@ -140,8 +140,6 @@ class RunTime(Timetable):
         return best
 
     def shift_of(self, due: float, facts: Facts) -> int | None:
-        if self.is_foreign:
-            return None
         clock = wall_clock(self.timezone or facts.zone)
         today = clock.reading(due) // DAY
         return nearest(

@@ -299,7 +299,9 @@ class MemoryLedger:
         return sorted(found, key=attrgetter("id"))[:limit]
 
     def delayed(self, after: int, limit: int) -> list[Work]:
-        works = (it for it in self._works.values() if it.status is DELAYED and it.id > after)
+        works = (
+            it for it in self._works.values() if it.status in (DELAYED, AWAITING) and it.id > after
+        )
         return sorted(works, key=attrgetter("id"))[:limit]
 
     def active(self, entry: str) -> int:

@@ -205,10 +205,9 @@ class WorkTables:
 
     def delayed(self, after: int, limit: int) -> list[Work]:
         def test(work: Work) -> bool:
-            return work.status is DELAYED and work.id > after
+            return work.status in (DELAYED, AWAITING) and work.id > after
 
-        where = "ready_at IS NOT NULL AND status || '' = 'delayed' AND id + 0 > ?"
-        return self._find(where, (after,), test, limit)
+        return self._find("ready_at IS NOT NULL AND id + 0 > ?", (after,), test, limit)
 
     def _ids_of(self, entry: str) -> set[int]:
         if entry not in self._active:
