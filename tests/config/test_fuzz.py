@@ -33,6 +33,7 @@ user = "root"
 stdout = "out"
 retry = { attempts = 2, delay = 1, backoff = 2, on = ["OSError"] }
 shared_locks = { l = 2 }
+limits = [{ count = 2, name = "n" }, { count = 5, per = "1s", key = "a" }]
 window = "22:00-06:00"
 on_exit = { "3 7..9" = [], error = { chain = "c", delay = 1, id = "x", payload = 1 } }
 [jobs.b]
@@ -43,6 +44,8 @@ retry = { tiers = { 2 = "10s", 3 = "stop" } }
 sources = { directory = "in", regex = "x", settle = 1 }
 nodes = [
     { job = "a", error_state = "z", on_exit = { 4 = "z" }, on_error = "suspend" },
+    { state = "v", signal = "s", into = "k", timeout = 5, timeout_state = "z" },
+    { state = "w", orders = [{ chain = "c", id = "c-{date}" }], file = "{id}.csv", settle = 1 },
     { state = "f", fork = ["a", "b"] },
     { state = "z", move_to = "out" },
 ]
@@ -51,6 +54,7 @@ e = { cron = "0 9 * * *", job = "a", count = 3, start = 2027-01-01, alert = { sl
 f = { rrule = "FREQ=DAILY", chain = "c", state = "a", start = 2027-01-01, end = 2030-01-01 }
 g = { calendar = "k", job = "b", jitter = 1, overlap = "queue", when_holiday = "ignore" }
 h = { watch = "in", job = "b", interval = 5 }
+j = { every = 5, chain = "c", order_id = "c-{due}" }
 i = { every = 5, job = "b", params = { a = 1 } }
 [orders]
 o = { chain = "c", at = 2027-01-01, priority = 1 }

@@ -87,13 +87,14 @@ class Blueprint:
         self, part: Part, name: str, task: Any, params: dict[str, Any], window: Any, **rules: Any
     ) -> None:
         if isinstance(task, Job):
-            # The file adds parameters and locks to the code's, and replaces its other rules.
+            # The file adds parameters, locks and limits to the code's, and replaces other rules.
             own = tasks.rules_of(task)
             del own["name"]
             params, own_window = own.pop("params") | params, own.pop("window")
             window = own_window if window is None else window
             rules = own | {key: rule for key, rule in rules.items() if rule not in (None, {})}
             rules["locks"] = [*own["locks"], *rules["locks"]]
+            rules["limits"] = [*own["limits"], *rules["limits"]]
             task = task.task
         if window is not None and self.holidays is not None:
             window = part.make(type(window).observing, window, self.holidays)

@@ -23,6 +23,8 @@ class Part:
     """A bad value is noted and read as absent, so that one reading finds every problem."""
 
     noun = "key"
+    templates: tuple[str, ...] = ()
+    """Keys that the scheduler's errors do not name, as it has other words for them."""
 
     def __init__(self, blueprint: "Blueprint", file: str, given: Mapping[str, Any]) -> None:
         self.blueprint = blueprint
@@ -111,8 +113,7 @@ class Part:
             try:
                 made = action(*args, **options)
             except _REFUSALS as error:
-                named = (word for word in re.findall(r"\w+", str(error)) if word in self.given)
-                key = next(named, None)
+                key = self._key_in(str(error))
                 if not refused or key in options:
                     self.complain(str(error), key)
                 if key is None or key not in options:
@@ -134,6 +135,12 @@ class Part:
         for key in self.given:
             if key not in self._asked:
                 self.complain(f'unknown {self.noun} "{key}"{hint(key, self._asked)}', key)
+
+    def _key_in(self, message: str) -> str | None:
+        """Return the first key that a message names, or else one whose template it quotes."""
+        named = [word for word in re.findall(r"\w+", message) if word in self.given]
+        named += [key for key in self.templates if f'"{self.given.get(key)}"' in message]
+        return named[0] if named else None
 
     def _value(self, key: str) -> Any:
         return self.given[key]

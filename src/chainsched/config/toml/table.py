@@ -41,6 +41,8 @@ class Document:
 
 
 class Table(Part):
+    templates = ("order_id",)
+
     def __init__(self, document: Document, keys: KeyPath, given: Mapping[str, Any]) -> None:
         super().__init__(document.blueprint, str(document.path), given)
         self._document = document
@@ -79,6 +81,11 @@ class Table(Part):
 
     def path(self, value: object) -> Path:
         return self.folder / os.path.expanduser(values.name(value))
+
+    def path_template(self, value: object) -> str:
+        """A path with `{names}` in it. Braces in the folder's own name are none."""
+        folder = re.sub(r"[{}]", r"\g<0>\g<0>", str(self.folder))
+        return os.path.join(folder, os.path.expanduser(values.name(value)))
 
     def pattern(self, value: object) -> Timetable:
         """Read a pattern. With no dialect named, it must mean the same to cron and to cron4j."""

@@ -13,11 +13,14 @@ from chainsched import (
     FileSink,
     Fork,
     Job,
+    Limit,
     Lock,
     Node,
     ProcessTask,
+    Rate,
     Retry,
     Start,
+    Wait,
 )
 from chainsched.config import tasks
 from chainsched.config.toml import notices, times
@@ -26,6 +29,8 @@ from chainsched.config.triggers import AfterLoading
 from chainsched.config.values import anything, flag, integer, name, several, text, zone
 
 _ORDER = {"title": text, "priority": integer, "state": name, "end_state": name}
+_WAY = {"next_state": name, "error_state": name, "on_error": text, "delay": duration}
+_AWAITED = ("signal", "orders", "file")
 
 
 def job(table: Table, own_name: str, calendars: Names, services: Names) -> None:
@@ -41,8 +46,8 @@ def job(table: Table, own_name: str, calendars: Names, services: Names) -> None:
         }
     )
     locks = [table.make(Lock, lock) for lock in table.get("locks", several(name)) or []]
-    limits = table.table("shared_locks").every(_limit)
-    locks += [table.make(Lock.shared, lock, limit=n or None) for lock, n in limits.items()]
+    shared = table.table("shared_locks").every(_holders)
+    locks += [table.make(Lock.shared, lock, limit=n or None) for lock, n in shared.items()]
     exits = table.table("on_exit")
     params = table.table("params").every()
     condition = table.make(tasks.python_task, table.get("condition", text), table.folder)
@@ -55,13 +60,21 @@ def job(table: Table, own_name: str, calendars: Names, services: Names) -> None:
         window=times.window(table, calendars),
         retry=_retry(table, "retry"),
         locks=[lock for lock in locks if lock],
+        limits=[limit for limit in map(_limit, table.tables("limits")) if limit],
         condition=condition.task if isinstance(condition, Job) else condition,
         on_exit=_by_exit(exits, lambda key: list(filter(None, map(_start, exits.tables(key))))),
         **rules,
     )
 
 
-def _limit(value: object) -> int:
+def _limit(table: Table) -> Limit | Rate | None:
+    count, options = table.need("count", integer), table.pick({"key": name, "name": name})
+    if table.has("per"):
+        return table.make(Rate, count, table.get("per", duration), **options)
+    return table.make(Limit, count, **options)
+
+
+def _holders(value: object) -> int:
     if value is not True and integer(value) < 1:
         raise ValueError("write how many may hold it, or true for any number")
     return 0 if value is True else integer(value)
@@ -172,9 +185,17 @@ def chain(table: Table, own_name: str) -> None:
     table.blueprint.chain(table, own_name, nodes, sources=sources, **options)
 
 
-def _node(table: Table) -> Node | Fork | End | FileSink | None:
+def _node(table: Table) -> Node | Fork | Wait | End | FileSink | None:
     does = [key for key in ("job", "chain", "fork", "each") if table.has(key)]
+    awaited = [key for key in _AWAITED if table.has(key)]
     sink = table.pick({"move_to": table.path, "remove": flag})
+    others = [*does, *sink]
+    if awaited and others:
+        message = f"a node with {awaited[0]} only waits; give {others[0]} a node of its own"
+        table.complain(message, others[0])
+    # With only a wait's options it is a wait that lacks something, and no end.
+    if awaited or (not others and table.has("timeout")):
+        return _wait(table)
     if not does:
         state, ok = table.need("state", name), table.get("ok", flag)
         if sink:
@@ -182,7 +203,7 @@ def _node(table: Table) -> Node | Fork | End | FileSink | None:
         return table.make(End, state, ok=ok)
     kind = table.one_of(*does, *sink)
     exits = table.table("on_exit")
-    way = table.pick({"next_state": name, "error_state": name, "on_error": text, "delay": duration})
+    way = table.pick(_WAY)
     way["setbacks"] = _retry(table, "setbacks")
     way["on_exit"] = _by_exit(exits, lambda key: exits.get(key, name))
     if kind in ("job", "chain"):
@@ -194,6 +215,29 @@ def _node(table: Table) -> Node | Fork | End | FileSink | None:
         way["each"] = refer(table.get("each", name))
     branches = [refer(branch) for branch in table.get("fork", several(name)) or []]
     return table.make(Fork, table.need("state", name), branches, **way)
+
+
+def _wait(table: Table) -> Wait | None:
+    options = table.pick(
+        {
+            **_WAY,
+            **dict.fromkeys(("signal", "timeout_state", "into"), name),
+            **dict.fromkeys(("settle", "timeout"), duration),
+            "file": table.path_template,
+        }
+    )
+    orders = [_awaited_order(it) for it in table.tables("orders")]
+    state = table.need("state", name)
+    # Without a value that was refused, it would be blamed for lacking that too.
+    if not table.is_sound or None in orders:
+        return None
+    return table.make(Wait, state, orders=orders, **options)
+
+
+def _awaited_order(table: Table) -> tuple[str, str] | None:
+    chain = table.blueprint.refer(table, "chain", "chain", table.need("chain", name))
+    id = table.need("id", name)
+    return (chain, id) if chain and id else None
 
 
 def _source(table: Table) -> FileOrderSource | None:
@@ -225,6 +269,8 @@ def entry(table: Table, id: str, calendars: Names, dialect: str) -> None:
     options["params"] = table.table("params").every()
     if is_chain:
         options |= {"order": table.pick(_ORDER), "payload": table.get("payload", anything)}
+        if order_id := table.get("order_id", name):
+            options["order"]["id"] = order_id
     notices.rule(table, id)
     alerts = notices.alerts(table, id)
     if table.get("enabled", flag, True):
