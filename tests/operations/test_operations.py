@@ -10,7 +10,7 @@ import pydantic
 import pytest
 from watching import boom, flaky, nothing, sleeper
 
-from chainsched import Job, JobChain, MemoryStore, Scheduler
+from chainsched import Job, JobChain, Limit, MemoryStore, Rate, Scheduler, Wait
 from chainsched.operations import LEVELS, NEEDS, BadInput, NotFound, Operations, Refused
 
 
@@ -26,6 +26,7 @@ def furnish(sim):
     scheduler.schedule("0 * * * *", "talk", id="hourly")
     scheduler.schedule("30 2 * * *", boom, id="nightly")
     scheduler.orders.add("etl", id="o", at=datetime(2027, 4, 1))
+    scheduler.orders.add(JobChain.of("deal", Wait("ask", signal="ok")), id="o")
     return Operations(scheduler, "all")
 
 
@@ -38,6 +39,9 @@ def sound_arguments(name):
     values = {"chain": "etl", "state": "attempt", "mode": "stop", "trigger": "0 0 * * *"}
     values["id"] = "o" if "order" in name else "hourly"
     values["name"] = "etl" if name == "chain" else "talk"
+    values |= {"since": "2027-02-27", "until": "2027-02-28"}
+    if name == "signal_order":
+        values |= {"chain": "deal", "name": "ok"}
     _, *parameters = signature(getattr(Operations, name)).parameters.values()
     return {it.name: values[it.name] for it in parameters if it.default is it.empty}
 
@@ -237,3 +241,52 @@ def test_an_order_says_whether_it_is_new_and_is_renewed_once_it_has_ended(ops, s
     assert [ops.add_order("etl", "a", renew=True)["is_new"] for _ in range(2)] == [True, False]
     sim.advance(1)
     assert [ops.add_order("etl", "a", renew=it)["is_new"] for it in (False, True)] == [False, True]
+
+
+def test_a_signal_says_whether_it_is_new(ops, sim):
+    sent = [ops.signal_order("deal", "o", "ok", signal_id="x")["is_new"] for _ in range(2)]
+    assert sent == [True, False]
+    sim.advance(1)
+    assert ops.order("deal", "o")["status"] == "succeeded"
+    with pytest.raises(BadInput):
+        ops.signal_order("deal", "o", "ok", signal_id="y")
+
+
+@pytest.mark.parametrize("due", ["2027-02-26", "20270226", "2027-02-26 02:30"])
+def test_an_entry_is_run_for_a_day_or_a_time(ops, due):
+    assert ops.run_now("nightly", due=due)["due"] == "2027-02-26T02:30:00+01:00"
+
+
+def test_a_day_with_several_times_names_no_run(ops):
+    with pytest.raises(BadInput):
+        ops.run_now("hourly", due="2027-02-26")
+
+
+def test_a_backfills_dates_are_in_the_entrys_zone_and_its_times_in_the_schedulers(ops, sim):
+    sim.scheduler.schedule("0 3 * * *", nothing, id="tokyo", timezone="Asia/Tokyo")
+    for span, day in (
+        (("2027-02-01", "2027-02-02"), 1),
+        (("2027-02-01 00:00", "2027-02-02 00:00"), 2),
+    ):
+        [due] = ops.backfill("tokyo", *span, dry_run=True)["times"]
+        assert datetime.fromisoformat(due) == datetime.fromisoformat(f"2027-02-0{day} 03:00+09:00")
+
+
+def test_a_backfill_that_is_too_large_is_refused(ops):
+    with pytest.raises(BadInput, match="10,000"):
+        ops.backfill("hourly", "2025-01-01", "2027-01-01")
+
+
+def test_a_pause_ends_by_itself_and_is_caught_up_on(ops, sim):
+    until = ops.pause_all("2027-03-01 02:45", catch_up=True)["paused_until"]
+    assert ops.health()["paused_until"] == until == "2027-03-01T02:45:00+01:00"
+    sim.advance(hours=2, minutes=50)
+    assert not ops.health()["is_paused"]
+    assert [run["outcome"] for run in ops.history("nightly")["runs"]] == ["failed"]
+
+
+def test_a_job_is_described_with_its_limits(ops, sim):
+    limits = [Limit(2, key="tenant"), Rate(10, 1)]
+    sim.scheduler.register(Job(nothing, name="call", limits=limits))
+    described = [limit.describe() for limit in limits]
+    assert ops.job("call")["limits"] == ops.jobs("call")["jobs"][0]["limits"] == described

@@ -6,7 +6,7 @@ from itertools import combinations, count, pairwise
 import pytest
 from watching import boom, flaky, nothing, sleeper
 
-from chainsched import End, Fork, Job, JobChain, Node, Retry, Scheduler
+from chainsched import End, Fork, Job, JobChain, Node, Retry, Scheduler, Wait
 from chainsched import _pacing as pacing
 from chainsched.web.diagram import HEIGHT, WIDTH, lay_out
 
@@ -177,3 +177,25 @@ def test_a_run_has_a_page_before_it_begins(memory_sim, client_of):
     run = scheduler.launch(nothing, at=scheduler.now() + timedelta(hours=1))
     text = text_of(client_of(scheduler).get(f"/run?id={run.id}"))
     assert f"waiting run {run.id} of watching.nothing" in text.lower() and "not begun" in text
+
+
+def test_a_wait_is_drawn_with_its_timeout_and_its_order_says_what_it_waits_for(
+    memory_sim, client_of
+):
+    nodes = [
+        Wait("ask", signal="confirmed", timeout=60, timeout_state="remind", next_state="done"),
+        Node("remind", nothing, next_state="ask"),
+        End("done"),
+    ]
+    memory_sim.scheduler.orders.add(JobChain("deal", nodes), id="a", date="2027-02-26")
+    memory_sim.advance(90)
+    client = client_of(memory_sim.scheduler)
+    for page in ("/chains", "/chain?name=deal", "/order?chain=deal&id=a"):
+        text = text_of(client.get(page))
+        assert "ask wait" in text and "timeout" in text
+    assert "confirmed" in text and "Date 2027-02-26" in text
+
+
+def test_the_overview_says_when_a_pause_ends(memory_sim, client_of):
+    memory_sim.scheduler.pause_all(until=memory_sim.now + timedelta(hours=6))
+    assert "until 06:00:00" in text_of(client_of(memory_sim.scheduler).get("/"))

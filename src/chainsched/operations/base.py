@@ -1,7 +1,7 @@
 """What all operations share: levels, errors, and the checking of arguments."""
 
 from collections.abc import Callable
-from datetime import datetime
+from datetime import date, datetime
 from functools import wraps
 from inspect import signature
 from types import UnionType
@@ -66,6 +66,14 @@ class Base:
 
     def _time(self, text: str | None, what: str) -> datetime | None:
         return None if text is None else read_time(text, what, self._scheduler.now())
+
+    def _day_or_time(self, text: str, what: str) -> date:
+        """A bare date stays one, as only the entry knows its zone and its time of day."""
+        moment = read_time(text, what, self._scheduler.now())
+        try:
+            return date.fromisoformat(text)
+        except ValueError:
+            return moment
 
 
 def operation(level: Level) -> Callable[[F], F]:

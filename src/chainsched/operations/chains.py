@@ -109,10 +109,12 @@ class ChainOperations(Base):
         end_state: str | None = None,
         replace: bool = False,
         renew: bool = False,
+        date: str | None = None,
     ) -> Data:
         """Add an order. If its id exists, give that order, whose `is_new` is then false.
 
-        `replace` adds it all the same, and `renew` does so if the other has ended.
+        `replace` adds it all the same, and `renew` does so if the other has ended. `date` is
+        the day that it is for.
         """
         self._check_chain(chain)
         order = self._scheduler.orders.add(
@@ -127,6 +129,7 @@ class ChainOperations(Base):
             end_state=end_state,
             replace=replace,
             renew=renew,
+            date=date,
         )
         return {**_summary(order), "is_new": order.is_new}
 
@@ -141,9 +144,17 @@ class ChainOperations(Base):
         return _summary(self._order(chain, id).resume())
 
     @operation("no_add")
-    def move_order(self, chain: str, id: str, state: str) -> Data:
-        """Send an order to a state. A finished one starts again there."""
-        return _summary(self._order(chain, id).move(state))
+    def move_order(self, chain: str, id: str, state: str, if_state: str | None = None) -> Data:
+        """Send an order to a state; with `if_state`, only from there. A finished one restarts."""
+        return _summary(self._order(chain, id).move(state, if_state=if_state))
+
+    @operation("no_add")
+    def signal_order(
+        self, chain: str, id: str, name: str, data: Any = None, signal_id: str | None = None
+    ) -> Data:
+        """Send an order a signal. A repeat does nothing, and the order's `is_new` is then false."""
+        order = self._order(chain, id).signal(name, data, id=signal_id)
+        return {**_summary(order), "is_new": order.is_new}
 
     @operation("no_add")
     def retry_order(self, chain: str, id: str) -> Data:
@@ -196,5 +207,5 @@ class ChainOperations(Base):
 
 def _summary(order: "chainsched.Order") -> Data:
     give_way()
-    facts = ("chain", "id", "title", "state", "status", "error", "priority", "added", "ended")
-    return {fact: getattr(order, fact) for fact in facts}
+    facts = "chain id title date state status error priority added ended"
+    return {fact: getattr(order, fact) for fact in facts.split()}

@@ -20,7 +20,10 @@ RECENT = 5
 class EntryOperations(Base):
     @operation("info")
     def health(self) -> Data:
-        """ok, is_started, is_paused, problems, running, members, stopped_jobs, now, timezone."""
+        """ok, is_started, is_paused, paused_until, problems, running, members, stopped_jobs, now.
+
+        `timezone` names the scheduler's zone.
+        """
         scheduler = self._scheduler
         health, now = scheduler.health(), scheduler.now()
         return {
@@ -32,10 +35,15 @@ class EntryOperations(Base):
         }
 
     @operation("no_add")
-    def pause_all(self) -> Data:
-        """Skip recurring times, and start nothing but what is started by hand."""
-        self._scheduler.pause_all()
-        return {"is_paused": True}
+    def pause_all(self, until: str | None = None, catch_up: bool = False) -> Data:
+        """Skip recurring times, and start nothing but what is started by hand.
+
+        It ends by itself at `until`. With `catch_up`, the times that it covered then follow their
+        entries' misfire rules.
+        """
+        end = self._time(until, "until")
+        self._scheduler.pause_all(until=end, catch_up=catch_up)
+        return {"is_paused": True, "paused_until": end, "catch_up": catch_up}
 
     @operation("no_add")
     def resume_all(self) -> Data:
@@ -110,10 +118,35 @@ class EntryOperations(Base):
         return {"description": timetable.describe(), "timezone": _zone_name(now), "times": times}
 
     @operation("no_add")
-    def run_now(self, id: str, params: Data | None = None) -> Data:
-        """Run an entry once. Gives the run's `id`, and its `status`, which may be "skipped"."""
-        run = self._scheduler.run_now(id, params=params)
-        return {"id": run.id, "status": run.status}
+    def run_now(self, id: str, params: Data | None = None, due: str | None = None) -> Data:
+        """Run an entry once: for now, or for `due`, which is a past time or a business day.
+
+        Gives the run's `id`, `due` and `status`. If that is "skipped", `reason` says why.
+        """
+        wanted = None if due is None else self._day_or_time(due, "due")
+        run = self._scheduler.run_now(id, params=params, due=wanted)
+        data = {"id": run.id, "due": run.due, "status": run.status, "reason": None}
+        if data["status"] == "skipped":
+            for record in self._scheduler.history.list(id=run.id, limit=1):
+                data |= {"due": record.due, "reason": record.reason}
+        return data
+
+    @operation("no_add")
+    def backfill(
+        self, id: str, since: str, until: str, rerun: bool = False, dry_run: bool = False
+    ) -> Data:
+        """Run an entry for its past times from `since` and before `until`, and give those `times`.
+
+        Those that have succeeded are left out, unless `rerun`. With `dry_run` nothing is run.
+        """
+        start, end = self._day_or_time(since, "since"), self._day_or_time(until, "until")
+        times = self._scheduler.backfill(id, since=start, until=end, rerun=rerun, dry_run=dry_run)
+        return {"id": id, "times": times, "dry_run": dry_run}
+
+    @operation("no_add")
+    def cancel_backfill(self, id: str) -> Data:
+        """Drop the times of an entry's backfill that have no run yet. `dropped` is their number."""
+        return {"id": id, "dropped": self._scheduler.cancel_backfill(id)}
 
     @operation("no_add")
     def pause(self, id: str) -> Data:

@@ -1,6 +1,6 @@
 """Operations on jobs, and on their runs past and present."""
 
-from chainsched import RunError, TaskExecutor
+from chainsched import Job, RunError, TaskExecutor
 from chainsched.operations.base import MAX_PAGE, Base, Data, NotFound, known, operation, page
 from chainsched.operations.plain import plain, run_data
 from chainsched.types import Outcome, RunAction
@@ -91,25 +91,20 @@ class RunOperations(Base):
 
     @operation("info")
     def jobs(self, search: str | None = None, limit: int = 50, offset: int = 0) -> Data:
-        """total, and a page of this process's `jobs`: name, title, and why it is `stopped`."""
+        """total, and a page of this process's `jobs`: name, title, limits, why it is `stopped`."""
         page(limit, offset)
         jobs, stopped = self._scheduler.jobs, self._scheduler.stopped_jobs()
         names = sorted(name for name in jobs if (search or "") in name)
         return {
             "total": len(names),
-            "jobs": [
-                {"name": name, "title": jobs[name].title, "stopped": stopped.get(name)}
-                for name in names[offset : offset + limit]
-            ],
+            "jobs": [_job(jobs[name], stopped) for name in names[offset : offset + limit]],
         }
 
     @operation("info")
     def job(self, name: str) -> Data:
         """One job as in `jobs`, with what of it is `running`."""
         job = known(name, "job", self._scheduler.jobs)
-        stopped = self._scheduler.stopped_jobs().get(name)
-        running = self.running(name)["runs"]
-        return {"name": name, "title": job.title, "stopped": stopped, "running": running}
+        return {**_job(job, self._scheduler.stopped_jobs()), "running": self.running(name)["runs"]}
 
     @operation("no_add")
     def start_job(
@@ -144,6 +139,15 @@ class RunOperations(Base):
     def _steer(self, id: str, action: RunAction) -> Data:
         self._scheduler.steer_run(id, action)
         return {"id": id, "asked_to": action}
+
+
+def _job(job: Job, stopped: dict[str, str]) -> Data:
+    return {
+        "name": job.name,
+        "title": job.title,
+        "limits": [limit.describe() for limit in job.limits],
+        "stopped": stopped.get(job.name),
+    }
 
 
 def _standing(run: TaskExecutor) -> Data:
