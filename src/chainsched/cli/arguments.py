@@ -78,6 +78,11 @@ class Parser(ArgumentParser):
         self.option("--profile", "NAME", "the profile of a TOML file")
         self.option("--store", "STORE", "a SQLite file or PostgreSQL DSN, in place of the target's")
 
+    def params(self) -> "Parser":
+        return self.option(
+            "--param", "NAME=VALUE", "a parameter", type=pair, action="append", default=[]
+        )
+
     def limit(self, default: int) -> "Parser":
         self.add_argument(
             *("-n", "--limit"),
@@ -121,6 +126,8 @@ def parser() -> Parser:
     _store(top)
     _runs(top)
     _entries(top)
+    _backfill(top)
+    _hold(top)
     _orders(top)
     return top
 
@@ -253,13 +260,47 @@ def _entries(top: Parser) -> None:
     ).store()
     listing.word("search", "only ids that contain this", nargs="?").limit(50)
     listing.option("--offset", "N", "leave out the first N", type=int, default=0)
-    for name, operation, about in (
-        ("pause", "pause", "skip an entry's times"),
-        ("resume", "resume", "undo a pause"),
-        ("start", "run_now", "run an entry once, now"),
-    ):
-        steer = entries.command(name, "records:steer", about, f"entries {name} jobs.db backup")
-        steer.store().word("entry", "its whole id").set_defaults(operation=operation)
+    for name, about in (("pause", "skip an entry's times"), ("resume", "undo a pause")):
+        steer = entries.command(name, "steering:steer", about, f"entries {name} jobs.db backup")
+        steer.store().word("entry", "its whole id").set_defaults(operation=name)
+    start = entries.command(
+        "start",
+        "steering:start",
+        "run an entry once, now",
+        "entries start jobs.db backup",
+        "entries start jobs.db report --for 2027-03-01 --param region=eu",
+    ).store()
+    start.word("entry", "its whole id").params()
+    start.option("--for", "DATE", "the past business day, or TIME, that it runs for", dest="due")
+
+
+def _backfill(top: Parser) -> None:
+    backfill = top.command(
+        "backfill",
+        "steering:backfill",
+        "run an entry for its past times, the oldest first",
+        "backfill jobs.db report --since 2027-03-01 --until 2027-04-01 --dry-run",
+        "backfill jobs.db report --cancel",
+    ).store()
+    backfill.word("entry", "its whole id").set_defaults(refuse=backfill.error)
+    backfill.option("--since", "TIME", "due at this time or later")
+    backfill.option("--until", "TIME", "due before this time")
+    backfill.flag("--rerun", "also the times that have succeeded")
+    backfill.flag("--dry-run", "list the times, and run nothing")
+    backfill.flag("--cancel", "drop the times whose turn has not come")
+
+
+def _hold(top: Parser) -> None:
+    hold = top.command(
+        "hold",
+        "steering:hold",
+        "pause everything but what is started by hand",
+        "hold jobs.db",
+        'hold jobs.db --until "2027-03-01 06:00" --catch-up',
+    ).store()
+    hold.option("--until", "TIME", 'when it ends by itself; else it lasts until "release"')
+    hold.flag("--catch-up", "afterwards, have the times that it covered follow their misfire rules")
+    top.command("release", "steering:release", "end a hold", "release jobs.db").store()
 
 
 def _orders(top: Parser) -> None:
@@ -286,12 +327,22 @@ def _orders(top: Parser) -> None:
         """orders add jobs.db thumbs --payload '{"url": "a.png"}'""",
     ).store()
     add.word("chain", "the chain's name").option("--id", "ID", "a unique one if left out")
-    add.option("--param", "NAME=VALUE", "a parameter", type=pair, action="append", default=[])
+    add.params().option("--date", "DATE", "the day that it is for")
     add.option("--payload", "JSON", "its payload").option("--title", "TEXT", "its title")
     add.option("--at", "TIME", "when it starts").option("--state", "STATE", "where it starts")
     add.option("--priority", "N", "higher goes first", type=int, default=0)
     add.flag("--replace", "replace an order that has this id")
     add.flag("--renew", "add it again if the order that has this id has ended")
+
+    signal = orders.command(
+        "signal",
+        "orders:signal",
+        "send an order a signal that its chain waits for",
+        """orders signal jobs.db onboarding user-17 confirmed --data '{"plan": "pro"}'""",
+    ).store()
+    signal.word("chain", "the chain's name").word("id", "the order's id")
+    signal.word("name", "the signal's name").option("--data", "JSON", "its data")
+    signal.option("--signal-id", "ID", "tells a new signal from a repeat of an earlier one")
 
     for name, about in (
         ("show", "show an order with its payload, steps and log"),
@@ -307,3 +358,4 @@ def _orders(top: Parser) -> None:
         one.set_defaults(operation=f"{name}_order")
         if name == "move":
             one.word("state", "where it goes on")
+            one.option("--if-state", "STATE", "move it only if it is here, and else fail")

@@ -20,13 +20,12 @@ def listing(options: Namespace) -> None:
 
 
 def add(options: Namespace) -> None:
-    try:
-        payload = None if options.payload is None else json.loads(options.payload)
-    except (ValueError, RecursionError) as error:
-        raise Mistake(f"--payload is not JSON ({error}); text needs quotes: '\"a\"'") from None
+    payload = _json(options.payload, "--payload")
     given = _picked(options, "chain", "id", "title", "at", "priority", "state", "replace", "renew")
     params = dict(options.param) or None
-    order = operations(options).add_order(**given, params=params, payload=payload)
+    order = operations(options).add_order(
+        **given, params=params, payload=payload, date=options.date
+    )
     notes = (
         []
         if order["is_new"]
@@ -35,8 +34,20 @@ def add(options: Namespace) -> None:
     show(options, order, lambda order: [*_table([order]), *notes])
 
 
+def signal(options: Namespace) -> None:
+    data = _json(options.data, "--data")
+    given = _picked(options, "chain", "id", "name", "signal_id")
+    order = operations(options).signal_order(**given, data=data)
+    if order["is_new"]:
+        note = f'The order has the signal "{options.name}".'
+    else:
+        note = "Nothing was changed, as this repeats an earlier signal; see --signal-id."
+    show(options, order, lambda order: [*_table([order]), note])
+
+
 def steer(options: Namespace) -> None:
-    order = operations(options).call(options.operation, _picked(options, "chain", "id", "state"))
+    given = _picked(options, "chain", "id", "state", "if_state")
+    order = operations(options).call(options.operation, given)
     show(options, order, lambda order: _table([order]))
 
 
@@ -66,13 +77,21 @@ def _table(orders: list[Data]) -> list[str]:
             it["id"],
             it["status"],
             it["state"],
+            it["date"],
             when(it["added"]),
             it["title"],
             it["error"],
         )
         for it in orders
     ]
-    return table("chain order status state added title error", rows, "No orders.")
+    return table("chain order status state date added title error", rows, "No orders.")
+
+
+def _json(text: str | None, option: str) -> object:
+    try:
+        return None if text is None else json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise Mistake(f"{option} is not JSON ({error}); text needs quotes: '\"a\"'") from None
 
 
 def _picked(options: Namespace, *names: str) -> Data:

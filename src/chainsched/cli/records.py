@@ -27,13 +27,14 @@ def status(options: Namespace) -> int:
 def _status(data: Data) -> Iterator[str]:
     members, running, chains = data["members"], data["running"], data["chains"]
     state = "paused" if data["is_paused"] else "running" if members else "no scheduler is running"
+    until = f" until {when(data['paused_until'])}" if data["paused_until"] else ""
     sizes = (
         counted(len(members), "member"),
         counted(data["next"]["total"], "entry", "entries"),
         counted(chains["total"], "chain"),
         f"{counted(running['total'], 'run')} under way",
     )
-    yield f"{state.capitalize()}: {', '.join(sizes)}"
+    yield f"{state.capitalize()}{until}: {', '.join(sizes)}"
     yield from (f"Problem: {problem}" for problem in data["problems"])
     yield from (f"Stopped job: {name} ({why})" for name, why in data["stopped_jobs"].items())
     for section in (
@@ -89,19 +90,9 @@ def rest(total: int, seen: int) -> Iterator[str]:
         yield f"{total - seen:,} more; go on with --offset {seen}."
 
 
-def steer(options: Namespace) -> None:
-    def render(data: Data) -> list[str]:
-        return lines_of(data.get("explanation") or _standing(data))
-
-    store = operations(options)
-    if (id := _entry_id(store, options.entry)) != options.entry:
-        raise Mistake(f'a change needs the entry\'s whole id; did you mean "{id}"?')
-    show(options, store.call(options.operation, {"id": id}), render)
-
-
 def history(options: Namespace) -> None:
     store = operations(options)
-    entry = options.entry and _entry_id(store, options.entry)
+    entry = options.entry and entry_id(store, options.entry)
     data = store.history(
         entry, options.job, options.outcome, options.since, options.until, options.limit
     )
@@ -128,7 +119,7 @@ def _history(data: Data) -> Iterator[str]:
 
 def why(options: Namespace) -> None:
     store = operations(options)
-    data = store.explain(_entry_id(store, options.entry), options.at)
+    data = store.explain(entry_id(store, options.entry), options.at)
     show(options, data, lambda data: lines_of(data["explanation"]))
 
 
@@ -139,7 +130,7 @@ def logs(options: Namespace) -> None:
 def _run(store: Operations, word: str) -> Data:
     with suppress(NotFound):
         return store.run(word)
-    entry = _entry_id(store, word, "run or entry")
+    entry = entry_id(store, word, "run or entry")
     live = store.running(entry=entry)["runs"][::-1]
     for run in live or store.history(entry)["runs"]:
         if run.get("outcome") not in NOT_RUN:
@@ -187,7 +178,7 @@ def attempt_with_log(run: Data) -> Iterator[str]:
         yield from lines_of(run["log"])
 
 
-def _entry_id(store: Operations, word: str, what: str = "entry") -> str:
+def entry_id(store: Operations, word: str, what: str = "entry") -> str:
     """A crontab's ids are whole commands, so a part will do if no other id has it."""
     found = [entry["id"] for entry in store.entries(word, limit=6)["entries"]]
     if len(found) == 1 and not store.history(word, limit=1)["runs"]:
