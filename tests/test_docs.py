@@ -41,10 +41,21 @@ def test_a_pages_links_lead_somewhere(page):
 
 @pytest.mark.parametrize(
     ("name", "words"),
-    [("first_steps", "fetch was skipped"), ("nightly_etl", "cleaning up 2027-03-10")],
+    [
+        ("first_steps", "fetch was skipped"),
+        ("nightly_etl", "cleaning up 2027-03-10"),
+        ("onboarding", "ada is on the pro plan"),
+        ("batch/test_batch", "21 reports"),
+    ],
 )
 def test_an_example_runs(name, words, tmp_path):
     assert words in run(ROOT / "examples" / f"{name}.py", tmp_path)
+
+
+@pytest.mark.parametrize("name", ["onboarding.py", "batch/batch.toml"])
+def test_an_examples_scheduling_code_is_under_30_lines(name):
+    code = (ROOT / "examples" / name).read_text().partition("def test_")[0]
+    assert len(re.findall(r'^ *[^\s#"]', code, re.M)) < 30
 
 
 def test_the_drop_folder_example_takes_a_file(tmp_path):
