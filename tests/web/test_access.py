@@ -9,14 +9,15 @@ import pytest
 from watching import boom, nothing
 from werkzeug.test import Client
 
-from chainsched import Job, JobChain
+from chainsched import Job, JobChain, Wait
 from chainsched.operations import NEEDS, WEB_PORT
 from chainsched.web import Dashboard, access, serve
 
 ORDER = {"chain": "etl", "id": "march"}
 ACTIONS = {
     **{name: {} for name in ("pause_all", "resume_all")},
-    **{name: {"id": "report"} for name in ("run_now", "pause", "resume")},
+    **{name: {"id": "report"} for name in ("run_now", "pause", "resume", "cancel_backfill")},
+    "backfill": {"id": "report", "since": "2027-02-01", "until": "2027-02-03"},
     "reschedule": {"id": "report", "trigger": "0 4 * * *"},
     **{f"{verb}_run": None for verb in ("pause", "resume", "stop")},
     "run_again": None,
@@ -25,6 +26,7 @@ ACTIONS = {
     "add_order": {"chain": "etl"},
     **{f"{verb}_order": ORDER for verb in ("suspend", "resume", "retry", "cancel", "update")},
     "move_order": {**ORDER, "state": "boom"},
+    "signal_order": {**ORDER, "name": "ok"},
 }
 HERE = {"Origin": "http://localhost"}
 
@@ -32,7 +34,8 @@ HERE = {"Origin": "http://localhost"}
 @pytest.fixture
 def busy(memory_sim):
     scheduler = memory_sim.scheduler
-    scheduler.register(JobChain.of("etl", boom), Job(lambda context: context.sleep(99), name="nap"))
+    etl = JobChain.of("etl", boom, Wait("ask", signal="ok"))
+    scheduler.register(etl, Job(lambda context: context.sleep(99), name="nap"))
     scheduler.schedule("0 3 * * *", nothing, id="report")
     scheduler.set_node("etl", "boom", "stop")
     scheduler.orders.add("etl", id="march")
