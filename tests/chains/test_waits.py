@@ -1,9 +1,20 @@
 from datetime import date, datetime, timedelta
 
 import pytest
+from watching import eventually
 
-from chainsched import End, Fork, JobChain, Node, Scheduler, SchedulerListener, Wait
-from chainsched.model import reviews, waits
+from chainsched import (
+    End,
+    Fork,
+    Goto,
+    JobChain,
+    MemoryStore,
+    Node,
+    Scheduler,
+    SchedulerListener,
+    Wait,
+)
+from chainsched.model import reviews, signals, waits
 from chainsched.testing import simulate
 
 
@@ -143,7 +154,7 @@ def test_each_branch_of_a_wide_fork_hears_the_orders_signal(sim, monkeypatch):
 
 
 def test_bad_signals_are_refused_and_change_nothing(sim, monkeypatch):
-    monkeypatch.setattr(waits, "MAX_SIGNALS", 2)
+    monkeypatch.setattr(signals, "MAX_SIGNALS", 2)
     order = sim.scheduler.orders.add(onboarding())
     with pytest.raises(ValueError, match='waits for no signal "confirm"; did you mean "confirmed"'):
         order.signal("confirm")
@@ -257,3 +268,89 @@ def test_a_wait_and_its_signal_survive_restarts(open_store):
     with life(6) as sim:
         order = sim.scheduler.orders.get("onboarding", "u").wait()
         assert path_of(order) == ["welcome", "confirm", "remind", "confirm", "activate"]
+
+
+def test_a_loop_within_a_nested_chain_hears_a_signal_once(sim):
+    paid = []
+    approval = JobChain.of("approval", Wait("w", signal="ok"), lambda: paid.append(1))
+    again = JobChain("again", [Node("approve", approval), Node("loop", lambda: Goto("approve"))])
+    order = sim.scheduler.orders.add(JobChain.of("outer", again)).signal("ok")
+    sim.advance(10)
+    assert paid == [1]
+    order.signal("ok", id="next")
+    sim.advance(10)
+    assert paid == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("node", "status"),
+    [
+        (Wait("w", signal="s"), "waiting"),
+        (Wait("w", signal="s", timeout=60), "failed"),
+        (Node("w", nothing), "succeeded"),
+    ],
+)
+def test_a_new_version_of_a_wait_reaches_the_orders_that_are_there(sim, monkeypatch, node, status):
+    monkeypatch.setattr(waits, "SLICE", 2)
+    orders = sim.scheduler.orders
+    orders.add_many(JobChain.of("c", Wait("w", signal="s")), [{}] * 5)
+    sim.advance(100)
+    sim.scheduler.register(JobChain.of("c", node))
+    sim.advance(0)
+
+    assert orders.count(status=status) == 5
+
+
+def test_a_restart_with_a_new_path_frees_orders_and_a_late_one_finds_the_file(open_store, tmp_path):
+    def life(day, name):
+        scheduler = Scheduler(timezone="UTC")
+        scheduler.register(JobChain.of("c", Wait("w", file=tmp_path / name, timeout=3 * 86400)))
+        with simulate(scheduler, datetime(2027, 3, day), store=open_store()) as sim:
+            scheduler.orders.add("c", id=str(day))
+            sim.advance(60)
+            return [order.status for order in scheduler.orders.list()][::-1]
+
+    (tmp_path / "right-1").touch()
+    assert life(1, "wrong") == ["waiting"]
+    assert life(2, "right-{id}") == ["succeeded", "waiting"]
+    (tmp_path / "right-2").touch()
+    assert life(9, "right-{id}") == ["succeeded", "succeeded", "waiting"]
+
+
+def test_skipping_a_wait_lets_those_pass_that_are_there(sim):
+    order = sim.scheduler.orders.add(onboarding())
+    sim.advance(100)
+    sim.scheduler.set_node("onboarding", "confirm", "skip")
+
+    assert order.wait(1).status == "succeeded"
+
+
+def test_an_order_that_succeeded_meanwhile_counts_when_it_is_no_longer_kept(simulation):
+    sim = simulation(Scheduler(), datetime(2027, 3, 1), store=MemoryStore(keep_orders=1))
+    orders, other = sim.scheduler.orders, JobChain.of("other", nothing)
+    order = orders.add(JobChain.of("c", Wait("w", orders=[(other, "slow"), (other, "quick")])))
+    for id in ("quick", "filler", "slow"):
+        sim.advance(hours=2)
+        orders.add(other, id=id)
+
+    assert order.wait(1).status == "succeeded"
+
+
+def test_a_process_with_only_the_store_refuses_a_signal_that_no_member_waits_for(open_store):
+    member = Scheduler(store=open_store())
+    member.register(onboarding())
+    with member:
+        order = Scheduler(store=open_store()).orders.add("onboarding")
+        with pytest.raises(ValueError, match='did you mean "confirmed"'):
+            order.signal("confirm")
+        order.cancel()
+
+
+def test_a_heartbeat_wakes_an_order_whose_wake_up_was_lost(open_store, monkeypatch):
+    monkeypatch.setitem(reviews._REVIEWS, "~order", lambda tx, name: None)
+    with Scheduler(store=open_store(lease=1)) as scheduler:
+        order = scheduler.orders.add(JobChain.of("c", Wait("w", orders=[("other", "a")])))
+        eventually(lambda: "has not been added" in order.explain())
+        scheduler.orders.add(JobChain.of("other", nothing), id="a").wait()
+        monkeypatch.undo()
+        assert order.wait(30).status == "succeeded"

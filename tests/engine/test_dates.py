@@ -239,3 +239,43 @@ def test_times_are_caught_up_when_a_window_is_ended_by_hand(sim):
     assert [(run.due.hour, run.outcome) for run in sim.runs] == [(1, "succeeded"), (2, "succeeded")]
     with pytest.raises(ValueError, match="has passed"):
         sim.scheduler.pause_all(sim.now)
+
+
+def test_the_times_of_a_window_are_skipped_also_if_no_process_saw_them(sim):
+    sim.scheduler.schedule("0 * * * *", dict, id="e", misfire="all")
+    sim.scheduler.pause_all(sim.now + timedelta(hours=2.5))
+    sim.jump(hours=3.5)
+
+    assert [run.outcome for run in sim.runs] == ["skipped", "skipped", "succeeded"]
+
+
+def test_a_run_that_replaces_another_takes_its_orders_id(sim):
+    days = Days()
+    days.takes = 100
+    chain = JobChain.of("c", days.note)
+    sim.scheduler.schedule("0 22 * * *", chain, id="e", order={"id": "r-{date}"}, overlap="replace")
+    for _ in range(2):
+        run = sim.scheduler.run_now("e")
+        sim.advance(10)
+
+    assert (run.join(), run.status, days) == (True, "succeeded", [1, 1])
+
+
+def test_a_backfill_leaves_out_a_time_that_an_operator_has_started_since(sim):
+    days = Days()
+    days.takes = 10
+    sim.scheduler.schedule("0 12 * * mon-fri", days.note, id="e")
+    sim.scheduler.backfill("e", **WEEK)
+    sim.scheduler.run_now("e", due=date(2027, 2, 23))
+    sim.advance(100)
+
+    assert days == [22, 23, 24, 25, 26]
+
+
+def test_a_process_that_lacks_the_holidays_does_not_guess_the_days(open_store):
+    member = Scheduler(store=open_store(), holidays=Holidays(date(2020, 2, 4)))
+    member.schedule(RunTime(Period(at="22:00"), business_days=4), dict, id="e")
+    with member:
+        pass
+    with pytest.raises(ValueError, match="holidays, which this process lacks"):
+        Scheduler(store=open_store()).backfill("e", since=date(2020, 2, 1), until=date(2020, 3, 1))

@@ -315,3 +315,15 @@ def test_random_work_never_exceeds_a_limit_or_a_rate_and_all_of_it_runs(sim, see
 def test_a_bad_limit_is_refused_where_it_is_declared(make, message):
     with pytest.raises((TypeError, ValueError), match=message):
         make()
+
+
+def test_a_lent_thread_finds_a_new_key_among_many_full_ones(monkeypatch):
+    monkeypatch.setattr(rings, "MAX_WINDOW", 16)
+    monkeypatch.setattr(rings, "REST", 0.5)
+    job = Job(lambda tenant: None, name="j", limits=Rate(1, 3600, key="tenant"))
+    scheduler = Scheduler(service=ManualService())
+    for tenant in [*range(50)] * 2:
+        scheduler.launch(job, args=(tenant,))
+    assert scheduler.run_pending() == 50
+    scheduler.launch(job, args=("new",))
+    assert scheduler.run_pending() == 1

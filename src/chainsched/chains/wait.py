@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from typing import Any
+from zlib import crc32
 
 from attrs import field, frozen
 
@@ -49,6 +50,12 @@ class Wait(Waypoint):
     timeout: Duration | None = field(default=None, kw_only=True)
     timeout_state: str | None = field(default=None, kw_only=True)
     into: str | None = field(default=None, kw_only=True)
+
+    @property
+    def version(self) -> str:
+        """The same in all processes whose orders wait here for the same."""
+        named = (self.signal, self.orders, self.file, self.settle, self.timeout)
+        return f"{crc32(ascii(named).encode()):x}"
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()

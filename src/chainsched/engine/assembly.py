@@ -146,6 +146,8 @@ class Engine:
 
     def _check(self) -> None:
         self.monitor.health()
+        if self.membership is not None:  # an older member may have outlasted this one's start
+            self.calendar.update_waits()
 
     def _on_start(self) -> None:
         self.calendar.declare_all(self.membership is not None and self.membership.has_elders)

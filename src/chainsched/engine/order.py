@@ -10,7 +10,6 @@ from chainsched._values import (
     checked_name,
     checked_priority,
     moment,
-    near_miss,
     optional_seconds,
 )
 from chainsched.chains.chain import JobChain
@@ -20,7 +19,7 @@ from chainsched.engine.pulse import Pulse
 from chainsched.engine.runtime.aside import Aside
 from chainsched.engine.runtime.waiting import LEAST_PATIENCE, Wait, Waits
 from chainsched.engine.transactions import Transactions, shared
-from chainsched.model import orders, reviews, steering, waits, works
+from chainsched.model import orders, reviews, signals, steering, works
 from chainsched.model.ledger import Ledger
 from chainsched.model.records import (
     CANCELLED,
@@ -221,12 +220,11 @@ class Order:
         checked_name(name, "a signal's name")
         id = None if id is None else checked_name(id, "a signal's id")
         encoded, chain = catalog.store.dump(data, "data"), catalog.chain(self.chain)
-        if chain is not None and name not in (known := _signals_of(catalog, chain)):
-            hint = near_miss(name, known)
-            raise ValueError(f'chain "{self.chain}" waits for no signal "{name}"{hint}')
+        if chain is None or name not in catalog.signals_of(chain):
+            desk.transactions.read(lambda it: roster.check_signal(catalog, it, self.chain, name))
 
         def signal(tx: Transaction) -> Order:
-            is_new = waits.signal(tx, order := self._find(tx.ledger), name, id, encoded)
+            is_new = signals.add(tx, order := self._find(tx.ledger), name, id, encoded)
             tx.stir()
             return Order(desk, order, None, is_new)
 
@@ -241,7 +239,8 @@ class Order:
 
         def move(tx: Transaction, order: OrderWork) -> None:
             if if_state is not None and if_state != (at := order.move_to or order.state):
-                raise ValueError(f'order "{order.key}" is at "{at}", and not at "{if_state}"')
+                where = f'"{at}"' if at else "the entrance"
+                raise ValueError(f'order "{order.key}" is at {where}, and not at "{if_state}"')
             roster.check_state(
                 self._desk.catalog, shared(tx.ledger), order.name, checked_name(state, "a state")
             )
@@ -336,22 +335,8 @@ class Order:
             yield Wait(awaited, is_over, lambda: catalog.is_shared, is_async, needs)
 
 
-def _with_inner(catalog: Catalog, chain: JobChain) -> Iterator[JobChain]:
-    """Yield the chain, and those of its forks and its nodes, however deep."""
-    yield chain
-    for place in chain.places.values():
-        job = getattr(catalog.plans.get(place.queue), "job", None)
-        nested = catalog.chain(str(getattr(place.target, "name", place.target)))
-        for inner in (*place.branches, nested) if nested and job is None else place.branches:
-            yield from _with_inner(catalog, inner)
-
-
-def _signals_of(catalog: Catalog, chain: JobChain) -> set[str]:
-    return {it.signal for inner in _with_inner(catalog, chain) for it in inner.waits if it.signal}
-
-
 def _has_async_step(catalog: Catalog, chain: JobChain) -> bool:
-    places = (place for inner in _with_inner(catalog, chain) for place in inner.places.values())
+    places = (place for inner in catalog.with_inner(chain) for place in inner.places.values())
     jobs = (getattr(catalog.plans.get(place.queue), "job", None) for place in places)
     return any(job and job.call.is_async for job in jobs)
 

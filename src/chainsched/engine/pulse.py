@@ -21,6 +21,8 @@ class Pulse:
 
         self.wanted = False
         """Whether something has happened that the last step may not have seen."""
+        self.is_stirred = False
+        """Whether a thread has asked for a step since keys were last looked at."""
         self.control = False
         """Whether other processes may have asked or changed something."""
         self.look_at = -inf
@@ -35,7 +37,7 @@ class Pulse:
         """The launcher sleeps in `acquire`: far cheaper to ring than an Event."""
 
     def wake(self) -> None:
-        self.wanted = True
+        self.wanted = self.is_stirred = True
         if self.bell.locked():
             try:  # noqa: SIM105 (a context manager would cost more than the rest)
                 self.bell.release()

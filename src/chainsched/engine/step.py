@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 FIRING_TIME = 0.2
 """Seconds that one step spends on entries, whose missed times may take long to count."""
+CATCHING_UP = 600.0
+"""Seconds in which a member has seen to all the times that a pause has covered."""
 HELD_WAIT = 0.05
 """When to look again for what is due, and that other transactions hold."""
 SOON = 0.01
@@ -61,7 +63,7 @@ class Step:
         self.is_failing = False
         self._last_now = self._last_elapsed = -inf
         self._backlog = transactions.backlog
-        self._pause_ends = inf
+        self._pause_ends = self._forgets_pause_at = inf
         self._holds_entries = False
         """Whether a pause leaves them due."""
         self._declared: dict[str, None] = {}
@@ -169,6 +171,13 @@ class Step:
         marks = tx.ledger.marks
         if switches.paused_until(marks) <= tx.now:
             switches.resume(tx.ledger, tx.now)
+        if switches.LAST_PAUSE not in marks or switches.PAUSED in marks:
+            self._forgets_pause_at = inf
+        elif tx.now > self._forgets_pause_at:
+            tx.ledger.note("", switches.LAST_PAUSE, None)
+            self._forgets_pause_at = inf
+        else:
+            self._forgets_pause_at = min(self._forgets_pause_at, tx.now + CATCHING_UP)
         if self._holds_entries and not switches.holds_entries(marks):
             self._pulse.look_at = -inf
         self._pause_ends = switches.paused_until(marks)

@@ -80,6 +80,12 @@ class Transactions:
             self._go_on(left)
         return result
 
+    def write_in_slices(self, decide: Decision[int | None], *args: Any) -> None:
+        """`decide` also takes the id after which to go on, and returns the next, if any."""
+        after: int | None = 0
+        while after is not None:
+            after = self.write(decide, *args, after)
+
     def write_within(self, connection: Any, decide: Decision[T], *args: Any) -> T:
         """Like `write`, as a part of the application's transaction if there is a connection.
 

@@ -19,7 +19,7 @@ MAX_TIMES = 10_000
 def owed(tx: Transaction, state: EntryState, times: Sequence[float], rerun: bool) -> list[float]:
     """Leave out the times that are under way and, unless `rerun`, those that have succeeded."""
     ledger = tx.ledger
-    busy = {_rounded(work.due) for work in ledger.unfinished(state.id)}
+    busy = _under_way(tx, state.id)
     times = [due for due in times if _rounded(due) not in busy]
     if rerun or not times:
         return times
@@ -65,8 +65,11 @@ def cancel(tx: Transaction, id: str) -> int:
 def go_on(tx: Transaction, id: str) -> None:
     ledger = tx.ledger
     noted, state = ledger.noted(LEFT, id), ledger.entry(id)
-    if not noted or not state or any(it.origin is BACKFILL for it in ledger.unfinished(id)):
+    if not noted or not state:
         return
+    if any(work.origin is BACKFILL for work in ledger.unfinished(id)):
+        return
+    busy = _under_way(tx, id)
     entry = timing.declaration_of(tx.catalog, state) or Declaration.from_state(state)
     left, again = list(noted[0]), set(noted[1])
     while left:
@@ -75,13 +78,17 @@ def go_on(tx: Transaction, id: str) -> None:
         again.discard(due)
         # An operator may have run it since.
         same = RunFilter(id, outcome="succeeded", since=due - 0.001, until=due + 0.001)
-        if not rerun and ledger.runs(same, 1):
+        if _rounded(due) in busy or (not rerun and ledger.runs(same, 1)):
             continue
         if isinstance(firing.start(tx, entry, state, due, BACKFILL, again=rerun), Work):
             break
     ledger.note(LEFT, id, [left, sorted(again)] if left else None)
     ledger.save_entry(state)  # so that a firing which overlaps this sees its run
     tx.stir()
+
+
+def _under_way(tx: Transaction, id: str) -> set[int]:
+    return {_rounded(work.due) for work in tx.ledger.unfinished(id)}
 
 
 def _rounded(due: float) -> int:

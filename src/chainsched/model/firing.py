@@ -28,6 +28,7 @@ from chainsched.triggers.simple import At
 
 MAX_QUEUED = 1000
 TRIGGER_RETRY = 60.0
+WAS_PAUSED = "the scheduler was paused"
 
 Reckonings = dict[tuple[object, ...], Reckoning]
 
@@ -89,6 +90,9 @@ def carry_out(
         return
     if missed is not None:
         _record_missed(tx, entry, missed, hindrance)
+    state.fired += len(to_run) + (missed.times if missed else 0)
+    if ledger.marks and not (hindrance or once):
+        to_run = _after_the_pause(tx, entry, to_run)
     follows = trigger.follows_runs
     if hindrance and not once:
         for due in to_run:
@@ -104,7 +108,6 @@ def carry_out(
             ledger.save(work)
 
     state.last_due, state.next_due = last, following
-    state.fired += len(to_run) + (missed.times if missed else 0)
     state.wake = following
     if following is not None and entry.rules.jitter:
         state.wake = wake_time(state.id, following, entry.rules)
@@ -117,6 +120,14 @@ def carry_out(
         timing.run_ended(tx, state)
     elif once and not to_run and not ledger.active(state.id):
         works.retire_if_spent(tx, state.id)
+
+
+def _after_the_pause(tx: Transaction, entry: Declaration, dues: list[float]) -> list[float]:
+    """Skip the times of a pause that ended before any process had noticed them."""
+    kept = [due for due in dues if switches.caught_up(tx.ledger.marks, due, due) is not False]
+    for due in sorted({*dues} - {*kept}):
+        skip(tx, entry, due, WAS_PAUSED)
+    return kept
 
 
 def hindrance_of(tx: Transaction, state: EntryState) -> str | None:
@@ -181,7 +192,8 @@ def _take_id(tx: Transaction, order: OrderWork, template: str, again: bool) -> s
     except ValueError as error:
         return str(error)
     if (old := tx.ledger.order(order.name, order.key)) is not None:
-        if old.status not in FINISHED or (old.status is SUCCEEDED and not again):
+        is_over = old.status in FINISHED or old.request == "cancel"
+        if not is_over or (old.status is SUCCEEDED and not again):
             how = (
                 "has succeeded already" if old.status is SUCCEEDED else "exists, and has not ended"
             )
@@ -248,7 +260,8 @@ def _record_missed(
     noticed = show(tx.now, entry.zone or tx.catalog.zone)
     what = "it was" if times == 1 else f"{'' if exact else 'at least '}{times:,} times were"
     why = "the scheduler was not running, the machine slept or the clock jumped"
-    why = "the scheduler was paused" if switches.was_held(tx.ledger, first, last) else why
+    if (caught_up := switches.caught_up(tx.ledger.marks, first, last)) is not None:
+        why, hindrance = WAS_PAUSED, hindrance or (None if caught_up else WAS_PAUSED)
     reason = f'{what} not noticed until {noticed}: {why} (misfire="{entry.rules.misfire}")'
     outcome = "skipped" if hindrance else "missed"
     skip(tx, entry, first, hindrance or reason, outcome=outcome, times=times, last_due=last)

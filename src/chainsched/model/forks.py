@@ -5,7 +5,7 @@ from typing import Any
 
 from chainsched.chains.chain import JobChain, Place
 from chainsched.chains.nodes import Fork
-from chainsched.model import orders, works
+from chainsched.model import orders, signals, works
 from chainsched.model.records import CANCELLED, FAILED, ONCE, SUSPENDED, OrderWork
 from chainsched.model.transaction import SLICE, Transaction
 from chainsched.payloads import MAX_SIZE
@@ -64,6 +64,7 @@ def _spawn(tx: Transaction, order: OrderWork, place: Place) -> None:
             zone=order.zone,
             metadata=order.metadata,
             date=order.date,
+            heard=signals.heard_before(order),
             key=f"{order.key}/{number}" if isinstance(node, Fork) else order.key,
             added=tx.now,
             payload=payload,

@@ -50,6 +50,9 @@ class Ledger(Protocol):
     def delayed(self, after: int, limit: int) -> list[Work]:
         """Return work that waits for a time, with higher ids, in their order."""
 
+    def awaiting(self, queue: str, after: int, limit: int) -> list[Work]:
+        """The same for the orders that wait at a `Wait`. A store in memory returns all of them."""
+
     def active(self, entry: str) -> int:
         """Count the entry's unfinished work."""
 

@@ -185,9 +185,9 @@ class OrderWork(Work):
     wait: dict[str, Any] | None = None
     """At a `Wait`: what `waits.advance` has found."""
     signals: list[list[Any]] | None = None
-    """The name, id and data of each, and the order's `moves` when it was heard, if it was."""
-    heard: list[int] | None = None
-    """For a branch: which of the outermost order's signals it has heard."""
+    """The name, id and data of each."""
+    heard: list[list[int]] | None = None
+    """Which of the outermost order's signals it or a branch has heard, each with its `moves`."""
 
     @property
     def is_named(self) -> bool:

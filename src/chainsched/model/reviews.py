@@ -7,9 +7,11 @@ and one that a crash has lost is made up for by `loose_ends`.
 from collections.abc import Callable, Collection
 from functools import partial
 
-from chainsched.model import backfills, orders, steering, waits, works
+from chainsched.model import backfills, orders, signals, steering, waits, works
 from chainsched.model.records import CANCELLED, FAILED, FINISHED, JOINING, OrderWork
 from chainsched.model.transaction import SLICE, Transaction
+
+_ORDER = works.ORDER.removesuffix(":")
 
 
 def _revive(tx: Transaction, branch: OrderWork) -> None:
@@ -22,7 +24,7 @@ ACTIONS: dict[str, Callable[[Transaction, OrderWork], None]] = {
     "resume": steering.resume_down,
     "hurry": partial(steering.resume_down, at_once=True),
     "revive": _revive,
-    "look": waits.look_again,
+    "look": signals.look_again,
 }
 
 
@@ -39,6 +41,7 @@ def carry_out(tx: Transaction, given: Collection[str]) -> None:
         tx.ledger.expect(
             entries=[name for kind, name in reviews if kind == "entry"],
             forks=[int(name) for kind, name in reviews if kind == "fork"],
+            orders=[name.partition("\t")[::2] for kind, name in reviews if kind == _ORDER],
             lines=[name for name in names if name.startswith(works.OUTSIDE)],
         )
         for kind, name in reviews:
@@ -94,5 +97,5 @@ _REVIEWS: dict[str, Callable[[Transaction, str], None]] = {
     "work": _replaced,
     "fork": _fork,
     "backfill": backfills.go_on,
-    f"{works.OUTSIDE}order": waits.order_succeeded,
+    _ORDER: waits.order_succeeded,
 }

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from chainsched._values import timestamp
-from chainsched.model import keys, orders, waits, works
+from chainsched.model import keys, orders, signals, works
 from chainsched.model.records import (
     AWAITING,
     CANCELLED,
@@ -97,7 +97,7 @@ def move(tx: Transaction, order: OrderWork, state: str) -> None:
         order.request, order.error = "suspend", orders.detour_error(order)
     order.move_to, order.forgiven = state, order.moves
     order.moves += 1
-    waits.forget_heard_signals(order)
+    signals.forget_heard(order)
     if order.status == RUNNING:
         tx.ledger.save(order)
     elif orders.is_forked(tx, order):
@@ -137,7 +137,7 @@ def update(
     if params:
         works.set_params(order, works.overlaid(tx.store, order.params, params))
         order.keys = keys.keys_of(tx.catalog, order, tx.catalog.plans.get(order.queue))
-        waits.look_again(tx, order)
+        signals.look_again(tx, order)
     if priority is not None:
         order.priority = priority + order.boost
     if until is not None and order.status != SUSPENDED:

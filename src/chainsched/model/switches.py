@@ -11,6 +11,8 @@ from chainsched.model.ledger import Ledger
 from chainsched.model.queues import BY_HAND, FORCED
 
 PAUSED = "paused"
+LAST_PAUSE = "was paused"
+"""For a while after a pause, until the times that it has covered are dealt with."""
 ERRORS = "errors"
 """The scope of the notes that count each job's errors in a row."""
 
@@ -34,8 +36,9 @@ def pause(ledger: Ledger, now: float, until: float | None, catch_up: bool) -> No
 
 
 def resume(ledger: Ledger, now: float) -> None:
-    if holds_entries(ledger.marks):
-        ledger.note(PAUSED, "last", [_window(ledger.marks)["since"], now])
+    if window := _window(ledger.marks):
+        until = min(now, paused_until(ledger.marks))
+        ledger.note("", LAST_PAUSE, [window["since"], until, window["catch_up"]])
     ledger.note("", PAUSED, None)
 
 
@@ -53,9 +56,10 @@ def holds_entries(marks: Mapping[str, Any]) -> bool:
     return bool(_window(marks).get("catch_up"))
 
 
-def was_held(ledger: Ledger, first: float, last: float) -> bool:
-    since, until = ledger.noted(PAUSED, "last") or (inf, inf)
-    return since <= first and last <= until
+def caught_up(marks: Mapping[str, Any], first: float, last: float) -> bool | None:
+    """Return the `catch_up` of the last pause, or None if that did not cover these times."""
+    since, until, catch_up = marks.get(LAST_PAUSE) or (inf, inf, None)
+    return catch_up if since < first and last < until else None
 
 
 def closed_gate(marks: Mapping[str, Any], queue: str, traits: int, label: str | None) -> str | None:

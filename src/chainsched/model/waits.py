@@ -4,6 +4,7 @@ Whatever may have ended a wait only makes its order ready. Whoever claims that l
 stand, so an order may be woken for nothing, but never goes on for nothing.
 """
 
+from collections.abc import Mapping
 from datetime import date, datetime
 from math import inf
 from typing import Any
@@ -12,21 +13,19 @@ from chainsched._values import checked_name, seconds
 from chainsched.chains import template
 from chainsched.chains.chain import Place
 from chainsched.chains.wait import Wait
-from chainsched.model import orders, switches, works
+from chainsched.model import orders, signals, switches, works
 from chainsched.model.definitions import Definitions
 from chainsched.model.ledger import Ledger
-from chainsched.model.records import AWAITING, FINISHED, SUCCEEDED, OrderWork, Work
+from chainsched.model.records import AWAITING, SUCCEEDED, OrderWork, Work
 from chainsched.model.transaction import SLICE, Transaction
-from chainsched.payloads import MAX_SIZE
 from chainsched.tasks.errors import RunError, TaskTimeout
 
 FILES = f"{works.OUTSIDE}file:"
-MAX_SIGNALS = 1000
-MAX_DATA = 100_000
-"""Characters of JSON in one signal."""
+VERSIONS, _UPDATING = "waits\t", ""
 MAX_PATH = 2000
-SECOND_LOOK = 30.0
-"""An order may succeed while its waiter is being stored, and then neither sees the other."""
+LOOK_EVERY = 3600.0
+LATE, LAST_LOOK = 1.0, 10.0
+"""After a time-out that is noticed so late, a file is looked for during so many more seconds."""
 
 
 def template_values(catalog: Definitions, work: Work) -> dict[str, Any]:
@@ -59,14 +58,19 @@ def advance(tx: Transaction, order: OrderWork, place: Place) -> None:
     node, before = place.node, order.wait or {}
     assert isinstance(node, Wait)
     order.ready_at = 0.0
-    if line := before.get("line"):  # so that a crash between two slices of waiters loses none
-        tx.review(line)
     try:
         wait = order.wait = {"since": tx.now, **before, **wanted(tx.catalog, order, node)}
         wait["until"] = node.timeout and wait["since"] + seconds(node.timeout, "timeout")
         wait["met"] = _succeeded(tx.ledger, wait)
-        signal = find_signal(orders.root_of(tx, order), order, node.signal)
+        signal = signals.find(orders.root_of(tx, order), order, node.signal)
         missing = _missing(wait, has_signal=signal is not None)
+        if (
+            wait["file"]
+            and wait["until"]
+            and not unmet(wait)
+            and (signal is not None or not node.signal)
+        ):
+            _allow_last_look(tx.now, node, wait)
         if not missing:
             _go_on(tx, order, place, node, signal)
         elif tx.now < (wait["until"] or inf):
@@ -77,6 +81,14 @@ def advance(tx: Transaction, order: OrderWork, place: Place) -> None:
         text = str(error)[: orders.MAX_REASON]
         works.record_without_attempt(tx, order, "failed", text)
         _fail(tx, order, place, error, text)
+
+
+def _allow_last_look(now: float, node: Wait, wait: dict[str, Any]) -> None:
+    """The file may have come in time, while nobody was looking for it."""
+    was_watched = (wait.get("line") or "").startswith(FILES) and now < wait["until"] + LATE
+    if now >= wait["until"] and not was_watched:
+        wait.setdefault("last_look", now + seconds(node.settle, "settle") + LAST_LOOK)
+    wait["until"] = max(wait["until"], wait.get("last_look", 0))
 
 
 def _succeeded(ledger: Ledger, wait: dict[str, Any]) -> list[list[str]]:
@@ -101,40 +113,38 @@ def _missing(wait: dict[str, Any], has_signal: bool) -> list[str]:
 def _await(
     tx: Transaction, order: OrderWork, node: Wait, wait: dict[str, Any], has_signal: bool
 ) -> None:
-    line, until = None, wait["until"] or inf
+    ledger, line, until = tx.ledger, None, wait["until"] or inf
     if pairs := unmet(wait):
         line = works.behind_order(*pairs[0])
-        tx.ledger.note("", switches.awaited(pairs[0][0]), True)
-        if not tx.is_serial and line != wait.get("line"):
-            until = min(until, tx.now + SECOND_LOOK)
+        ledger.note("", switches.awaited(pairs[0][0]), True)
+        if pairs[1:]:  # which must be seen to have succeeded while they are kept
+            until = min(until, tx.now + (tx.keep / 2 if tx.keep else LOOK_EVERY))
+        if not tx.is_serial:  # it may be succeeding just now
             tx.review(line)
-    wait["line"], wait["found"] = line, None
-    if line is None and (has_signal or not node.signal):
+    elif has_signal or not node.signal:
         line = f"{FILES}{seconds(node.settle, 'settle')}\t{wait['file']}"
         tx.then(tx.outside.file_awaited)
     if node.signal and order.root is not None:  # so that a signal which overlaps this sees it
-        tx.ledger.save(orders.root_of(tx, order))
+        ledger.save(orders.root_of(tx, order))
+    versions = ledger.marks.get(VERSIONS + order.queue, ())
+    ledger.note("", VERSIONS + order.queue, sorted({*versions, node.version}))
+    wait["found"], wait["line"] = None, line
     order.status, order.waits_for, order.ready_at = AWAITING, line, until
-    tx.ledger.save(order)
+    ledger.save(order)
     if until < inf:
         tx.then(tx.outside.look_by, until)
 
 
 def _go_on(tx: Transaction, order: OrderWork, place: Place, node: Wait, signal: int | None) -> None:
     if signal is not None:
-        root, store = orders.root_of(tx, order), tx.store
-        signals = list(root.signals or ())
-        name, id, data, _ = signals[signal]
         if node.into is not None:
+            store = tx.store
             payload = {} if order.payload is None else store.load(order.payload)
             if not isinstance(payload, dict):
                 raise RunError(f'wait "{node.state}" has into=, so the payload must be a dict')
-            order.payload = store.dump({**payload, node.into: store.load(data)})
-        if root is not order:
-            order.heard = [*(order.heard or ()), signal]
-        signals[signal] = [name, id, None if root is order else data, root.moves]
-        root.signals = signals
-        tx.ledger.save(root)
+            data = store.load(signals.data_of(orders.root_of(tx, order), signal))
+            order.payload = store.dump({**payload, node.into: data})
+        signals.hear(tx, order, signal)
     _record(tx, order, "succeeded", None)
     orders.leave(tx, order, place, place.next_state)
 
@@ -165,62 +175,21 @@ def follow_clock(tx: Transaction, order: OrderWork, step: float) -> None:
         tx.stir()
 
 
-# Signals. The outermost order keeps them, and each of its branches may hear one.
-
-
-def find_signal(root: OrderWork, order: OrderWork, name: str | None) -> int | None:
-    for number, (its, _, _, heard_at) in enumerate(root.signals or ()):
-        is_for_this_fork = root is not order and heard_at == root.moves
-        is_unheard = heard_at is None or (is_for_this_fork and number not in (order.heard or ()))
-        if its == name and is_unheard:
-            return number
-    return None
-
-
-def signal(tx: Transaction, order: OrderWork, name: str, id: str | None, data: Any) -> bool:
-    """Return whether it is new. `data` is encoded."""
-    root = orders.root_of(tx, order)
-    signals, who = root.signals or [], f'order "{root.key}" of chain "{root.name}"'
-    if any(it[:2] == [name, id] for it in signals):
-        return False
-    if root.status in FINISHED:
-        ended = "was cancelled" if root.status == "cancelled" else f"has {root.status}"
-        raise ValueError(f'{who} {ended}, so the signal "{name}" comes too late')
-    sizes = [len(it) if isinstance(it, str) else 0 for it in (data, *(it[2] for it in signals))]
-    if sizes[0] > MAX_DATA:
-        raise ValueError(
-            f'the data of signal "{name}" takes {sizes[0]:,} characters as JSON, and the limit is '
-            f"{MAX_DATA:,}; keep it elsewhere and pass its key"
-        )
-    if len(signals) >= MAX_SIGNALS or sum(sizes) > MAX_SIZE:
-        raise ValueError(
-            f"{who} has {len(signals):,} signals with {sum(sizes[1:]):,} characters of data, and "
-            f"the limits are {MAX_SIGNALS:,} and {MAX_SIZE:,}"
-        )
-    root.signals = [*signals, [name, id, data, None]]
-    tx.ledger.save(root)
-    look_again(tx, root)
-    return True
-
-
-def forget_heard_signals(order: OrderWork) -> None:
-    order.signals = [it for it in order.signals or () if it[3] is None] or None
-
-
-def look_again(tx: Transaction, order: OrderWork) -> None:
-    if order.status is AWAITING:
-        works.make_ready(tx, order)
-    elif not order.is_cancelling and orders.is_forked(tx, order):
-        orders.spread(tx, order, order.spreading[0] if order.spreading else "look")
-
-
 def order_succeeded(tx: Transaction, name: str) -> None:
     chain, _, key = name.partition("\t")
-    waiters = tx.ledger.waiting_for(works.behind_order(chain, key), SLICE)
-    if waiters and getattr(tx.ledger.order(chain, key), "status", None) is SUCCEEDED:
-        for waiter in waiters:
-            works.make_ready(tx, waiter)
-        tx.stir()
+    if getattr(tx.ledger.order(chain, key), "status", None) is SUCCEEDED:
+        line = works.behind_order(chain, key)
+        waiters = tx.ledger.waiting_for(line, SLICE)
+        if _wake(tx, waiters):
+            tx.later += (line,)
+
+
+def loose_ends(ledger: Ledger, lines: list[str]) -> list[str]:
+    """Return those of the lines whose order has succeeded."""
+    pairs = {line: line.removeprefix(works.ORDER).partition("\t")[::2] for line in lines}
+    ledger.expect(orders=list(pairs.values()))
+    found = ((line, ledger.order(*pair)) for line, pair in pairs.items())
+    return [line for line, order in found if order is not None and order.status is SUCCEEDED]
 
 
 def file_settled(tx: Transaction, line: str) -> bool:
@@ -229,6 +198,42 @@ def file_settled(tx: Transaction, line: str) -> bool:
     for waiter in waiters:
         if isinstance(waiter, OrderWork) and waiter.wait is not None:
             waiter.wait, waiter.timed = {**waiter.wait, "found": waiter.wait["file"]}, True
+    return _wake(tx, waiters)
+
+
+def wake_all_at(tx: Transaction, queue: str, after: int) -> int | None:
+    """Wake a slice of those that wait at a node, and return where to go on."""
+    waiters = tx.ledger.awaiting(queue, after, SLICE)
+    return waiters[-1].id if _wake(tx, waiters) else None
+
+
+def _wake(tx: Transaction, waiters: list[Work]) -> bool:
+    for waiter in waiters:
         works.make_ready(tx, waiter)
-    tx.stir()
-    return len(waiters) == SLICE
+    if waiters:
+        tx.stir()
+    return len(waiters) >= SLICE
+
+
+# A mark for each node lists the versions of it that orders may be waiting by.
+
+
+def outdated(catalog: Definitions, marks: Mapping[str, Any]) -> list[str]:
+    """Return the queues in which orders may wait for what this process's node does not name."""
+    queues = []
+    for mark, versions in marks.items():
+        queue = mark.removeprefix(VERSIONS)
+        if queue != mark and catalog.chain(queue.split("\t")[1]):
+            place = getattr(catalog.plans.get(queue), "place", None)
+            queues += [queue] * (versions != [place and getattr(place.node, "version", None)])
+    return queues
+
+
+def begin_update(tx: Transaction, queue: str) -> None:
+    tx.ledger.note("", VERSIONS + queue, [_UPDATING])
+
+
+def end_update(tx: Transaction, queue: str) -> None:
+    """What has begun to wait meanwhile has noted its version again."""
+    versions = tx.ledger.marks.get(VERSIONS + queue, ())
+    tx.ledger.note("", VERSIONS + queue, [it for it in versions if it != _UPDATING] or None)

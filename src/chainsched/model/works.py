@@ -51,11 +51,12 @@ def behind_backfill(entry: str) -> str:
 
 
 OUTSIDE = "~"
-"""Begins what a `Wait` waits for. No crash loses those reviews, so no sweep looks at them."""
+"""Begins what a `Wait` waits for. There may be millions of those, which are swept in slices."""
+ORDER = f"{OUTSIDE}order:"
 
 
 def behind_order(chain: str, key: str) -> str:
-    return f"{OUTSIDE}order:{chain}\t{key}"
+    return f"{ORDER}{chain}\t{key}"
 
 
 def day_of(work: Work, zone: tzinfo) -> str:

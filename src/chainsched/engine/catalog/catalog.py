@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from copy import copy
 from datetime import tzinfo
 from types import BuiltinMethodType, MethodType
@@ -169,6 +169,18 @@ class Catalog:
     def chains(self) -> dict[str, JobChain]:
         """Return the chains that users wrote, as opposed to those made for a fork's branches."""
         return {k: v for k, v in self.named.items() if isinstance(v, JobChain) and not v.is_branch}
+
+    def with_inner(self, chain: JobChain) -> Iterator[JobChain]:
+        """Yield the chain, and those of its forks and its nodes, however deep."""
+        yield chain
+        for place in chain.places.values():
+            job = getattr(self.plans.get(place.queue), "job", None)
+            nested = self.chain(str(getattr(place.target, "name", place.target)))
+            for inner in (*place.branches, nested) if nested and job is None else place.branches:
+                yield from self.with_inner(inner)
+
+    def signals_of(self, chain: JobChain) -> set[str]:
+        return {it.signal for inner in self.with_inner(chain) for it in inner.waits if it.signal}
 
     def label_of(self, name: str) -> str:
         """Return what a registered job is called in history and in limits."""

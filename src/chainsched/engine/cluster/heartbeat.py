@@ -12,6 +12,7 @@ from chainsched.engine.pulse import Pulse
 from chainsched.engine.runtime.runs import Runs
 from chainsched.engine.runtime.timers import Timers
 from chainsched.engine.transactions import Transactions, shared
+from chainsched.model import backfills, waits, works
 from chainsched.model.ledger import is_member
 from chainsched.model.records import Member
 from chainsched.model.transaction import SLICE, Transaction
@@ -53,6 +54,7 @@ class Heartbeat:
         self._interval = min(self._store.lease / 5, MAX_BEAT)
         self._prune_every = min(PRUNE_EVERY, (self._store.keep or inf) / 2)
         self._ended = threading.Event()
+        self._last_line = ""
         self._steady_since, self._watched_until = record.heartbeat, inf
         self._next_prune = self._next_check = self._next_sweep = -inf
 
@@ -98,7 +100,7 @@ class Heartbeat:
         self._renewed(sent)
         must_sweep = suspects_any and write(self._strike_off)
         if sent >= self._next_sweep:  # for what a crash between two transactions has left
-            loose_ends = self._transactions.read(lambda ledger: shared(ledger).loose_ends(SLICE))
+            loose_ends = self._transactions.read(self._loose_ends)
             self._transactions.backlog.update(dict.fromkeys(loose_ends))
             must_sweep = True
         if must_sweep:
@@ -115,6 +117,15 @@ class Heartbeat:
                 return self._interval / 20  # to keep up with any rate of work
             self._next_prune = sent + self._prune_every
         return self._interval
+
+    def _loose_ends(self, ledger: Queries) -> list[str]:
+        lines = ledger.lines(works.ORDER, self._last_line, SLICE)
+        self._last_line = lines[-1] if len(lines) == SLICE else ""
+        return [
+            *shared(ledger).loose_ends(SLICE),
+            *waits.loose_ends(ledger, lines),
+            *map(works.behind_backfill, ledger.notes(backfills.LEFT)),
+        ]
 
     def _renew(self, tx: Transaction) -> bool | None:
         """Return whether another member may be gone, or None if this one is."""

@@ -80,6 +80,7 @@ class Membership:
                 id, host, pid, liveness.birth(pid), tx.now, now, now + self._store.lease, True
             )
             shared(tx.ledger).save_member(record)
+            tx.ledger.note(*roster.HOLIDAYS, self._catalog.holidays and True)
             self._publish(tx, id)
             return record
 
@@ -182,6 +183,11 @@ class Membership:
         note(roster.QUEUES, me, queues)
         note(roster.LABELS, me, {name: catalog.label_of(name) for name in catalog.named})
         note(roster.OUTLINES, me, {name: chain.outline() for name, chain in chains.items()})
+        note(
+            roster.SIGNALS,
+            me,
+            {name: sorted(catalog.signals_of(it)) for name, it in chains.items()},
+        )
 
     def _on_beat(self, ledger: Queries) -> None:
         """In case a notification was lost. It is asked here, so that no step is held up."""

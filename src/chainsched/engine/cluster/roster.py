@@ -18,7 +18,10 @@ from chainsched.model.transaction import Transaction
 from chainsched.stores.base import Queries
 
 # The scopes of the notes that each member keeps under its id.
-QUEUES, OUTLINES, LABELS, TROUBLES = SCOPES = "queues", "outlines", "labels", "troubles"
+SCOPES = "queues", "outlines", "labels", "troubles", "signals"
+QUEUES, OUTLINES, LABELS, TROUBLES, SIGNALS = SCOPES
+HOLIDAYS = "holidays", "latest"
+"""The note that says that the last member to join had some. It outlasts that member."""
 
 PATIENCE = 5
 """The leases that a member is given if its process is provably there."""
@@ -102,3 +105,12 @@ def check_state(catalog: Catalog, ledger: Queries, chain: str, state: str) -> No
     if entrance in queues and queue_at(chain, state) not in queues:
         states = [queue.removeprefix(entrance) for queue in queues if queue.startswith(entrance)]
         raise ValueError(f'chain "{chain}" has no state "{state}"{near_miss(state, states)}')
+
+
+def check_signal(catalog: Catalog, ledger: Queries, chain: str, name: str) -> None:
+    """Refuse a signal that no known version of the chain waits for."""
+    versions = [it[chain] for it in live_notes(ledger, SIGNALS).values() if chain in it]
+    if own := catalog.chain(chain):
+        versions.append(catalog.signals_of(own))
+    if versions and name not in (known := set[str]().union(*versions)):
+        raise ValueError(f'chain "{chain}" waits for no signal "{name}"{near_miss(name, known)}')

@@ -72,8 +72,8 @@ class Intake:
         free: dict[object, int] = {}
         if ledger.subqueues or self.loan:
             planner, claims = self._planner, self._wishes(tx, ledger, free)
-            if planner.rings.looks and planner.rings.turn(ledger, tx.now, bool(tx.effects)):
-                self._pulse.wanted = True
+            if planner.rings.looks:
+                self._turn_rings(tx, ledger)
             if planner.is_guessing and tx.is_serial:  # or else `is_hungry` sees what is left
                 planner.is_guessing, self._pulse.wanted = False, True
             if claims:
@@ -81,6 +81,12 @@ class Intake:
                 tx.effects.append((self._take, (claimed, ledger.marks, tx.now)))
         if self.reserved:
             self.reserved = {}
+
+    def _turn_rings(self, tx: Transaction, ledger: StepLedger) -> None:
+        pulse = self._pulse
+        has_changed, pulse.is_stirred = pulse.is_stirred or bool(tx.effects), False
+        if self._planner.rings.turn(ledger, tx.now, has_changed):
+            pulse.wanted = True
 
     def submit(self) -> None:
         opened, self.opened = self.opened, []

@@ -49,6 +49,7 @@ class Loan:
             tx.then(setattr, self, "new_order", None)
         if self.target is not None:
             return self._for_target(ledger, planner, self.target, tx.now)
+        planner.rings.end_rests()  # the thread is lent only now
         offers = planner.in_turn(
             planner.offers(ledger, tx.now, lambda route: bool(route.lane and route.lane.is_manual))
         )

@@ -42,6 +42,7 @@ class Registry:
                 pulse.wake()
         if catalog.plans is not plans and (pulse.is_active or not catalog.is_shared):
             self._calendar.reopen_windows()  # a new version may have another window
+            self._calendar.update_waits()
 
     def add_listener(self, listener: SchedulerListener) -> None:
         own = [event for event in EVENTS if hasattr(listener, event)]

@@ -57,35 +57,39 @@ class Look:
 @define(eq=False, repr=False)
 class Ring:
     window: Window = FIRST_WINDOW
+    began: str | None = None
+    """While it goes round in search of a key with room: the key after which it set out."""
     passed: int = 0
-    """The keys without room that have been seen since the last that had some."""
-    rounds: int = 0
     is_stale: bool = False
-    """Whether one of them may have got room since."""
+    """Whether a key that it has passed may have got room since."""
     rests_until: float = 0.0
 
-    def turn(self, look: Look, now: float, has_changed: bool) -> bool:
+    def turn(self, look: Look, now: float) -> bool:
         """Move the window on, and say whether the next should be looked at without delay."""
-        (after, size), seen = self.window, look.seen
+        (after, size), seen, began = self.window, look.seen, self.began
         last = look.open[look.asked - 1].keys if look.asked else after
-        is_whole = len(seen) < size
-        if look.open or is_whole:
-            self.passed, self.rounds, self.is_stale = 0, 0, False
-        if is_whole:
+        if began is None or look.open or len(seen) < size:
+            self.began, self.passed, self.is_stale = None, 0, False
+        if len(seen) < size:  # which are all of them
             self.window = (last, len(seen) + SPARE)
-        elif look.asked < len(look.open):
+            return False
+        if look.asked < len(look.open):
             used = seen.index(last) + 1 if look.asked else 0
-            self.window = (last, min(used + used // 2 + SPARE, MAX_WINDOW) if used else size)
-        else:
-            self.window = (seen[-1], min(size * (2 if look.open else 8), MAX_WINDOW))
-            self.passed += len(seen) - len(look.open)
-            self.is_stale |= has_changed
-            self.rounds += not look.open and size == MAX_WINDOW and seen[-1] <= after
-            if self.rounds < 2:
-                return True
-            self.window, self.rests_until = (seen[-1], 1), now + self.passed * REST
-            self.passed = self.rounds = 0
-        return False
+            self.window = (last, min(used + used // 4 + SPARE, MAX_WINDOW) if used else size)
+            return False
+        self.window = (seen[-1], min(size * (2 if look.open else 8), MAX_WINDOW))
+        if not look.open:
+            self.began, self.passed = after if began is None else began, self.passed + size
+            if began is not None and size == MAX_WINDOW and _is_between(after, began, seen[-1]):
+                self.window, self.rests_until = (seen[-1], 1), now + self.passed * REST
+                self.began = None
+                return False
+        return True
+
+
+def _is_between(after: str, key: str, last: str) -> bool:
+    """Going round."""
+    return after < key <= last if after < last else not last < key <= after
 
 
 class Rings:
@@ -113,15 +117,19 @@ class Rings:
                     look.open.append(Key(keys, head, needs, room))
         return look if look.open else None
 
+    def end_rests(self) -> None:
+        for ring in self._rings.values():
+            ring.rests_until = 0.0
+
     def turn(self, ledger: StepLedger, now: float, has_changed: bool) -> bool:
         """Before the claims are made. Return whether another step should follow at once."""
         present, goes_on = ledger.subqueues, False
         rings = self._rings = {key: it for key, it in self._rings.items() if key in present}
         for subqueue, look in self.looks.items():
             ring = rings.setdefault(subqueue, Ring())
-            goes_on |= look is not None and ring.turn(look, now, has_changed)
-            if ring.rests_until > now and (look is None or ring.is_stale):
-                ring.is_stale = False
+            ring.is_stale |= has_changed
+            goes_on |= look is not None and ring.turn(look, now)
+            if ring.rests_until > now and ring.is_stale:
                 self._wake_by(ring.rests_until, now)
         ledger.set_windows({subqueue: ring.window for subqueue, ring in rings.items()})
         self.looks = {}

@@ -8,7 +8,7 @@ from chainsched.chains.chain import queue_at
 from chainsched.engine.cluster import roster
 from chainsched.engine.runtime.runs import Runs
 from chainsched.engine.transactions import Transactions, shared
-from chainsched.model import steering, switches
+from chainsched.model import steering, switches, waits
 from chainsched.model.records import RUNNING, work_id
 from chainsched.model.transaction import Transaction
 from chainsched.types import NodeMode, RunAction
@@ -79,6 +79,8 @@ class Switches:
             tx.stir()
 
         self._transactions.write(change)
+        if mode == "skip":
+            self._transactions.write_in_slices(waits.wake_all_at, queue_at(chain, state))
 
     def node_modes(self, chain: str) -> dict[str, str]:
         return self._marks(switches.node_gate(queue_at(chain, None)))

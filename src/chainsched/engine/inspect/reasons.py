@@ -12,7 +12,7 @@ from chainsched.engine.catalog.catalog import Catalog, demands_of, local_demands
 from chainsched.engine.cluster import roster
 from chainsched.engine.dispatch import limits
 from chainsched.engine.pulse import Pulse
-from chainsched.model import keys, switches, waits
+from chainsched.model import keys, signals, switches, waits
 from chainsched.model.definitions import LOCAL, job_queue
 from chainsched.model.queues import KEYED, LAST, Demands, position_of, subqueue_of
 from chainsched.model.records import (
@@ -177,7 +177,7 @@ class Reasons:
         wait, missing = order.wait or {}, []
         root = self.ledger.work(order.root) if order.root else order
         assert isinstance(root, OrderWork)
-        if (name := wait["signal"]) and waits.find_signal(root, order, name) is None:
+        if (name := wait["signal"]) and signals.find(root, order, name) is None:
             was_heard = any(it[0] == name for it in root.signals or ())
             missing.append(f'the signal "{name}"' + " with an id that it has not had" * was_heard)
         for chain, key in waits.unmet(wait):

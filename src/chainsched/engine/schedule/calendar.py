@@ -11,7 +11,7 @@ from chainsched.engine.pulse import Pulse
 from chainsched.engine.runtime.events import Events
 from chainsched.engine.runtime.timers import Timers
 from chainsched.engine.transactions import Transactions, shared
-from chainsched.model import admission, clock_steps, entries, firing, timing
+from chainsched.model import admission, clock_steps, entries, firing, timing, waits
 from chainsched.model.definitions import Declaration
 from chainsched.model.ledger import Ledger
 from chainsched.model.misfire import Reckoning, reckon
@@ -77,11 +77,18 @@ class Calendar:
         if catalog.is_shared:
             write(replan)
             self.reopen_windows()
+            self.update_waits()
 
     def reopen_windows(self) -> None:
-        after: int | None = 0
-        while after is not None:
-            after = self._transactions.write(admission.reopen_windows, after)
+        self._transactions.write_in_slices(admission.reopen_windows)
+
+    def update_waits(self) -> None:
+        """Have the orders look again that wait by another version of their node."""
+        write = self._transactions.write
+        for queue in self._transactions.read(lambda it: waits.outdated(self._catalog, it.marks)):
+            write(waits.begin_update, queue)
+            self._transactions.write_in_slices(waits.wake_all_at, queue)
+            write(waits.end_update, queue)
 
     def sync(self) -> None:
         """Give a state to each entry that was declared while the scheduler was not running."""

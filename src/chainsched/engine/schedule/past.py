@@ -7,6 +7,7 @@ from math import inf
 
 from chainsched._values import checked_date, show, timestamp
 from chainsched.engine.catalog.catalog import Catalog
+from chainsched.engine.cluster import roster
 from chainsched.engine.schedule.calendar import Calendar
 from chainsched.engine.transactions import Transactions
 from chainsched.model import backfills, firing, timing
@@ -70,6 +71,11 @@ class Past:
     def _calendar_of(self, id: str) -> tuple[Timetable, Facts, float]:
         def look(ledger: Ledger) -> tuple[Timetable, Facts, float]:
             catalog, state = self._catalog, self._calendar.state_of(ledger, id)
+            if catalog.holidays is None and ledger.noted(*roster.HOLIDAYS):
+                raise ValueError(
+                    f'the times of entry "{id}" depend on the scheduler\'s holidays, which this '
+                    "process lacks; ask the application or its configuration, not only its store"
+                )
             entry = timing.declaration_of(catalog, state)
             facts = timing.facts_of(catalog, entry, state)
             return timing.timetable_of(catalog, entry, state), facts, state.next_due or inf

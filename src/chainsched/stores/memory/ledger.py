@@ -304,6 +304,10 @@ class MemoryLedger:
         )
         return sorted(works, key=attrgetter("id"))[:limit]
 
+    def awaiting(self, queue: str, after: int, limit: int) -> list[Work]:
+        works = (it for it in self._works.values() if it.status is AWAITING and it.queue == queue)
+        return sorted((it for it in works if it.id > after), key=attrgetter("id"))
+
     def active(self, entry: str) -> int:
         return len(self._active[entry]) if entry in self._active else 0
 

@@ -86,6 +86,7 @@ CREATE INDEX chainsched_waiting ON chainsched_work (line, id)
     WHERE line IS NOT NULL AND status <> 'ready';
 CREATE INDEX chainsched_orders ON chainsched_work (chain, status, state, id)
     WHERE chain IS NOT NULL AND status <> 'running';
+CREATE INDEX chainsched_awaiting ON chainsched_work (queue, id) WHERE status = 'awaiting';
 CREATE INDEX chainsched_owned ON chainsched_work (owner) WHERE owner IS NOT NULL;
 CREATE INDEX chainsched_open ON chainsched_work (parent, id)
     WHERE parent IS NOT NULL AND status NOT IN ('succeeded', 'failed', 'cancelled');

@@ -209,6 +209,14 @@ class WorkTables:
 
         return self._find("ready_at IS NOT NULL AND id + 0 > ?", (after,), test, limit)
 
+    def awaiting(self, queue: str, after: int, limit: int) -> list[Work]:
+        def test(work: Work) -> bool:
+            return work.status is AWAITING and work.queue == queue and work.id > after
+
+        return self._find(
+            "status = 'awaiting' AND queue = ? AND id > ?", (queue, after), test, limit
+        )
+
     def _ids_of(self, entry: str) -> set[int]:
         if entry not in self._active:
             self.ask(self.about_active((entry,)))
