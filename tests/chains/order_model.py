@@ -5,6 +5,7 @@ says whether that was allowed and where the order must be afterwards.
 """
 
 from dataclasses import dataclass, field
+from math import inf
 
 FINISHED = ("succeeded", "failed", "cancelled")
 
@@ -157,3 +158,70 @@ class ModelOrder:
             self.enter(state, now)
         elif self.status != "running":
             self.enter(self.state, now)
+
+
+@dataclass
+class WaitStage(Stage):
+    signal: str | None = None
+    into: str | None = None
+    orders: tuple[tuple[str, str], ...] = ()
+    timeout: int | None = None
+    timeout_state: str | None = None
+
+
+@dataclass
+class Signal:
+    name: str
+    id: str | None
+    data: int
+    is_heard: bool = False
+
+
+@dataclass
+class WaitingOrder(ModelOrder):
+    """An order in a chain that has waits. It is told when one ends, as it is of a step."""
+
+    signals: list[Signal] = field(default_factory=list)
+    # When its wait began. The two differ if it may have had to queue for a place in the chain.
+    earliest: float = inf
+    latest: float = inf
+
+    def enter(self, state, now):
+        self.earliest = self.latest = inf
+        super().enter(state, now)
+
+    def move(self, now, state):
+        self.signals = [signal for signal in self.signals if not signal.is_heard]
+        super().move(now, state)
+
+    def signal(self, name, id, data):
+        """Return "new", "repeat" or "too late"."""
+        if any((signal.name, signal.id) == (name, id) for signal in self.signals):
+            return "repeat"
+        if self.status in FINISHED:
+            return "too late"
+        self.signals.append(Signal(name, id, data))
+        return "new"
+
+    @property
+    def next_signal(self):
+        unheard = (signal for signal in self.signals if not signal.is_heard)
+        return next((signal for signal in unheard if signal.name == self.stage.signal), None)
+
+    @property
+    def lacks_signal(self):
+        return self.stage.signal is not None and self.next_signal is None
+
+    def wait_ended(self, now):
+        if signal := self.next_signal:
+            signal.is_heard = True
+            if self.stage.into:
+                self.payload = {**self.payload, self.stage.into: signal.data}
+        self.leave(self.stage.next_state, now)
+
+    def timed_out(self, now):
+        self.earliest = self.latest = inf
+        if self.stage.timeout_state:
+            self.leave(self.stage.timeout_state, now)
+        else:
+            self._failed(now, "error", None)

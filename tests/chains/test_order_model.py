@@ -243,6 +243,8 @@ class World(SchedulerListener):
 class PlainChains(World):
     """Each order is, at every moment, where the model has it."""
 
+    Model = ModelOrder
+
     def __init__(self, sim, seed):
         super().__init__(sim, seed)
         self.models = {}
@@ -272,7 +274,7 @@ class PlainChains(World):
             if key in self.models:
                 self.models[key].cancel(self.now)
             stages = self.stages[chain]
-            self.models[key] = ModelOrder(
+            self.models[key] = self.Model(
                 stages, state or "n0", payload, self.now + wait, end_state
             )
         self.compare(order)
@@ -407,6 +409,7 @@ class ForkedChains(World):
             self.orders.add("top", id=id, payload=self.new_payload(), replace=True)
             self.added.add(id)
             self.held.discard(id)
+            self.told_to(id, "add")
             return
         order = top = self.orders.get("top", id)
         while rng.random() < 0.4 and (branches := order.branches()):
@@ -416,10 +419,15 @@ class ForkedChains(World):
         refusable = action in ("retry", "move") and order.status in FINISHED
         with suppress(*[ValueError] * refusable):
             getattr(order, action)(*args)
+        if order is top:
+            self.told_to(id, action)
         if action == "suspend" and order is top and top.refresh().status == "suspended":
             self.held.add(id)
         elif action in ("resume", "retry") or top.status in FINISHED:
             self.held.discard(id)
+
+    def told_to(self, id, action):
+        """For a world that keeps its own account of each order."""
 
     def release(self, order):
         self.tell(order, "resume")
@@ -432,7 +440,7 @@ class ForkedChains(World):
         return lambda now, how, **details: None
 
     def check(self):
-        orders = self.orders.list()
+        orders = self.orders.list("top")
         assert sorted(order.id for order in orders) == sorted(self.added)
         for order in orders:
             self.check_branches(order)
