@@ -142,6 +142,15 @@ def test_a_move_can_depend_on_where_the_order_is(sim):
     assert path_of(order.wait()).count("activate") == 1
 
 
+def test_skipping_a_wait_lets_the_orders_pass_that_are_at_it_already(sim):
+    order = sim.scheduler.orders.add(JobChain.of("c", Wait("w", signal="s")))
+    sim.advance(1)
+    sim.scheduler.set_node("c", "w", "skip")
+    sim.advance(hours=1)
+
+    assert order.refresh().status == "succeeded", order.explain()
+
+
 def test_each_branch_of_a_wide_fork_hears_the_orders_signal(sim, monkeypatch):
     monkeypatch.setattr(reviews, "SLICE", 2)
     inner = JobChain.of("inner", Wait("go", signal="go", into="said"))
