@@ -31,6 +31,10 @@ def facts(context):
     return context.params, context.due, context.attempt, context.executor.id, context.key
 
 
+def day(context):
+    return context.date
+
+
 def talk(context):
     context.report(0.5, "half")
     context.log.debug("own %s", "words")

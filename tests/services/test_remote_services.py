@@ -3,6 +3,7 @@
 import threading
 import traceback
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from datetime import date
 from multiprocessing import get_context
 
 import pytest
@@ -35,6 +36,17 @@ def test_the_context_has_the_runs_facts(scheduler):
     *facts, key = run.result()
     assert facts == [{"a": 1}, run.due, 1, run.id]
     assert key
+
+
+def test_a_step_learns_the_day_that_its_order_is_for(scheduler):
+    order = scheduler.orders.add(JobChain.of("dated", tasks.day), date=date(2020, 2, 29))
+    assert order.wait().payload == date(2020, 2, 29)
+
+
+@pytest.mark.parametrize(("hour", "zone"), [(23, "Pacific/Pago_Pago"), (0, "Pacific/Auckland")])
+def test_a_run_learns_its_day_in_its_entrys_zone(scheduler, hour, zone):
+    id = scheduler.schedule(f"30 {hour} 29 2 *", tasks.day, id=zone, timezone=zone)
+    assert scheduler.run_now(id, due=date(2020, 2, 29)).result() == date(2020, 2, 29)
 
 
 def test_progress_and_log_come_back(scheduler):

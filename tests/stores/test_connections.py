@@ -15,7 +15,7 @@ from drivers import Rollback, call, transaction
 from sqlalchemy.orm import Session
 from watching import WAIT, eventually, nothing
 
-from chainsched import Job, JobChain, Scheduler
+from chainsched import Fork, Job, JobChain, Scheduler, Wait
 from chainsched.testing import simulate
 
 
@@ -69,6 +69,87 @@ def test_all_of_a_transactions_calls_take_effect_or_none(request, database, kind
 
     asyncio.run(main())
     assert ran == ["kept"]
+
+
+@pytest.mark.parametrize("how", ["for real", "simulated"])
+@pytest.mark.parametrize(("database", "kind"), drivers.ALL)
+def test_a_signal_counts_only_if_its_transaction_commits(request, database, kind, how):
+    site = request.getfixturevalue(f"{database}_site")
+    scheduler = Scheduler(store=site.store())
+    scheduler.register(JobChain.of("c", Wait("w", signal="paid", into="said"), nothing), nothing)
+    site.client.orders.count()
+
+    async def signal_twice(order, word, connection):
+        sent = [await call(order.signal, "paid", it, connection=connection) for it in (word, "2")]
+        assert [it.is_new for it in sent] == [True, False]
+
+    async def main():
+        async with scheduler if how == "for real" else simulate(scheduler):
+            order = scheduler.orders.add("c")
+            await scheduler.launch(nothing, at=scheduler.now() + timedelta(seconds=0.01))
+            async with transaction(kind, site.target) as connection:
+                await signal_twice(order, "undone", connection)
+                raise Rollback
+            async with transaction(kind, site.target) as connection:
+                await signal_twice(order, "it's 100% :kept $1 (?)", connection)
+                assert order.refresh().payload is None
+            assert (await order).payload == {"said": "it's 100% :kept $1 (?)"}
+            assert [step.state for step in order.steps()] == ["w", "nothing"]
+            assert not (await order.asignal("paid")).is_new
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize("how", [nullcontext, simulate])
+def test_a_signal_in_a_transaction_reaches_the_branches_that_wait(site, how):
+    scheduler = Scheduler(store=site.store())
+    branch = JobChain.of("branch", Wait("w", signal="go", into="said"))
+    scheduler.register(JobChain.of("c", Fork("all", each=branch)))
+    site.client.orders.count()
+
+    def all_wait():
+        scheduler.launch(nothing).result(WAIT)
+        return ["for the signal" in it.explain() for it in order.branches()] == [True] * 3
+
+    with scheduler if how is nullcontext else how(scheduler), closing(site.connect()) as connection:
+        order = scheduler.orders.add("c", payload=[{}] * 3)
+        eventually(all_wait)
+        order.signal("go", "undone", connection=connection)
+        connection.rollback()
+        assert all_wait()
+        order.signal("go", "kept", connection=connection)
+        connection.commit()
+        assert order.wait(WAIT).payload == [{"said": "kept"}] * 3
+
+
+@pytest.mark.parametrize("how", [nullcontext, simulate])
+def test_one_transaction_can_add_an_order_and_signal_it(site, how):
+    scheduler = Scheduler(store=site.store())
+    scheduler.register(JobChain.of("c", Wait("w", signal="paid", into="said")))
+    site.client.orders.count()
+    with scheduler if how is nullcontext else how(scheduler), closing(site.connect()) as connection:
+        order = scheduler.orders.add("c", id="x", connection=connection)
+        connection.execute("SAVEPOINT inside")
+        order.signal("paid", "undone", connection=connection)
+        connection.execute("ROLLBACK TO inside")
+        assert order.signal("paid", "kept", connection=connection).is_new
+        connection.commit()
+        assert order.wait(WAIT).payload == {"said": "kept"}
+
+
+@pytest.mark.parametrize("commits", [True, False])
+def test_in_a_simulation_a_time_out_waits_for_the_transaction_that_has_signalled(site, commits):
+    scheduler = Scheduler(store=site.store())
+    site.client.orders.count()
+    with simulate(scheduler) as sim, closing(site.connect()) as connection:
+        order = scheduler.orders.add(JobChain.of("c", Wait("w", signal="paid", timeout=5)))
+        sim.advance(1)
+        order.signal("paid", connection=connection)
+        sim.advance(10)
+        assert order.refresh().status == "waiting"
+        connection.commit() if commits else connection.rollback()
+        sim.advance()
+        assert [step.outcome for step in order.steps()] == ["succeeded" if commits else "timed_out"]
 
 
 @pytest.mark.parametrize("how", [nullcontext, simulate])
