@@ -21,19 +21,27 @@ from queue import SimpleQueue
 
 import chainsched
 from chainsched import (
+    End,
     FileOrderSource,
     FileSink,
     Fork,
     Job,
     JobChain,
+    Limit,
     Lock,
     Node,
+    Rate,
     Scheduler,
     StoreError,
     ThreadPoolService,
+    Wait,
 )
 
 WORKERS = 4
+TENANT_LIMIT = Limit(2, key="tenant")
+TENANT_RATE = Rate(4, per=0.25, key="tenant")
+TOTAL_RATE = Rate(8, per=0.25)
+SIGNALS = (("item", "a"), ("item", "b"), ("go", None))
 
 
 def store_at(target, **options):
@@ -60,6 +68,19 @@ class Desk:
             with suppress(ValueError):
                 found.append(json.loads(line))
         return [it for it in found if it["event"] in kinds and wanted.items() <= it.items()]
+
+    def follow(self, until):
+        """Yield each event as it is written down, until that name is released."""
+        with open(self._journal) as file:
+            text = ""
+            while (more := file.read()) or not self.is_released(until):
+                lines = (text + more).split("\n")
+                text = "" if lines[-1].endswith("}") else lines.pop()
+                for line in lines:
+                    with suppress(ValueError):
+                        yield json.loads(line)
+                if not more:
+                    time.sleep(0.001)
 
     def release(self, name="all"):
         (self.folder / f"release-{name}").touch()
@@ -124,13 +145,45 @@ def definitions(desk):
 
         return work
 
+    def occupy(context, limit, **details):
+        desk.note("begin", limit=limit, **details)
+        try:
+            context.sleep(0.03)
+        finally:
+            desk.note("end", limit=limit, **details)
+
+    def call(context):
+        occupy(context, context.params["tenant"], order=context.order.id)
+
+    def daily(context):
+        occupy(context, "backfill", date=str(context.date))
+
+    def look_at_leader(context):
+        return context.scheduler.orders.get("hooked", context.order.id).status
+
     def holding(name, max_orders=None, **rules):
         nodes = [Node("hold", Job(hold, name=f"{name}-hold", **rules)), Node("after", lambda: None)]
         return JobChain(name, nodes, max_orders=max_orders)
 
     source = FileOrderSource(desk.folder / "incoming", interval=0.05, settle=0.05)
     inbox = [Node("read", read), FileSink("done", move_to=desk.folder / "archive")]
+    hooked = [
+        Node("call", Job(call, name="call", limits=[TENANT_LIMIT, TENANT_RATE, TOTAL_RATE])),
+        Wait("first", signal="item", into="first"),
+        Wait("second", signal="item", into="second"),
+        Fork(
+            "fork",
+            each=JobChain.of("ear", Wait("go", signal="go", into="said")),
+            over="ears",
+            into="ears",
+        ),
+        Wait("third", signal="item", timeout=0.05, timeout_state="done"),
+        End("one too many", ok=False),
+        End("done"),
+    ]
     items = [
+        JobChain("hooked", hooked),
+        JobChain.of("follower", Wait("leader", orders=[("hooked", "{id}")]), look_at_leader),
         JobChain("three", [Node(state, step) for state in "abc"]),
         JobChain.of("deadly", die),
         JobChain("inbox", inbox, sources=[source]),
@@ -149,7 +202,7 @@ def definitions(desk):
         holding("shared", locks=Lock.shared("the pool", limit=2)),
         holding("instances", max_instances=2),
         holding("few", max_orders=2),
-        *(Job(task, name=task.__name__) for task in (hold, die, tick)),
+        *(Job(task, name=task.__name__) for task in (hold, die, tick, daily)),
     ]
     return {item.name: item for item in items}
 
@@ -178,6 +231,27 @@ def feed(scheduler, desk):
         desk.note("fed")
 
     threading.Thread(target=add, daemon=True).start()
+
+
+def send_signals(scheduler, desk):
+    """Signal each hooked order once: when it is added, or just as it leaves the step before."""
+
+    def send():
+        done, pauses = set(), random.Random(os.getpid())
+        for event in desk.follow(until="senders"):
+            id = event.get("order")
+            if id and id not in done and (event["event"] == "end" or event.get("is_early")):
+                done.add(id)
+                order = scheduler.orders.get("hooked", id)
+                for name, its_id in SIGNALS:
+                    data = [id, its_id, os.getpid()]
+                    is_new = order.signal(name, data, id=its_id).is_new
+                    desk.note("signal", data=data, is_new=is_new)
+                    time.sleep(pauses.uniform(0, 0.004))
+                scheduler.orders.add("follower", id=id)
+        desk.note("sent")
+
+    threading.Thread(target=send, daemon=True).start()
 
 
 def try_to(function, *args):

@@ -8,11 +8,12 @@ import random
 import time
 from collections import Counter, defaultdict
 from contextlib import suppress
+from datetime import date, timedelta
 from itertools import pairwise
 
 import pytest
 from postgres_server import PostgresServer
-from stores.program import WORKERS
+from stores.program import SIGNALS, TENANT_LIMIT, TENANT_RATE, TOTAL_RATE, WORKERS
 from stores.sites import FULL, RemoteError, Site, ask_all, outcomes
 from watching import eventually
 
@@ -225,6 +226,107 @@ def most_in_each_limit(events):
             alive = sum(count for pid, count in holders.items() if pid not in dead)
             most[event["limit"]] = max(most[event["limit"]], alive)
     return most
+
+
+def test_kills_lose_no_signal_and_no_waiter_and_exceed_no_limit(site):
+    moments, orders, kills = random.Random(SEED), site.client.orders, sized(6, 50)
+    days = [date(2020, 1, 1) + timedelta(number) for number in range(12 * kills)]
+
+    def member():
+        process = site.process("hooked", "follower", "daily")
+        process.send("scheduler.schedule('0 0 * * *', 'daily', id='daily'), scheduler.start()")
+        return process
+
+    members, senders, tenants = [member(), member()], [site.process(), site.process()], {}
+    for process in members:
+        process.answer()
+    ask_all(senders, "send_signals(scheduler, desk)")
+    for number in range(1, kills + 1):
+        # Each request covers the times of those before it, which have run or are still to.
+        site.client.backfill("daily", since=days[0], until=days[0] + timedelta(12 * number))
+        for tenant in moments.sample("aaaaaabbbcde", 12):
+            tenants[id := f"o{len(tenants)}"] = tenant
+            orders.add("hooked", id=id, params={"tenant": tenant}, payload={"ears": [{}, {}]})
+            if moments.random() < 0.5:  # the senders add the others, as their leaders near the end
+                orders.add("follower", id=id)
+            site.desk.note("accepted", order=id, is_early=moments.random() < 0.25)
+        time.sleep(moments.uniform(0, 0.3))
+        victim = members.pop(moments.randrange(2))
+        site.desk.note("killed", victim=victim.pid)
+        victim.kill()
+        members.append(member())
+        members[-1].answer()
+
+    def is_drained():
+        for order in orders.list(status="suspended"):  # hit five times, by chance
+            assert "died 5 times" in order.error
+            order.resume()
+        assert not orders.list(status="failed")
+        return orders.count(status="succeeded") == 2 * len(tenants)
+
+    with suppress(AssertionError):  # the next check says which are left, and why
+        eventually(is_drained, sized(45, 300))
+    left = [order for order in orders.list(limit=None) if order.status != "succeeded"]
+    assert not [(order, order.explain()) for order in left]
+    site.desk.release("senders")
+    eventually(lambda: len(site.desk.events("sent")) == len(senders), 60)
+    eventually(lambda: not site.client.history.unfinished("daily"), sized(45, 300))
+
+    steps = {order.id: order.steps() for order in orders.list("hooked", limit=None)}
+    audit_signals(site, steps)
+    followers = orders.list("follower", limit=None)
+    assert {it.id: it.payload for it in followers} == dict.fromkeys(tenants, "succeeded")
+    for follower in followers:
+        assert outcomes(follower.steps()).count("succeeded") == 2
+    calls = [step for its in steps.values() for step in its if step.state == "call"]
+    audit_limits(site, calls, tenants)
+    audit_backfill(site, days)
+    report(
+        site,
+        f"{kills} kills among waits",
+        orders=2 * len(tenants),
+        signals=len(site.desk.events("signal")),
+        backfilled_days=len(days),
+        repeated_calls=len(calls) - len(tenants),
+    )
+
+
+def audit_signals(site, steps):
+    """Of the two that sent each signal just one was told that it is new, and its data was heard."""
+    sent, new = Counter(), defaultdict(list)
+    for event in site.desk.events("signal"):
+        order, id, _ = event["data"]
+        sent[order, id] += 1
+        new[order, id] += [event["data"]] * event["is_new"]
+    assert sent == {(order, id): 2 for order in steps for _, id in SIGNALS}
+    assert {key: data for key, data in new.items() if len(data) != 1} == {}
+    for order in site.client.orders.list("hooked", limit=None):
+        [first], [second], [go] = (new[order.id, id] for _, id in SIGNALS)
+        assert order.payload == {"first": first, "second": second, "ears": [{"said": go}] * 2}
+        path = [(it.state, it.outcome) for it in steps[order.id] if it.outcome != "interrupted"]
+        passed = [(state, "succeeded") for state in ("call", "first", "second", "go", "go")]
+        assert Counter(path) == Counter([*passed, ("third", "timed_out")])
+
+
+def audit_limits(site, calls, tenants):
+    most = most_in_each_limit(site.desk.events("begin", "end", "killed"))
+    assert most.pop("backfill") == 1
+    assert max(most.values()) == TENANT_LIMIT.count
+    for rate, whose in [(TOTAL_RATE, set(most)), *((TENANT_RATE, {it}) for it in most)]:
+        starts = sorted(call.started for call in calls if tenants[call.order_id] in whose)
+        for first, one_more in zip(starts, starts[rate.count :], strict=False):
+            # History gives each time to the microsecond.
+            assert (one_more - first).total_seconds() >= rate.per - 2e-6, (rate, whose, first)
+
+
+def audit_backfill(site, days):
+    runs = site.client.history.list("daily", limit=None)
+    runs = sorted((run for run in runs if run.due.date() <= days[-1]), key=lambda run: run.ended)
+    assert [run.due.date() for run in runs if run.outcome == "succeeded"] == days
+    assert set(outcomes(runs)) <= {"succeeded", "interrupted"}
+    begun = Counter(event["date"] for event in site.desk.events("begin", limit="backfill"))
+    attempts = Counter(str(run.due.date()) for run in runs)
+    assert all(1 <= begun[day] <= number for day, number in attempts.items())
 
 
 def test_a_process_that_freezes_holds_no_transaction_open_in_postgres(postgres_site):
