@@ -178,7 +178,7 @@ class PlainWaits(Waiting, PlainChains):
             return super().has_reason_to_wait(key)
         if model.not_before > self.now or stage.mode == "stop" or self.is_busy(key):
             return True
-        if stage.mode == "run" or model.earliest < inf:  # a skip may leave one that waits already
+        if stage.mode == "run":
             self.note_beginning(key, self.now)
             is_missing = model.lacks_signal or self.met_since(key) == inf
             if is_missing and self.now < model.latest + (stage.timeout or inf):

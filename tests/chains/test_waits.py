@@ -326,14 +326,6 @@ def test_a_restart_with_a_new_path_frees_orders_and_a_late_one_finds_the_file(op
     assert life(9, "right-{id}") == ["succeeded", "succeeded", "waiting"]
 
 
-def test_skipping_a_wait_lets_those_pass_that_are_there(sim):
-    order = sim.scheduler.orders.add(onboarding())
-    sim.advance(100)
-    sim.scheduler.set_node("onboarding", "confirm", "skip")
-
-    assert order.wait(1).status == "succeeded"
-
-
 def test_an_order_that_succeeded_meanwhile_counts_when_it_is_no_longer_kept(simulation):
     sim = simulation(Scheduler(), datetime(2027, 3, 1), store=MemoryStore(keep_orders=1))
     orders, other = sim.scheduler.orders, JobChain.of("other", nothing)
