@@ -421,7 +421,10 @@ class Scheduler:
         return self._engine.entries.upcoming(id, start, end, limit)
 
     def explain(self, id: str, at: datetime | None = None) -> str:
-        """Say why the entry did or did not run at a time, or else what it waits for now."""
+        """Say why the entry did or did not run at a time, or else what it waits for now.
+
+        With the id of a run, say what that waits for, or how it has ended.
+        """
         return self._engine.entries.explain(id, at)
 
     # Runs

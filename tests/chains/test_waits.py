@@ -252,6 +252,7 @@ def test_an_unknown_name_is_refused_where_the_order_is_added_or_scheduled(sim):
         ({"signal": "s", "timeout_state": "w"}, "but no timeout"),
         ({"file": "{date.year}"}, "no plain name"),
         ({"file": "{tenant!r}"}, "no plain name"),
+        ({"file": "{date:YYYYMMDD}"}, "write it like %Y%m%d"),
         ({"file": "{date"}, "write a brace itself twice"),
         ({"file": "x", "into": "k"}, "data of its signal="),
         ({"orders": ("ledger", "id-1")}, "orders are pairs"),
@@ -355,3 +356,19 @@ def test_a_heartbeat_wakes_an_order_whose_wake_up_was_lost(open_store, monkeypat
         scheduler.orders.add(JobChain.of("other", nothing), id="a").wait()
         monkeypatch.undo()
         assert order.wait(30).status == "succeeded"
+
+
+def test_a_time_out_within_a_pause_is_put_off_by_its_length(sim):
+    order = sim.scheduler.orders.add(onboarding(timeout=60))
+    sim.advance(30)
+    sim.scheduler.pause_all(sim.now + timedelta(hours=1))
+
+    assert f"{order.wait().ended:%X}" == "01:01:10"
+
+
+def test_explain_names_a_signal_that_no_wait_has_heard(sim):
+    chain = JobChain.of("c", Wait("a", signal="new"), Wait("b", signal="old"))
+    order = sim.scheduler.orders.add(chain).signal("old")
+    sim.advance(1)
+
+    assert order.explain() == 'it waits for the signal "new" (it has "old")'

@@ -142,8 +142,9 @@ def test_a_run_is_shown_from_its_wait_to_its_result_and_run_again(cli, worker):
     worker.register(Job(lambda n: (attempt(), {"n": n})[1], name="count"))
     worker.stop_job("count")
     run = worker.launch("count", args=[7])
-    assert cli("runs", "show", "jobs.db", run.id) == f"Run {run.id} of count: waiting\n"
-    assert cli("logs", "jobs.db", run.id) == f"Run {run.id} is waiting.\n"
+    why = 'It waits because job "count" is stopped: by request.'
+    assert cli("runs", "show", "jobs.db", run.id) == f"Run {run.id} of count: waiting\n{why}\n"
+    assert cli("logs", "jobs.db", run.id) == f"Run {run.id} is waiting. {why}\n"
     worker.resume_job("count")
     assert run.join(WAIT) and "failure 1" in cli("runs", "show", "jobs.db", run.id)
     again = json.loads(cli("runs", "again", "jobs.db", run.id, "--json"))["id"]

@@ -8,6 +8,7 @@ from chainsched import (
     Job,
     JobChain,
     MemoryStore,
+    MemoryTaskCollector,
     Node,
     Period,
     ProcessTask,
@@ -15,6 +16,7 @@ from chainsched import (
     RunTime,
     Scheduler,
     Start,
+    Wait,
 )
 from chainsched.testing import simulate
 
@@ -60,6 +62,8 @@ def test_a_time_that_a_holiday_moves_is_still_for_its_own_day(simulation, trigge
     sim.scheduler.run_now("e", due=date(2027, 3, 2)).result()
 
     assert (days, [run.due.day for run in sim.runs]) == ([2, 2], [runs_on] * 2)
+    [due] = sim.scheduler.backfill("e", since=date(2027, 3, 2), until=date(2027, 3, 3), rerun=True)
+    assert due.day == runs_on
 
 
 def test_an_order_is_for_the_day_that_it_is_given(sim):
@@ -279,3 +283,73 @@ def test_a_process_that_lacks_the_holidays_does_not_guess_the_days(open_store):
         pass
     with pytest.raises(ValueError, match="holidays, which this process lacks"):
         Scheduler(store=open_store()).backfill("e", since=date(2020, 2, 1), until=date(2020, 3, 1))
+
+
+def test_a_backfill_knows_that_history_may_have_dropped_an_earlier_backfill(simulation):
+    store = MemoryStore(keep_runs=5)
+    sim = simulation(Scheduler(timezone=UTC), datetime(2027, 3, 1), store=store)
+    sim.scheduler.schedule("0 12 * * *", dict, id="e")
+    sim.scheduler.backfill("e", **FEBRUARY)
+    sim.advance(days=20)
+
+    with pytest.raises(ValueError, match="older than its history"):
+        sim.scheduler.backfill("e", **FEBRUARY)
+
+
+def test_a_backfill_offers_a_day_whose_rerun_has_failed(sim):
+    days = Days()
+    sim.scheduler.schedule("0 12 * * mon-fri", days.note, id="e")
+    sim.scheduler.backfill("e", **WEEK)
+    sim.advance(1)
+    days.bad = [23]
+    sim.scheduler.run_now("e", due=date(2027, 2, 23)).join()
+
+    assert "and failed" in sim.scheduler.explain("e", at=datetime(2027, 2, 23))
+    assert [due.day for due in sim.scheduler.backfill("e", **WEEK)] == [23]
+    sim.advance(1)
+    assert days[5:] == [23, 23]
+
+
+@pytest.mark.parametrize("is_cancelled", [False, True])
+def test_an_order_waits_for_the_rerun_of_the_one_that_it_needs(sim, is_cancelled):
+    days, scheduler = Days(), sim.scheduler
+    ledger = JobChain.of("ledger", days.note)
+    scheduler.schedule("0 12 * * mon-fri", ledger, id="e", order={"id": "l-{date}"})
+    scheduler.backfill("e", **WEEK)
+    sim.advance(1)
+    days.takes = 10
+    scheduler.backfill("e", **WEEK, rerun=True)
+    order = scheduler.orders.add(JobChain.of("c", Wait("w", orders=[(ledger, "l-2027-02-26")])))
+    sim.advance(15)
+    assert "which a backfill is to run again" in order.explain()
+    if is_cancelled:
+        scheduler.cancel_backfill("e")
+
+    assert order.wait().ended.second == (16 if is_cancelled else 51)
+
+
+def test_a_backfill_goes_on_when_its_row_returns(sim):
+    days, rows = Days(), MemoryTaskCollector()
+    days.takes = 10
+    sim.scheduler.add_collector(rows)
+    rows.add("0 12 * * mon-fri", days.note, id="e")
+    sim.advance(0)
+    sim.scheduler.backfill("e", **WEEK)
+    sim.advance(5)
+    rows.remove("e")
+    sim.advance(100)
+    assert days == [22]
+    rows.add("0 12 * * mon-fri", days.note, id="e")
+    sim.advance(100)
+    assert days == [22, 23, 24, 25, 26]
+
+
+def test_an_extra_run_costs_the_day_no_regular_one(sim):
+    days = Days()
+    sim.scheduler.schedule(
+        "0 22 * * *", JobChain.of("c", days.note), id="e", order={"id": "{date}"}
+    )
+    sim.scheduler.run_now("e")
+    sim.advance(days=1)
+
+    assert days == [1, 1]

@@ -327,3 +327,16 @@ def test_a_lent_thread_finds_a_new_key_among_many_full_ones(monkeypatch):
     assert scheduler.run_pending() == 50
     scheduler.launch(job, args=("new",))
     assert scheduler.run_pending() == 1
+
+
+def test_explain_takes_the_id_of_a_launch(sim):
+    calls = Calls(sim, takes=10)
+    _, run = calls.launch(calls.job(Limit(1, key="tenant")), "a", "a")
+    sim.advance(1)
+    assert sim.scheduler.explain(run.id) == (
+        'It waits because the limit of "call" for tenant "a" is reached: 1 of 1 are running.'
+    )
+    run.join()
+    assert sim.scheduler.explain(run.id).endswith(
+        "began at 2027-03-01 00:00:10+01:00 and succeeded."
+    )

@@ -28,6 +28,8 @@ def names_in(template: str) -> set[str]:
                 f'"{template}" has a field that is no plain name; only the date and the due time '
                 "take a format, as in {date:%Y%m%d}"
             )
+        if form and "%" not in form:
+            raise ValueError(f'"{template}" has the format "{form}"; write it like %Y%m%d')
     return {name for name, _, _ in fields if name}
 
 

@@ -141,6 +141,7 @@ def _run(store: Operations, word: str) -> Data:
 def one_run(options: Namespace) -> None:
     def render(data: Data) -> Iterator[str]:
         yield f"Run {data['id']} of {data['entry'] or data['name']}: {data['status']}"
+        yield from lines_of(data["explanation"]) if data["explanation"] else ()
         yield from _attempts(data)
         if data["no_result"]:
             yield f"No result: {data['no_result']}"
@@ -157,7 +158,7 @@ def run_again(options: Namespace) -> None:
 
 
 def _standing(run: Data) -> str:
-    return f"Run {run['id']} is {run['status']}."
+    return f"Run {run['id']} is {run['status']}. {run.get('explanation') or ''}".rstrip()
 
 
 def _logs(data: Data) -> list[str]:

@@ -8,11 +8,9 @@ from math import inf
 
 from chainsched.model import firing, timing, works
 from chainsched.model.definitions import Declaration
-from chainsched.model.records import BACKFILL, EntryState, RunFilter, Work
+from chainsched.model.records import BACKFILL, EntryState, RunFilter, RunRecord, Work
 from chainsched.model.transaction import Transaction
 
-LEFT = "backfills"
-"""The scope of the notes: for an entry, its times, and those of them that are run in any case."""
 MAX_TIMES = 10_000
 
 
@@ -27,23 +25,27 @@ def owed(tx: Transaction, state: EntryState, times: Sequence[float], rerun: bool
     horizon = max(ledger.forgotten_before(), -inf if tx.keep is None else tx.now - tx.keep)
     known = {_rounded(run.due) for run in runs}
     stretches = [(run.due, run.last_due) for run in runs if run.last_due]
+    first_due, first_ran = state.earlier or (inf, inf)
+    since = min(state.declared or inf, first_due if first_ran < horizon else inf)
     for due in times:
-        is_forgotten = (state.declared or inf) <= due < horizon and _rounded(due) not in known
+        is_forgotten = since <= due < horizon and _rounded(due) not in known
         if is_forgotten and not any(first <= due <= last for first, last in stretches):
             raise ValueError(
                 f'some of those times of entry "{state.id}" are older than its history, which '
                 "cannot tell whether they succeeded; begin later, or ask for a rerun of all"
             )
-    done = {_rounded(run.due) for run in runs if run.outcome == "succeeded"}
+    done = _succeeded(runs)
     return [due for due in times if _rounded(due) not in done]
 
 
 def add(tx: Transaction, id: str, times: Sequence[float], rerun: bool) -> None:
-    left, again = tx.ledger.noted(LEFT, id) or ((), ())
+    left, again = tx.ledger.noted(works.BACKFILLS, id) or ((), ())
     left = sorted({*left, *times})
     if len(left) > MAX_TIMES:
         raise ValueError(too_many(id, f"{len(left):,}"))
-    tx.ledger.note(LEFT, id, [left, sorted({*again, *(times if rerun else ())})] if left else None)
+    tx.ledger.note(
+        works.BACKFILLS, id, [left, sorted({*again, *(times if rerun else ())})] if left else None
+    )
     tx.review(works.behind_backfill(id))
 
 
@@ -57,14 +59,18 @@ def left_of(noted: Sequence[Sequence[float]] | None) -> Sequence[float]:
 
 def cancel(tx: Transaction, id: str) -> int:
     """Drop the times that have no run yet, and return their number."""
-    if left := left_of(tx.ledger.noted(LEFT, id)):
-        tx.ledger.note(LEFT, id, None)
+    left, again = tx.ledger.noted(works.BACKFILLS, id) or ((), ())
+    if left:
+        tx.ledger.note(works.BACKFILLS, id, None)
+    if again and (state := tx.ledger.entry(id)):  # others may wait for those orders
+        for line in tx.ledger.lines(works.behind_order(state.name, ""), "", MAX_TIMES):
+            tx.review(line)
     return len(left)
 
 
 def go_on(tx: Transaction, id: str) -> None:
     ledger = tx.ledger
-    noted, state = ledger.noted(LEFT, id), ledger.entry(id)
+    noted, state = ledger.noted(works.BACKFILLS, id), ledger.entry(id)
     if not noted or not state:
         return
     if any(work.origin is BACKFILL for work in ledger.unfinished(id)):
@@ -77,14 +83,21 @@ def go_on(tx: Transaction, id: str) -> None:
         rerun = due in again
         again.discard(due)
         # An operator may have run it since.
-        same = RunFilter(id, outcome="succeeded", since=due - 0.001, until=due + 0.001)
-        if _rounded(due) in busy or (not rerun and ledger.runs(same, 1)):
+        same = RunFilter(id, since=due - 0.001, until=due + 0.001)
+        if _rounded(due) in busy or (not rerun and _succeeded(ledger.runs(same, None))):
             continue
         if isinstance(firing.start(tx, entry, state, due, BACKFILL, again=rerun), Work):
             break
-    ledger.note(LEFT, id, [left, sorted(again)] if left else None)
+    ledger.note(works.BACKFILLS, id, [left, sorted(again)] if left else None)
     ledger.save_entry(state)  # so that a firing which overlaps this sees its run
     tx.stir()
+
+
+def _succeeded(runs: Sequence[RunRecord]) -> set[int]:
+    """Return the times whose last run has."""
+    tried = (run for run in runs[::-1] if run.outcome not in ("skipped", "missed"))
+    last = {_rounded(run.due): run.outcome for run in sorted(tried, key=lambda run: run.ended)}
+    return {due for due, outcome in last.items() if outcome == "succeeded"}
 
 
 def _under_way(tx: Transaction, id: str) -> set[int]:

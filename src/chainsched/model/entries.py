@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from attrs import evolve
 
 from chainsched._values import timestamp
-from chainsched.model import backfills, firing, inheritance, steering, timing, works
+from chainsched.model import firing, inheritance, steering, timing, works
 from chainsched.model.definitions import Declaration, identity
 from chainsched.model.ledger import is_member
 from chainsched.model.records import (
@@ -107,6 +107,8 @@ def _set_trigger(state: EntryState, trigger: Timetable, now: float) -> None:
     """Other times count their intervals, and their firings, from now."""
     old = state.trigger
     if trigger is not old and identity(old) != identity(trigger) and not _same_times(old, trigger):
+        if state.declared and state.last_due:
+            timing.note_earlier(state, state.declared, state.declared)
         state.declared = state.declared and now
         state.fired = state.fired if trigger.counts_firings else 0
     state.trigger = trigger
@@ -215,7 +217,6 @@ def remove(tx: Transaction, id: str) -> None:
     """Nothing more of the entry starts. What runs may end, and its orders go on."""
     ledger = tx.ledger
     ledger.delete_entry(id)
-    ledger.note(backfills.LEFT, id, None)
     for work in ledger.unfinished(id)[::-1] if ledger.active(id) else ():
         if work.status == RUNNING and not isinstance(work, OrderWork):
             work.request = work.request or steering.LAST

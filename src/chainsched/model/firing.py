@@ -1,6 +1,7 @@
 """Turning an entry's due times into work, or into the reason why there is none."""
 
 from datetime import date, datetime, timedelta
+from math import inf
 from typing import Any
 
 from attrs import evolve
@@ -170,6 +171,8 @@ def start(
     trigger = timing.timetable_of(catalog, entry, state)
     work = adding.work_of(catalog, entry, tx.now, due, origin, tx.store.new_id())
     work.follows, work.timed = trigger.follows_runs, origin is not LAUNCH
+    if due < (state.declared or inf):
+        timing.note_earlier(state, due, tx.now)
     if trigger.moves_days:
         work.date = day_meant(trigger, timing.facts_of(catalog, entry, state), due).isoformat()
     id = entry.order and entry.order.get("id")
@@ -193,6 +196,7 @@ def _take_id(tx: Transaction, order: OrderWork, template: str, again: bool) -> s
         return str(error)
     if (old := tx.ledger.order(order.name, order.key)) is not None:
         is_over = old.status in FINISHED or old.request == "cancel"
+        again = again or (old.origin is LAUNCH and old.due != order.due)  # which was an extra run
         if not is_over or (old.status is SUCCEEDED and not again):
             how = (
                 "has succeeded already" if old.status is SUCCEEDED else "exists, and has not ended"

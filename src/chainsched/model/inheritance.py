@@ -2,7 +2,7 @@
 
 from attrs import evolve
 
-from chainsched.model import backfills, switches, works
+from chainsched.model import switches, works
 from chainsched.model.definitions import Declaration, changes_scope, identity
 from chainsched.model.records import EntryState
 from chainsched.model.transaction import Transaction
@@ -33,6 +33,7 @@ def successor(tx: Transaction, id: str) -> EntryState | None:
 
 
 def _returned(tx: Transaction, entry: Declaration, state: EntryState) -> EntryState:
+    tx.later += (works.behind_backfill(entry.id),)  # once the catalog has the entry
     if state.wake and state.wake < tx.now - entry.rules.misfire_after:
         state.next_due = state.wake = None  # the times in which it did not exist are not missed
     return state
@@ -60,9 +61,9 @@ def _renamed(tx: Transaction, old: EntryState, entry: Declaration) -> EntryState
     if old.name != entry.name and (why := ledger.marks.get(switches.job_gate(old.name))):
         ledger.note("", switches.job_gate(entry.name), why)
         ledger.note("", switches.job_gate(old.name), None)
-    if left := ledger.noted(backfills.LEFT, old.id):
-        ledger.note(backfills.LEFT, old.id, None)
-        ledger.note(backfills.LEFT, entry.id, left)
+    if left := ledger.noted(works.BACKFILLS, old.id):
+        ledger.note(works.BACKFILLS, old.id, None)
+        ledger.note(works.BACKFILLS, entry.id, left)
     if entry.events is not None:
         for key, value in ledger.notes(scope := changes_scope(old.id, entry.events)).items():
             ledger.note(scope, key, None)

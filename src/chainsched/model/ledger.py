@@ -53,6 +53,9 @@ class Ledger(Protocol):
     def awaiting(self, queue: str, after: int, limit: int) -> list[Work]:
         """The same for the orders that wait at a `Wait`. A store in memory returns all of them."""
 
+    def lines(self, prefix: str, after: str, limit: int) -> list[str]:
+        """Return in order each `waits_for` of the orders at a `Wait` that begins like that."""
+
     def active(self, entry: str) -> int:
         """Count the entry's unfinished work."""
 

@@ -204,6 +204,8 @@ class EntryState:
     trigger: Timetable
     declared: float | None = None
     """When a running scheduler first knew of it."""
+    earlier: list[float] | None = None
+    """If it has run for times before that: the earliest, and when it first ran for one."""
     next_due: float | None = None
     wake: float | None = None
     """When to act on `next_due`: later by the jitter, or None while a one-off is held back."""

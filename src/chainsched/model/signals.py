@@ -57,6 +57,11 @@ def find(root: OrderWork, order: OrderWork, name: str | None) -> int | None:
     return next((number for number in named if number not in heard), None)
 
 
+def unheard(root: OrderWork, order: OrderWork) -> set[str]:
+    heard = _numbers(order)
+    return {name for number, (name, _, _) in enumerate(root.signals or ()) if number not in heard}
+
+
 def data_of(root: OrderWork, number: int) -> Any:
     return (root.signals or [])[number][2]
 

@@ -117,6 +117,11 @@ def set_wake(tx: Transaction, state: EntryState, wake: float | None) -> None:
     tx.ledger.save_entry(state, revised=state.spec is None)
 
 
+def note_earlier(state: EntryState, due: float, ran: float) -> None:
+    first_due, first_ran = state.earlier or (due, ran)
+    state.earlier = [min(first_due, due), min(first_ran, ran)]
+
+
 def run_ended(tx: Transaction, state: EntryState) -> None:
     """Tell a trigger that counts from the end of a run."""
     state.last_end = tx.now

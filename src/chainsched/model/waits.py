@@ -60,7 +60,7 @@ def advance(tx: Transaction, order: OrderWork, place: Place) -> None:
     order.ready_at = 0.0
     try:
         wait = order.wait = {"since": tx.now, **before, **wanted(tx.catalog, order, node)}
-        wait["until"] = node.timeout and wait["since"] + seconds(node.timeout, "timeout")
+        wait["until"] = node.timeout and _deadline(tx, wait, seconds(node.timeout, "timeout"))
         wait["met"] = _succeeded(tx.ledger, wait)
         signal = signals.find(orders.root_of(tx, order), order, node.signal)
         missing = _missing(wait, has_signal=signal is not None)
@@ -83,6 +83,16 @@ def advance(tx: Transaction, order: OrderWork, place: Place) -> None:
         _fail(tx, order, place, error, text)
 
 
+def _deadline(tx: Transaction, wait: dict[str, Any], timeout: float) -> float:
+    """What it waits for may have been held up by a pause, so no time-out falls within one."""
+    until: float = wait["since"] + wait.get("paused", 0) + timeout
+    began, ended, _ = tx.ledger.marks.get(switches.LAST_PAUSE) or (inf, inf, None)
+    if began < until <= ended:
+        wait["paused"] = wait.get("paused", 0) + (length := ended - max(began, wait["since"]))
+        return until + length
+    return until
+
+
 def _allow_last_look(now: float, node: Wait, wait: dict[str, Any]) -> None:
     """The file may have come in time, while nobody was looking for it."""
     was_watched = (wait.get("line") or "").startswith(FILES) and now < wait["until"] + LATE
@@ -96,7 +106,16 @@ def _succeeded(ledger: Ledger, wait: dict[str, Any]) -> list[list[str]]:
     ledger.expect(orders=[(chain, key) for chain, key in wait["orders"]])
     found = ((pair, ledger.order(*pair)) for pair in wait["orders"])
     met = wait.get("met", ())
-    return [pair for pair, it in found if (it.status is SUCCEEDED if it else pair in met)]
+    return [pair for pair, it in found if (is_done(ledger, it) if it else pair in met)]
+
+
+def is_done(ledger: Ledger, order: OrderWork | None) -> bool:
+    """Whether it has succeeded, and no backfill is about to run it again."""
+    if order is None or order.status is not SUCCEEDED:
+        return False
+    entry = order.entry or order.fired_by
+    _, again = (entry and ledger.noted(works.BACKFILLS, entry)) or ((), ())
+    return order.due not in again
 
 
 def unmet(wait: dict[str, Any]) -> list[list[str]]:
@@ -177,7 +196,7 @@ def follow_clock(tx: Transaction, order: OrderWork, step: float) -> None:
 
 def order_succeeded(tx: Transaction, name: str) -> None:
     chain, _, key = name.partition("\t")
-    if getattr(tx.ledger.order(chain, key), "status", None) is SUCCEEDED:
+    if is_done(tx.ledger, tx.ledger.order(chain, key)):
         line = works.behind_order(chain, key)
         waiters = tx.ledger.waiting_for(line, SLICE)
         if _wake(tx, waiters):
@@ -188,8 +207,7 @@ def loose_ends(ledger: Ledger, lines: list[str]) -> list[str]:
     """Return those of the lines whose order has succeeded."""
     pairs = {line: line.removeprefix(works.ORDER).partition("\t")[::2] for line in lines}
     ledger.expect(orders=list(pairs.values()))
-    found = ((line, ledger.order(*pair)) for line, pair in pairs.items())
-    return [line for line, order in found if order is not None and order.status is SUCCEEDED]
+    return [line for line, pair in pairs.items() if is_done(ledger, ledger.order(*pair))]
 
 
 def file_settled(tx: Transaction, line: str) -> bool:

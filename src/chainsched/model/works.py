@@ -50,6 +50,8 @@ def behind_backfill(entry: str) -> str:
     return f"backfill:{entry}"
 
 
+BACKFILLS = "backfills"
+"""The scope of a note for each entry: its times that are left, and those that run in any case."""
 OUTSIDE = "~"
 """Begins what a `Wait` waits for. There may be millions of those, which are swept in slices."""
 ORDER = f"{OUTSIDE}order:"

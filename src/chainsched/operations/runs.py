@@ -43,7 +43,8 @@ class RunOperations(Base):
     def run(self, id: str) -> Data:
         """A run's `status` and `result`, the attempt that is `live`, and its ended `attempts`.
 
-        If it has succeeded and its result cannot be had, `no_result` says why.
+        If it has succeeded and its result cannot be had, `no_result` says why. If it waits,
+        `explanation` does.
         """
         history = self._scheduler.history
         # In this order, a run that moves on in between is in two answers rather than in none.
@@ -64,6 +65,7 @@ class RunOperations(Base):
             "result": None,
             "no_result": None,
             **standing,
+            "explanation": self._scheduler.explain(id) if standing["status"] == "waiting" else None,
             "live": live and run_data(live, log=True),
             "attempts": [run_data(run, log=True) for run in reversed(attempts)],
         }

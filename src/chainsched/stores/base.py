@@ -120,9 +120,6 @@ class Queries(StepLedger, Protocol):
 
     def open_branches(self, parent: int) -> int: ...
 
-    def lines(self, prefix: str, after: str, limit: int) -> list[str]:
-        """Return in order each `waits_for` of the orders at a `Wait` that begins like that."""
-
     def entries(self, search: str | None, limit: int | None, offset: int) -> list[EntryState]:
         """Return the entries whose id contains `search`, in the order of their ids."""
 

@@ -12,7 +12,7 @@ from chainsched.engine.pulse import Pulse
 from chainsched.engine.runtime.runs import Runs
 from chainsched.engine.runtime.timers import Timers
 from chainsched.engine.transactions import Transactions, shared
-from chainsched.model import backfills, waits, works
+from chainsched.model import waits, works
 from chainsched.model.ledger import is_member
 from chainsched.model.records import Member
 from chainsched.model.transaction import SLICE, Transaction
@@ -124,7 +124,7 @@ class Heartbeat:
         return [
             *shared(ledger).loose_ends(SLICE),
             *waits.loose_ends(ledger, lines),
-            *map(works.behind_backfill, ledger.notes(backfills.LEFT)),
+            *map(works.behind_backfill, ledger.notes(works.BACKFILLS)),
         ]
 
     def _renew(self, tx: Transaction) -> bool | None:

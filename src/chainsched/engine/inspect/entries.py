@@ -65,7 +65,9 @@ class Entries:
                 Reasons(self._catalog, self._pulse, ledger), self._events.troubles, id
             )
             if not explainer.is_known:
-                raise self._calendar.unknown(id)
+                if (about_a_run := explainer.of_run()) is None:
+                    raise self._calendar.unknown(id)
+                return about_a_run
             return explainer.now() if at is None else explainer.at(timestamp(at, explainer.zone))
 
         self._calendar.sync()

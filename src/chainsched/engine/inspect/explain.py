@@ -5,8 +5,8 @@ from collections.abc import Hashable, Mapping
 from chainsched._values import show
 from chainsched.engine.cluster import roster
 from chainsched.engine.inspect.reasons import Reasons
-from chainsched.model import backfills, switches, timing
-from chainsched.model.records import Described, EntryState, RunFilter, RunRecord
+from chainsched.model import backfills, switches, timing, works
+from chainsched.model.records import Described, EntryState, RunFilter, RunRecord, work_id
 from chainsched.triggers.simple import At
 
 OVERDUE = 10.0
@@ -31,10 +31,19 @@ class Explainer:
         for work in ledger.unfinished(entry=self._id, limit=SHOWN):
             why = self._reasons.of_work(work)
             lines.append(f"The run due at {self._show(work.due)} is not over: {why}.")
-        if left := backfills.left_of(ledger.noted(backfills.LEFT, self._id)):
+        if left := backfills.left_of(ledger.noted(works.BACKFILLS, self._id)):
             lines.append(f"A backfill has {len(left):,} more to run, from {self._show(left[0])}.")
         lines += [self._of_record(run) for run in ledger.runs(RunFilter(entry=self._id), 1)]
         return "\n".join(lines)
+
+    def of_run(self) -> str | None:
+        """For an id that is a run's, and no entry's."""
+        if not (number := work_id(self._id)):
+            return None
+        if work := self._ledger.work(number):
+            why = self._reasons.of_work(work)
+            return f"{why[0].upper()}{why[1:]}."
+        return next(map(self._of_record, self._ledger.runs(RunFilter(work=number), 1)), None)
 
     def at(self, moment: float) -> str:
         """People ask about "03:00", so a whole minute stands for all of its seconds."""
@@ -46,7 +55,7 @@ class Explainer:
             if moment <= work.due < until:
                 why = self._reasons.of_work(work)
                 lines.append(f"The run due at {self._show(work.due)} is not over: {why}.")
-        for due in backfills.left_of(ledger.noted(backfills.LEFT, self._id)):
+        for due in backfills.left_of(ledger.noted(works.BACKFILLS, self._id)):
             if moment <= due < until:
                 lines.append(f"The run due at {self._show(due)} waits for its turn in a backfill.")
         return "\n".join(lines) or self._without_record(moment, until)
@@ -87,7 +96,9 @@ class Explainer:
         if state is None:
             return f"The entry is no longer scheduled, and history has nothing due at {asked}."
         if state.declared is not None and until <= state.declared:
-            return f"The entry did not exist at {asked}; it began at {self._show(state.declared)}."
+            began = f"The entry did not exist at {asked}; it began at {self._show(state.declared)}."
+            that_day = RunFilter(self._id, since=moment, until=min(moment + 86400, state.declared))
+            return "\n".join([began, *map(self._of_record, self._ledger.runs(that_day, 1))])
         plain = timing.own_trigger(self._entry, state)
         trigger = timing.timetable_of(catalog, self._entry, state)
         if trigger.is_foreign or trigger.follows_runs or type(trigger) is Described:

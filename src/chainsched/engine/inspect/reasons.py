@@ -38,9 +38,9 @@ _LINES = {
     "work": "it waits for the order that it replaces to end",
     "suspects": "it has seen crashes, and waits to run apart from other work that has",
 }
-_OTHER: dict[str | None, str | None] = {
+_OTHER: dict[str | None, str] = {
     None: "has not been added, or is no longer kept",
-    "succeeded": None,
+    "succeeded": "a backfill is to run again",
     "failed": "has failed: this goes on once that is retried and succeeds",
     "cancelled": "was cancelled: this goes on once that is retried and succeeds",
     "suspended": "is suspended",
@@ -180,9 +180,12 @@ class Reasons:
         if (name := wait["signal"]) and signals.find(root, order, name) is None:
             was_heard = any(it[0] == name for it in root.signals or ())
             missing.append(f'the signal "{name}"' + " with an id that it has not had" * was_heard)
+            if others := sorted(signals.unheard(root, order)):
+                missing[-1] += f' (it has "{others[0]}")'
         for chain, key in waits.unmet(wait):
             other = self.ledger.order(chain, key)
-            if (how := _OTHER.get(other.status if other else None, "has not ended")) is not None:
+            if not waits.is_done(self.ledger, other):
+                how = _OTHER.get(other.status if other else None, "has not ended")
                 missing.append(f'order "{key}" of chain "{chain}", which {how}')
         if wait["file"]:
             missing.append(f"{'then ' * bool(missing)}the file {wait['file']}, settled")
@@ -194,7 +197,7 @@ class Reasons:
 
     def of_pause(self) -> str:
         until = switches.paused_until(self.ledger.marks)
-        return f"until {show(until, self.catalog.zone)}" if until < inf else "until resume_all()"
+        return f"until {show(until, self.catalog.zone)}" if until < inf else "until it is resumed"
 
     def _obstacle(self, waiter: _Waiter, places: limits.Places) -> Need | None:
         waiters, marks = [waiter], self.ledger.marks

@@ -13,7 +13,7 @@ from chainsched.engine.pulse import Pulse
 from chainsched.engine.runtime.callbacks import Callbacks
 from chainsched.engine.schedule.calendar import Calendar
 from chainsched.engine.transactions import NO_CONNECTION, Transactions, shared
-from chainsched.model import entries, switches
+from chainsched.model import backfills, entries, switches
 from chainsched.model.definitions import Declaration
 from chainsched.model.transaction import Transaction
 from chainsched.triggers.base import Facts
@@ -195,6 +195,7 @@ class Book:
                 raise ValueError(_NOT_STORED)
             if id not in self._catalog.entries and not tx.ledger.delete_entry(id):
                 raise self._calendar.unknown(id)
+            backfills.cancel(tx, id)
             entries.remove(tx, id)
             tx.then(self._catalog.seeds.pop, id, None)
             tx.then(self._follow_entry, id)

@@ -33,10 +33,14 @@ class Past:
         _refuse_if_irregular(id, trigger)
         start, end = (_instant(it, facts) for it in (since, until))
         if start >= end:
-            raise ValueError(f"until ({until}) must be later than since ({since}); it is left out")
+            raise ValueError(f"until ({until}) must be later than since ({since})")
         # From its next time on the entry sees to them itself.
-        end = min(end, next_due, self._catalog.clock.now() + 1e-6)
-        times = list(islice(_between(trigger, facts, start, end), MAX_COUNTED + 1))
+        last = min(next_due, self._catalog.clock.now() + 1e-6)
+        if isinstance(since, datetime) or isinstance(until, datetime):
+            found = _between(trigger, facts, start, min(end, last))
+        else:
+            found = _for_days(trigger, facts, checked_date(since), checked_date(until), last)
+        times = list(islice(found, MAX_COUNTED + 1))
         if len(times) > backfills.MAX_TIMES:
             count = f"over {MAX_COUNTED:,}" if len(times) > MAX_COUNTED else f"{len(times):,}"
             raise ValueError(backfills.too_many(id, count))
@@ -103,11 +107,20 @@ def _between(trigger: Timetable, facts: Facts, start: float, end: float) -> Iter
         yield (after := due)
 
 
-def _time_for(id: str, trigger: Timetable, facts: Facts, day: date) -> float:
+def _for_days(
+    trigger: Timetable, facts: Facts, since: date, until: date, before: float = inf
+) -> Iterator[float]:
+    """Yield the times that are for those days, wherever a holiday has moved them."""
     margin = MAX_MOVE * trigger.moves_days
-    start, end = _instant(day - margin, facts), _instant(day + margin + timedelta(1), facts)
-    near = islice(_between(trigger, facts, start, end), MAX_COUNTED)
-    times = list(islice((it for it in near if firing.day_meant(trigger, facts, it) == day), 2))
+    start, end = _instant(since - margin, facts), _instant(until + margin, facts)
+    for due in _between(trigger, facts, start, min(end, before)):
+        is_inside = start + 2 * margin.total_seconds() <= due < end - 2 * margin.total_seconds()
+        if is_inside or since <= firing.day_meant(trigger, facts, due) < until:
+            yield due
+
+
+def _time_for(id: str, trigger: Timetable, facts: Facts, day: date) -> float:
+    times = list(islice(_for_days(trigger, facts, day, day + timedelta(1)), 2))
     if len(times) != 1:
         how_many = "several times" if times else "no time"
         raise ValueError(
