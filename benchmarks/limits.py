@@ -115,7 +115,6 @@ class Site:
     def __init__(self, folder, server=None):
         self._folder, self.server = folder, server
         self.name = "PostgreSQL" if server else "SQLite"
-        self.rates, self.waits = _processes.SimpleQueue(), _processes.SimpleQueue()
 
     def filled(self, side, load):
         name = f"limits_{next(_numbers)}"
@@ -135,6 +134,8 @@ class Site:
     def serving(self, side, url, load):
         """Yield the members' process ids, and their starts a second once they are warm."""
         count = 4 if self.server else 1
+        # New ones, as a process that is killed may keep their locks.
+        self.rates, self.waits = _processes.SimpleQueue(), _processes.SimpleQueue()
         with ExitStack() as stack:
             if self.server:
                 stack.enter_context(running(keep_relay, url, 0.002, self.rates))
