@@ -26,7 +26,6 @@ from chainsched.engine.runtime.waiting import Waits
 from chainsched.engine.runtime.watchers import Watchers
 from chainsched.engine.schedule.book import Book
 from chainsched.engine.schedule.calendar import Calendar
-from chainsched.engine.schedule.past import Past
 from chainsched.engine.sources.collectors import Collectors
 from chainsched.engine.sources.directories import Directories
 from chainsched.engine.sources.polling import Pollers, Post
@@ -42,6 +41,7 @@ if TYPE_CHECKING:
     import chainsched
     from chainsched.engine.inspect.entries import Entries
     from chainsched.engine.inspect.health import Monitor
+    from chainsched.engine.schedule.past import Past
 
 
 class Engine:
@@ -79,7 +79,6 @@ class Engine:
         self.book = Book(
             catalog, pulse, store, calendar, events.callbacks, directories.follow_entry
         )
-        self.past = Past(catalog, store, calendar)
         self.launches = Launches(runs, pulse, store, calendar, waits)
         host.again = self.launches.again
         self.switches = Switches(runs, store)
@@ -130,7 +129,13 @@ class Engine:
             )
         )
 
-    # Those that only look are loaded once somebody does.
+    # Those that few programs need are loaded on first use.
+
+    @once
+    def past(self) -> "Past":
+        from chainsched.engine.schedule.past import Past
+
+        return Past(self.catalog, self.transactions, self.calendar)
 
     @once
     def entries(self) -> "Entries":

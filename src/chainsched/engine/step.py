@@ -64,6 +64,7 @@ class Step:
         self._last_now = self._last_elapsed = -inf
         self._backlog = transactions.backlog
         self._pause_ends = self._forgets_pause_at = inf
+        self._had_marks = False
         self._holds_entries = False
         """Whether a pause leaves them due."""
         self._declared: dict[str, None] = {}
@@ -147,7 +148,7 @@ class Step:
         if now > self._last_now:
             self._last_now, self._last_elapsed = now, self._clock.monotonic()
         if tx.is_active:
-            if tx.ledger.marks or self._pause_ends < inf or self._holds_entries:
+            if tx.ledger.marks or self._had_marks:
                 self._mind_pause(tx)
             if now < self._last_now:
                 step = self._last_now - now + self._clock.monotonic() - self._last_elapsed
@@ -180,7 +181,7 @@ class Step:
             self._forgets_pause_at = min(self._forgets_pause_at, tx.now + CATCHING_UP)
         if self._holds_entries and not switches.holds_entries(marks):
             self._pulse.look_at = -inf
-        self._pause_ends = switches.paused_until(marks)
+        self._had_marks, self._pause_ends = bool(marks), switches.paused_until(marks)
         self._holds_entries = switches.holds_entries(marks)
 
     def _follow_clock(self, step: float) -> None:

@@ -63,18 +63,16 @@ def advance(tx: Transaction, order: OrderWork, place: Place) -> None:
         wait["until"] = node.timeout and _deadline(tx, wait, seconds(node.timeout, "timeout"))
         wait["met"] = _succeeded(tx.ledger, wait)
         signal = signals.find(orders.root_of(tx, order), order, node.signal)
-        missing = _missing(wait, has_signal=signal is not None)
-        if (
-            wait["file"]
-            and wait["until"]
-            and not unmet(wait)
-            and (signal is not None or not node.signal)
-        ):
+        # The file is looked for last, so that it is still there when the order goes on.
+        missing = _missing(wait, lacks_signal=bool(node.signal) and signal is None)
+        lacks_only_file = not missing and wait["file"] not in (None, wait.get("found"))
+        missing += [f"the file {wait['file']}"] * lacks_only_file
+        if lacks_only_file and wait["until"]:
             _allow_last_look(tx.now, node, wait)
         if not missing:
             _go_on(tx, order, place, node, signal)
         elif tx.now < (wait["until"] or inf):
-            _await(tx, order, node, wait, has_signal=signal is not None)
+            _await(tx, order, node, wait, lacks_only_file)
         else:
             _time_out(tx, order, place, node, " and ".join(missing))
     except (ValueError, RunError) as error:
@@ -122,15 +120,13 @@ def unmet(wait: dict[str, Any]) -> list[list[str]]:
     return [pair for pair in wait["orders"] if pair not in wait["met"]]
 
 
-def _missing(wait: dict[str, Any], has_signal: bool) -> list[str]:
-    missing = [f'the signal "{wait["signal"]}"'] * (bool(wait["signal"]) and not has_signal)
-    missing += [f'order "{key}" of chain "{chain}"' for chain, key in unmet(wait)]
-    # The file is looked for last, so that it is still there when the order goes on.
-    return missing or [f"the file {wait['file']}"] * (wait["file"] != wait.get("found"))
+def _missing(wait: dict[str, Any], lacks_signal: bool) -> list[str]:
+    others = [f'order "{key}" of chain "{chain}"' for chain, key in unmet(wait)]
+    return [f'the signal "{wait["signal"]}"'] * lacks_signal + others
 
 
 def _await(
-    tx: Transaction, order: OrderWork, node: Wait, wait: dict[str, Any], has_signal: bool
+    tx: Transaction, order: OrderWork, node: Wait, wait: dict[str, Any], lacks_only_file: bool
 ) -> None:
     ledger, line, until = tx.ledger, None, wait["until"] or inf
     if pairs := unmet(wait):
@@ -140,7 +136,7 @@ def _await(
             until = min(until, tx.now + (tx.keep / 2 if tx.keep else LOOK_EVERY))
         if not tx.is_serial:  # it may be succeeding just now
             tx.review(line)
-    elif has_signal or not node.signal:
+    elif lacks_only_file:
         line = f"{FILES}{seconds(node.settle, 'settle')}\t{wait['file']}"
         tx.then(tx.outside.file_awaited)
     if node.signal and order.root is not None:  # so that a signal which overlaps this sees it

@@ -24,7 +24,6 @@ from chainsched._values import (
 )
 from chainsched.tasks.bound import BoundJob
 from chainsched.tasks.exits import ExitTable, Start, exit_code
-from chainsched.tasks.limits import Limit, Rate, checked_limits
 from chainsched.tasks.locks import Lock, Need
 from chainsched.tasks.naming import script_prefix
 from chainsched.tasks.retry import Retry
@@ -33,6 +32,7 @@ from chainsched.types import OnInterrupt, P, R
 
 if TYPE_CHECKING:
     import chainsched
+    from chainsched.tasks.limits import Limit, Limits, Rate
     from chainsched.triggers.window import Window
 
 
@@ -49,7 +49,7 @@ class JobRules(TypedDict, total=False):
     retry: Retry | None
     timeout: Duration | None
     max_instances: int | None
-    limits: Limit | Rate | Iterable[Limit | Rate]
+    limits: "Limits"
     locks: str | Lock | Iterable[str | Lock]
     priority: int
     window: Any
@@ -99,7 +99,7 @@ class Job(Generic[P, R]):
         retry: Retry | None = None,
         timeout: Duration | None = None,
         max_instances: int | None = None,
-        limits: Limit | Rate | Iterable[Limit | Rate] = (),
+        limits: "Limits" = (),
         locks: str | Lock | Iterable[str | Lock] = (),
         priority: int = 0,
         window: "Window | str | tuple[Any, Any] | Any | None" = None,
@@ -126,7 +126,7 @@ class Job(Generic[P, R]):
             self.timeout = optional_seconds(timeout, "timeout", positive=True)
             self.max_instances = max_instances
             self.locks = _locks(locks) if locks else ()
-            self.limits = checked_limits(limits) if limits else ()
+            self.limits = _limits(limits) if limits else ()
             self.key_names = tuple(it.key for it in self.limits if it.key) if limits else ()
             self.needs = self._needs()
             self.priority = checked_priority(priority)
@@ -213,6 +213,12 @@ def _locks(given: str | Lock | Iterable[str | Lock]) -> tuple[Lock, ...]:
         if locks.setdefault(lock.name, lock) != lock:
             raise ValueError(f'lock "{lock.name}" is listed in two different ways')
     return tuple(locks[name] for name in sorted(locks))
+
+
+def _limits(given: "Limits") -> "tuple[Limit | Rate, ...]":
+    from chainsched.tasks.limits import checked_limits
+
+    return checked_limits(given)
 
 
 def _window(window: Any) -> "Window":

@@ -64,6 +64,9 @@ class Rate:
         return Need(f"rate:{_owner(self, job)}\t{self.per}", self.count, False, self.per, self.key)
 
 
+Limits = Limit | Rate | Iterable[Limit | Rate]
+
+
 def _scope(limit: Limit | Rate) -> str:
     each = f" for each {limit.key}" if limit.key else ""
     return each + (f', shared as "{limit.name}"' if limit.name else "")
@@ -73,7 +76,7 @@ def _owner(limit: Limit | Rate, job: str) -> str:
     return limit.name or f"{job}\t{limit.key or ''}"
 
 
-def checked_limits(given: Limit | Rate | Iterable[Limit | Rate]) -> tuple[Limit | Rate, ...]:
+def checked_limits(given: Limits) -> tuple[Limit | Rate, ...]:
     limits = tuple(given) if isinstance(given, Iterable) else (given,)
     for limit in limits:
         if not isinstance(limit, Limit | Rate):
