@@ -18,6 +18,7 @@ from chainsched import (
     Start,
     Wait,
 )
+from chainsched.model import backfills
 from chainsched.testing import simulate
 
 FEBRUARY = {"since": date(2027, 2, 1), "until": date(2027, 3, 1)}
@@ -353,3 +354,15 @@ def test_an_extra_run_costs_the_day_no_regular_one(sim):
     sim.advance(days=1)
 
     assert days == [1, 1]
+
+
+def test_a_time_that_is_queued_again_while_it_runs_is_not_doubled(sim):
+    days, scheduler = Days(), sim.scheduler
+    days.takes = 10
+    scheduler.schedule("0 12 * * mon-fri", days.note, id="e")
+    first, *_ = scheduler.backfill("e", **WEEK)
+    sim.advance(5)
+    scheduler._engine.transactions.write(backfills.add, "e", [first.timestamp()], False)
+    sim.advance(100)
+
+    assert days == [22, 23, 24, 25, 26]

@@ -17,6 +17,8 @@ MAX_TIMES = 10_000
 def owed(tx: Transaction, state: EntryState, times: Sequence[float], rerun: bool) -> list[float]:
     """Leave out the times that are under way and, unless `rerun`, those that have succeeded."""
     ledger = tx.ledger
+    # In the order in which a time passes through them, so that one on its way is not missed.
+    ledger.noted(works.BACKFILLS, state.id)
     busy = _under_way(tx, state.id)
     times = [due for due in times if _rounded(due) not in busy]
     if rerun or not times:

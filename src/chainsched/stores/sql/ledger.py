@@ -11,7 +11,7 @@ from attrs import Factory, define
 from chainsched._values import once
 from chainsched.model import works
 from chainsched.model.queues import Window
-from chainsched.model.records import EntryState, OrderWork, RunRecord, Work
+from chainsched.model.records import EntryState, OrderWork, RunFilter, RunRecord, Work
 from chainsched.stores.base import UNREADABLE, StoreError, Unwritable
 from chainsched.stores.sql import codec, retention
 from chainsched.stores.sql.notes import Marks
@@ -63,6 +63,13 @@ class SqlLedger(QueryTables):
 
     def record(self, run: RunRecord) -> None:
         self._runs.append(run)
+
+    def runs(self, wanted: RunFilter, limit: int | None) -> list[RunRecord]:
+        own = [run for run in self._runs[::-1] if run.root is None and _matches(run, wanted)]
+        runs = own + super().runs(wanted, limit)
+        if own and (wanted.since is not None or wanted.until is not None):
+            runs.sort(key=lambda run: -run.due)
+        return runs[:limit]
 
     def forgotten_before(self) -> float:
         return -inf
@@ -193,3 +200,10 @@ class SqlLedger(QueryTables):
                 works.start_over(work)
                 self.save(work)
         return True
+
+
+def _matches(run: RunRecord, wanted: RunFilter) -> bool:
+    since, until = wanted.since, wanted.until
+    pairs = zip(wanted[:4], (run.entry, run.name, run.work, run.outcome), strict=True)
+    is_in_range = (since is None or since <= run.due) and (until is None or run.due < until)
+    return is_in_range and all(asked in (None, its) for asked, its in pairs)
