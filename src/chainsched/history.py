@@ -10,6 +10,7 @@ from chainsched._twins import twin
 from chainsched._values import check_page, checked_name, one_of, timestamp
 from chainsched.engine.assembly import Engine
 from chainsched.engine.runtime.aside import Aside
+from chainsched.model import backfills, works
 from chainsched.model.records import OUTCOMES, OrderWork, RunFilter, RunRecord, Work, work_id
 from chainsched.stores.base import Queries
 from chainsched.types import Outcome
@@ -73,12 +74,18 @@ class History:
         return [engine.catalog.view(record) for record in engine.transactions.read(steps)]
 
     def unfinished(self, entry: str) -> builtins.list[datetime]:
-        """Return the due times of the entry's runs that wait or run, the oldest first."""
+        """Return the due times of the entry's runs that wait or run, a backfill's too, in order."""
         engine = self._engine()
-        works = engine.transactions.read(
-            lambda it: it.unfinished(checked_name(entry, "an entry's id"))
-        )
-        return [datetime.fromtimestamp(work.due, engine.catalog.zone) for work in works]
+        checked_name(entry, "an entry's id")
+
+        def dues(ledger: Queries) -> builtins.list[float]:
+            # In the order in which a time passes through them, so that one on its way is seen.
+            left = backfills.left_of(ledger.noted(works.BACKFILLS, entry))
+            begun = [work.due for work in ledger.unfinished(entry)]
+            return sorted([*begun, *{*left}.difference(begun)])
+
+        zone = engine.catalog.zone
+        return [datetime.fromtimestamp(due, zone) for due in engine.transactions.read(dues)]
 
     def running(self) -> builtins.list["LiveRun"]:
         """Return what runs now, in every process that shares the store."""

@@ -141,6 +141,7 @@ def test_a_backfill_runs_in_order_and_costs_no_regular_time_its_run(sim, overlap
     sim.advance(hours=6)
     assert days == [22, 23]
     assert "A backfill has 3 more to run, from 2027-02-24" in scheduler.explain("e")
+    assert [due.day for due in scheduler.history.unfinished("e")] == [23, 24, 25, 26]
     sim.advance(hours=29)
     assert days == [22, 23, 24, 1, 25, 26]
     assert [due.day for due in scheduler.backfill("e", **WEEK, dry_run=True)] == [23]
