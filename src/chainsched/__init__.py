@@ -5,6 +5,7 @@ from importlib import import_module
 # Each name is loaded on first use, so that a program pays only for what it needs.
 # Type checkers read the same list from __init__.pyi.
 _MODULES = {
+    "audit": "Audit",
     "chains.chain": "JobChain",
     "chains.nodes": "End FileOrderSource FileSink Fork Goto Node",
     "chains.wait": "Wait",
@@ -16,7 +17,8 @@ _MODULES = {
     "collectors.memory": "MemoryTaskCollector",
     "engine.inspect.health": "Health LiveRun Member",
     "engine.order": "Order",
-    "engine.views": "Entry Run",
+    "engine.batch": "Batch",
+    "engine.views": "Action Backlog Entry Failure Forecast Load Preview Run Usage WaitingRun",
     "history": "History",
     "listeners": "SchedulerListener TaskExecutorListener",
     "orders": "Orders",

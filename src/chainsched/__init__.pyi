@@ -1,3 +1,4 @@
+from chainsched.audit import Audit as Audit
 from chainsched.chains.chain import JobChain as JobChain
 from chainsched.chains.nodes import End as End
 from chainsched.chains.nodes import FileOrderSource as FileOrderSource
@@ -13,12 +14,21 @@ from chainsched.collectors.crontab import CrontabError as CrontabError
 from chainsched.collectors.directory import DirectoryChanged as DirectoryChanged
 from chainsched.collectors.file import FileTaskCollector as FileTaskCollector
 from chainsched.collectors.memory import MemoryTaskCollector as MemoryTaskCollector
+from chainsched.engine.batch import Batch as Batch
 from chainsched.engine.inspect.health import Health as Health
 from chainsched.engine.inspect.health import LiveRun as LiveRun
 from chainsched.engine.inspect.health import Member as Member
 from chainsched.engine.order import Order as Order
+from chainsched.engine.views import Action as Action
+from chainsched.engine.views import Backlog as Backlog
 from chainsched.engine.views import Entry as Entry
+from chainsched.engine.views import Failure as Failure
+from chainsched.engine.views import Forecast as Forecast
+from chainsched.engine.views import Load as Load
+from chainsched.engine.views import Preview as Preview
 from chainsched.engine.views import Run as Run
+from chainsched.engine.views import Usage as Usage
+from chainsched.engine.views import WaitingRun as WaitingRun
 from chainsched.history import History as History
 from chainsched.listeners import SchedulerListener as SchedulerListener
 from chainsched.listeners import TaskExecutorListener as TaskExecutorListener

@@ -119,6 +119,17 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
+def folded(text: str) -> str:
+    """Return text as a search compares it: in lower case, and with plain, single spaces."""
+    return printable(" ".join(text.lower().split()))
+
+
+def checked_search(search: str | None) -> str | None:
+    if search is not None and not isinstance(search, str):
+        raise TypeError(f"search must be a str, not {search!r}")
+    return folded(search or "") or None
+
+
 def near_miss(word: object, known: Iterable[str]) -> str:
     """Return the end of an error message that suggests the closest known word, if any."""
     from difflib import get_close_matches

@@ -1,23 +1,33 @@
 """`scheduler.history`: what ran, what did not, and why."""
 
 import builtins
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import datetime
-from typing import TYPE_CHECKING
+from math import inf
+from typing import TYPE_CHECKING, cast
 
 from chainsched._pacing import paced
 from chainsched._twins import twin
-from chainsched._values import check_page, checked_name, one_of, timestamp
+from chainsched._values import Duration, check_page, checked_name, one_of, seconds, timestamp
 from chainsched.engine.assembly import Engine
 from chainsched.engine.runtime.aside import Aside
-from chainsched.model import backfills, works
-from chainsched.model.records import OUTCOMES, OrderWork, RunFilter, RunRecord, Work, work_id
+from chainsched.model import backfills, tallies, works
+from chainsched.model.records import (
+    OUTCOMES,
+    FailureRecord,
+    OrderWork,
+    RunFilter,
+    RunRecord,
+    Work,
+    work_id,
+)
+from chainsched.model.transaction import SLICE, Transaction
 from chainsched.stores.base import Queries
 from chainsched.types import Outcome
 
 if TYPE_CHECKING:
     from chainsched.engine.inspect.health import LiveRun
-    from chainsched.engine.views import Run
+    from chainsched.engine.views import Backlog, Failure, Load, Run, WaitingRun
 
 
 class History:
@@ -30,15 +40,16 @@ class History:
         *,
         job: str | None = None,
         id: str | None = None,
-        outcome: Outcome | None = None,
+        outcome: Outcome | Collection[Outcome] | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
         limit: int | None = 100,
         offset: int = 0,
+        steps: bool = False,
     ) -> builtins.list["Run"]:
-        """Return the runs of entries and launches, the newest first; an order has its own steps.
+        """Return the runs of entries and launches, the newest first, and with `steps` orders' too.
 
-        `since` and `until` bound the due time. `id` picks the attempts of one run.
+        `since` and `until` bound the due time, or a step's end. `id` picks one run's attempts.
         """
         engine = self._engine()
         zone = engine.catalog.zone
@@ -49,14 +60,21 @@ class History:
             entry=entry,
             name=job and engine.catalog.label_of(job),
             work=work,
-            outcome=outcome and one_of(outcome, "outcome", OUTCOMES),
             since=None if since is None else timestamp(since, zone),
             until=None if until is None else timestamp(until, zone),
         )
+        outcomes = [outcome] if isinstance(outcome, str) else sorted({*(outcome or ())})
+        filters = [wanted._replace(outcome=one_of(it, "outcome", OUTCOMES)) for it in outcomes]
+        filters = filters or [wanted]
+        of_steps = filters if steps and entry is None and work is None else []
         check_page(limit, offset)
-        most = None if limit is None else offset + limit
-        records = engine.transactions.read(lambda ledger: ledger.runs(wanted, most))
-        return [engine.catalog.view(record) for record in paced(records[offset:])]
+
+        def find(ledger: Queries) -> builtins.list[RunRecord]:
+            if len(filters) > 1 or of_steps or offset:
+                return ledger.history(filters, of_steps, limit, offset)
+            return ledger.runs(filters[0], limit)
+
+        return [engine.catalog.view(record) for record in paced(engine.transactions.read(find))]
 
     def steps(self, chain: str, id: str, *, limit: int | None = 100) -> builtins.list["Run"]:
         """Return the steps of the order with this id and of those it replaced, the newest first."""
@@ -67,7 +85,7 @@ class History:
             records: builtins.list[RunRecord] = []
             order: Work | None = ledger.order(chain, checked_name(id, "an order's id"))
             while isinstance(order, OrderWork) and (limit is None or len(records) < limit):
-                records += reversed(ledger.steps(order.id))
+                records += reversed(ledger.steps(order.id, None, limit))
                 order = None if order.replaces is None else ledger.work(order.replaces)
             return records[:limit]
 
@@ -91,10 +109,102 @@ class History:
         """Return what runs now, in every process that shares the store."""
         return self._engine().monitor.live_runs()
 
+    def waiting(
+        self,
+        entry: str | None = None,
+        *,
+        job: str | None = None,
+        id: str | None = None,
+        limit: int = 100,
+    ) -> builtins.list["WaitingRun"]:
+        """Return the launches and the runs of entries that wait for an attempt, the next first."""
+        check_page(limit, 0)
+        number = None if id is None else work_id(id) or 0
+        return self._engine().gauges.waiting(entry, job, number, limit)
+
+    def backlog(self) -> builtins.list["Backlog"]:
+        """Return what could start and has not, by job and node, the longest wait first."""
+        return self._engine().gauges.backlog()
+
+    def load(
+        self, job: str | None = None, *, since: datetime, step: Duration = 3600
+    ) -> builtins.list["Load"]:
+        """Sum up the attempts of a job, or of all, for each `step` until now."""
+        name = tallies.ALL if job is None else self._engine().catalog.label_of(job)
+        return self._load(name, 1, since, step)[name]
+
+    def load_by_job(
+        self, *, since: datetime, step: Duration = 3600, limit: int = 30
+    ) -> dict[str, builtins.list["Load"]]:
+        """The same for each of the jobs that have failed most, and then for those that ran most."""
+        check_page(limit, 0)
+        return self._load(None, limit, since, step)
+
+    def _load(
+        self, name: str | None, most: int, since: datetime, step: Duration
+    ) -> dict[str, builtins.list["Load"]]:
+        engine = self._engine()
+        start, length = timestamp(since, engine.catalog.zone), seconds(step, "step", positive=True)
+        return engine.gauges.load(name, most, start, length)
+
+    def failures(
+        self,
+        job: str | None = None,
+        *,
+        id: str | None = None,
+        limit: int | None = 100,
+        offset: int = 0,
+    ) -> builtins.list["Failure"]:
+        """Return what has failed for good and still needs someone, the newest first.
+
+        `job` may be a chain, for its orders.
+        """
+        from chainsched.engine.views import Failure
+
+        engine = self._engine()
+        check_page(limit, offset)
+        found = engine.transactions.read(lambda it: self._failures(it, job, id, limit, offset))
+        return [Failure.of(record, engine.catalog.zone) for record in found]
+
+    def failure_counts(self) -> dict[str, int]:
+        """Count those by job or chain, the one that has failed last first."""
+        counts = self._engine().transactions.read(lambda ledger: ledger.failure_counts())
+        return {it: counts[it][0] for it in sorted(counts, key=lambda it: -counts[it][1])}
+
+    def dismiss(
+        self, job: str | None = None, *, id: str | None = None, until: datetime | None = None
+    ) -> int:
+        """Take those that had ended by `until` off the failures, and return their number."""
+        engine, total, kept = self._engine(), 0, 0
+        last = inf if until is None else timestamp(until, engine.catalog.zone) + 1e-6
+
+        def dismiss(tx: Transaction, offset: int) -> tuple[int, int]:
+            found = self._failures(cast(Queries, tx.ledger), job, id, SLICE, offset)
+            tx.ledger.close_failures(seen := [it.work for it in found if it.ended <= last])
+            return len(seen), len(found)
+
+        while True:
+            closed, found = engine.transactions.write(dismiss, kept)
+            total, kept = total + closed, kept + found - closed
+            if found < SLICE:
+                return total
+
+    def _failures(
+        self, ledger: Queries, job: str | None, id: str | None, limit: int | None, offset: int
+    ) -> builtins.list[FailureRecord]:
+        if id is not None:
+            return [*filter(None, [ledger.failure(work_id(id) or 0)])]
+        return ledger.failures(job and self._engine().catalog.label_of(job), limit, offset)
+
     alist = twin(list)
     asteps = twin(steps)
     aunfinished = twin(unfinished)
     arunning = twin(running)
+    awaiting = twin(waiting)
+    abacklog = twin(backlog)
+    aload = twin(load)
+    afailures = twin(failures)
+    adismiss = twin(dismiss)
 
     @property
     def _aside(self) -> Aside:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from datetime import date, datetime
 from functools import partial
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from chainsched._twins import twin
 from chainsched._values import (
@@ -13,20 +13,24 @@ from chainsched._values import (
     checked_date,
     checked_name,
     checked_priority,
+    checked_search,
     checked_title,
     one_of,
     timestamp,
 )
 from chainsched.chains.chain import JobChain
 from chainsched.engine.assembly import Engine
-from chainsched.engine.order import PUBLIC_STATUS, STATUSES, Desk, Order
+from chainsched.engine.order import PUBLIC_STATUS, STATUSES, Desk, Order, exactly
 from chainsched.engine.runtime.aside import Aside
 from chainsched.model import adding
-from chainsched.model.records import OrderWork
+from chainsched.model.records import OrderFilter, OrderWork, work_id
 from chainsched.model.transaction import Transaction
-from chainsched.stores.base import Queries, SharedStore
+from chainsched.stores.base import OrderCounts, Queries, SharedStore
 from chainsched.tasks.job import checked_params
-from chainsched.types import OrderStatus
+from chainsched.types import OrderAction, OrderStatus
+
+if TYPE_CHECKING:
+    from chainsched.engine.batch import Batch
 
 OPTIONS = ("id", "title", "params", "payload", "at", "priority", "state", "end_state", "date")
 NewOrder = Callable[..., OrderWork]
@@ -123,48 +127,117 @@ class Orders:
 
         return engine.transactions.read(get)
 
+    def find(self, number: str) -> Order:
+        """Return the order or the branch with that `number`, or raise KeyError."""
+        engine = self._engine()
+
+        def find(ledger: Queries) -> Order:
+            if not isinstance(order := ledger.work(work_id(number) or 0), OrderWork):
+                raise KeyError(
+                    f'there is no order number "{number}": it is not, or no longer, kept'
+                )
+            outer = None if order.parent is None else ledger.work(order.parent)
+            return exactly(engine.desk, [order], cast(OrderWork | None, outer))[0]
+
+        return engine.transactions.read(find)
+
     def list(
         self,
         chain: str | JobChain | None = None,
         *,
         status: OrderStatus | None = None,
         state: str | None = None,
+        search: str | None = None,
         limit: int | None = 100,
         offset: int = 0,
     ) -> builtins.list[Order]:
-        """Return orders, the newest first."""
-        engine = self._engine()
-        name = None if chain is None else self._name(engine, chain)
-        statuses = _statuses(status)
+        """Return orders, the newest first. `search` is a part of the id or title, in any case."""
+        engine, wanted = self._engine(), self._filter(chain, status, state, search)
         check_page(limit, offset)
-        return engine.transactions.read(
-            lambda it: [
-                Order(engine.desk, one) for one in it.orders(name, statuses, state, limit, offset)
-            ]
-        )
+        ids = engine.transactions.scan(lambda ledger: ledger.order_ids(wanted, limit, offset))
+
+        def read(ledger: Queries) -> builtins.list[Order]:
+            ledger.expect(works=ids)
+            found = (it for it in map(ledger.work, ids) if isinstance(it, OrderWork))
+            return [Order(engine.desk, order) for order in found if wanted.matches(order)]
+
+        return engine.transactions.read(read)
 
     def count(
-        self, chain: str | JobChain | None = None, *, status: OrderStatus | None = None
+        self,
+        chain: str | JobChain | None = None,
+        *,
+        status: OrderStatus | None = None,
+        state: str | None = None,
+        search: str | None = None,
+        limit: int | None = None,
     ) -> int:
-        return sum(self.counts(chain, status=status).values())
+        """With a `limit`, a search counts no further than that."""
+        check_page(limit, 0)
+        wanted, most = self._filter(chain, status, state, search), limit if search else None
+        total = sum(
+            self._engine().transactions.scan(lambda it: it.order_counts(wanted, most)).values()
+        )
+        return total if most is None else min(total, most)
 
     def counts(
         self, chain: str | JobChain | None = None, *, status: OrderStatus | None = None
     ) -> dict[tuple[str | None, OrderStatus], int]:
         """Count orders by state and status."""
+        wanted = self._filter(chain, status, None, None)
+        return _public(self._engine().transactions.scan(lambda it: it.order_counts(wanted)))
+
+    def nested(
+        self, chain: str | JobChain, *, limit: int = 100
+    ) -> tuple[dict[tuple[str | None, OrderStatus], int], builtins.list[Order]]:
+        """Count the branches of other orders that are in this chain now, and return the oldest."""
         engine = self._engine()
-        name = None if chain is None else self._name(engine, chain)
-        counts: Counter[tuple[str | None, OrderStatus]] = Counter()
-        found = engine.transactions.scan(
-            lambda ledger: ledger.order_counts(name, _statuses(status))
-        )
-        for (state, fine), number in found.items():
-            counts[state, PUBLIC_STATUS[fine]] += number
-        return dict(counts)
+        name = self._name(engine, chain)
+        check_page(limit, 0)
+
+        def nested(ledger: Queries) -> tuple[OrderCounts, builtins.list[Order]]:
+            counts, oldest = ledger.inner_orders(name, limit)
+            return counts, exactly(engine.desk, oldest, None)
+
+        counts, oldest = engine.transactions.read(nested)
+        return _public(counts), oldest
+
+    def batch(
+        self,
+        action: OrderAction,
+        chain: str | JobChain | None = None,
+        *,
+        status: OrderStatus | None = None,
+        state: str | None = None,
+        search: str | None = None,
+        numbers: Iterable[str] | None = None,
+        cursor: str | None = None,
+    ) -> "Batch":
+        """Return a batch that does the action to the orders that match now, or to those `numbers`.
+
+        Nothing is done before its `run`. With an earlier batch's `cursor`, it goes on with that.
+        """
+        from chainsched.engine.batch import Batch
+
+        wanted = self._filter(chain, status, state, search)
+        return Batch(self._engine().desk, action, wanted, numbers, cursor)
+
+    def _filter(
+        self,
+        chain: str | JobChain | None,
+        status: OrderStatus | None,
+        state: str | None,
+        search: str | None,
+    ) -> OrderFilter:
+        name = None if chain is None else self._name(self._engine(), chain)
+        if status is not None:
+            one_of(status, "status", STATUSES)
+        return OrderFilter(name, status and STATUSES[status], state, checked_search(search))
 
     aadd = twin(add, adds_work=True)
     aadd_many = twin(add_many, adds_work=True)
     aget = twin(get)
+    afind = twin(find)
     alist = twin(list)
     acount = twin(count)
     acounts = twin(counts)
@@ -245,8 +318,9 @@ def _add(tx: Transaction, desk: Desk, new: NewOrder, replace: bool, renew: bool)
     return Order(desk, standing, None, standing is order)
 
 
-def _statuses(status: OrderStatus | None) -> tuple[str, ...] | None:
-    if status is None:
-        return None
-    one_of(status, "status", STATUSES)
-    return STATUSES[status]
+def _public(found: OrderCounts) -> dict[tuple[str | None, OrderStatus], int]:
+    counts: Counter[tuple[str | None, OrderStatus]] = Counter()
+    for (state, fine), number in found.items():
+        if fine in PUBLIC_STATUS:  # and is not set aside
+            counts[state, PUBLIC_STATUS[fine]] += number
+    return dict(counts)

@@ -66,9 +66,10 @@ from chainsched.types import (
 )
 
 if TYPE_CHECKING:
+    from chainsched.audit import Audit
     from chainsched.collectors.directory import DirectoryChanged
     from chainsched.engine.inspect.health import Health
-    from chainsched.engine.views import Entry
+    from chainsched.engine.views import Entry, Forecast, Preview, Usage
     from chainsched.triggers.base import TriggerLike
     from chainsched.triggers.holidays import Holidays
 
@@ -230,6 +231,12 @@ class Scheduler:
         """Return the time on the scheduler's clock, which in a simulation is the virtual one."""
         return datetime.fromtimestamp(self._engine.catalog.clock.now(), self.timezone)
 
+    @property
+    def audit(self) -> "Audit":
+        from chainsched.audit import Audit
+
+        return Audit(lambda: self._engine)
+
     def health(self) -> "Health":
         return self._engine.monitor.health()
 
@@ -275,20 +282,32 @@ class Scheduler:
         """Return the `outline()` of each chain that this process or a live member knows."""
         return self._engine.monitor.outlines()
 
-    def stop_job(self, name: str) -> None:
-        """Skip the job's recurring times, and hold its other work, until `resume_job`."""
-        self._engine.switches.set_job_stopped(name, True)
+    def job_names(self) -> list[str]:
+        """Name the jobs and steps of all live members, and the tasks that this one schedules."""
+        return self._engine.monitor.job_names()
 
-    def resume_job(self, name: str) -> None:
-        self._engine.switches.set_job_stopped(name, False)
+    def limits(self) -> list["Usage"]:
+        """Return the locks, limits and rates of the jobs and chains, and how full each is."""
+        return self._engine.gauges.usage()
+
+    def stop_job(self, name: str) -> bool:
+        """Skip the job's recurring times, and hold its other work, until `resume_job`.
+
+        Like each of the switches, it returns whether it has changed anything.
+        """
+        return self._engine.switches.set_job_stopped(name, True)
+
+    def resume_job(self, name: str) -> bool:
+        return self._engine.switches.set_job_stopped(name, False)
 
     def stopped_jobs(self) -> dict[str, str]:
         """Return each stopped job's name, with the reason."""
         return self._engine.switches.stopped_jobs()
 
-    def set_node(self, chain: str | JobChain, state: str, mode: NodeMode) -> None:
+    def set_node(self, chain: str | JobChain, state: str, mode: NodeMode) -> bool:
         """Have orders wait at a node ("stop"), pass it ("skip"), or run it again ("run")."""
-        self._engine.switches.set_node(chain if isinstance(chain, str) else chain.name, state, mode)
+        name = chain if isinstance(chain, str) else chain.name
+        return self._engine.switches.set_node(name, state, mode)
 
     def node_modes(self, chain: str) -> dict[str, NodeMode]:
         """Return the chain's nodes that are stopped or skipped."""
@@ -358,28 +377,37 @@ class Scheduler:
         return decorate
 
     def reschedule(self, id: str, trigger: "TriggerLike") -> None:
+        """Give the entry other times, until `restore_schedule`. A past time is refused."""
         self._engine.book.reschedule(id, trigger)
+
+    def move_next_run(self, id: str, to: datetime) -> None:
+        """Move one run, which keeps its `context.date`. Times that it is moved past have none."""
+        self._engine.book.move_next_run(id, to)
+
+    def restore_schedule(self, id: str) -> bool:
+        """Undo `reschedule` and `move_next_run`, and return whether there was any to undo."""
+        return self._engine.book.restore_schedule(id)
 
     def deschedule(self, id: str, *, connection: Any = None) -> None:
         """Remove an entry. A run that has begun may end, and no other starts."""
         self._engine.book.deschedule(id, connection)
 
-    def pause(self, id: str) -> None:
-        self._engine.book.set_paused(id, True)
+    def pause(self, id: str) -> bool:
+        return self._engine.book.set_paused(id, True)
 
-    def resume(self, id: str) -> None:
-        """Undo `pause`, and resume the entry's job if that is stopped."""
-        self._engine.book.set_paused(id, False)
+    def resume(self, id: str) -> bool:
+        """Undo `pause`. A job that is stopped stays so, until `resume_job`."""
+        return self._engine.book.set_paused(id, False)
 
-    def pause_all(self, until: datetime | None = None, catch_up: bool = False) -> None:
+    def pause_all(self, until: datetime | None = None, catch_up: bool = False) -> bool:
         """Start nothing but what is launched by hand, until that time or `resume_all`.
 
         Recurring times are skipped or, with `catch_up`, follow their `misfire` afterwards.
         """
-        self._engine.switches.pause_all(until, catch_up)
+        return self._engine.switches.pause_all(until, catch_up)
 
-    def resume_all(self) -> None:
-        self._engine.switches.resume_all()
+    def resume_all(self) -> bool:
+        return self._engine.switches.resume_all()
 
     def get(self, id: str) -> "Entry":
         """Return a snapshot of the entry, or raise KeyError."""
@@ -398,7 +426,7 @@ class Scheduler:
         offset: int = 0,
         by: EntriesBy = "id",
     ) -> list["Entry"]:
-        """Return a page of the entries whose id contains `search`.
+        """Return a page of the entries whose id or job's name has `search` in it, in any case.
 
         With `by="next_run"` they are those that have a next run, the soonest first.
         """
@@ -419,6 +447,17 @@ class Scheduler:
         start = timestamp(since or self.now(), self.timezone)
         end = inf if until is None else timestamp(until, self.timezone)
         return self._engine.entries.upcoming(id, start, end, limit)
+
+    def preview(
+        self, trigger: "TriggerLike", id: str | None = None, *, limit: int = 5
+    ) -> "Preview":
+        """Return the times that a trigger would have here or, with an `id`, for that entry."""
+        return self._engine.entries.preview(trigger, id, whole_number(limit, "limit"))
+
+    def forecast(self, *, until: datetime, step: Duration = 3600) -> "Forecast":
+        """Count the runs that will fall due, by job. For many entries that is an estimate."""
+        end, length = timestamp(until, self.timezone), seconds(step, "step", positive=True)
+        return self._engine.entries.forecast(end, length)
 
     def explain(self, id: str, at: datetime | None = None) -> str:
         """Say why the entry did or did not run at a time, or else what it waits for now.
@@ -561,6 +600,9 @@ class Scheduler:
     arun_now = twin(run_now, adds_work=True)
     abackfill = twin(backfill)
     areschedule = twin(reschedule)
+    amove_next_run = twin(move_next_run)
+    arestore_schedule = twin(restore_schedule)
+    apreview = twin(preview)
     adeschedule = twin(deschedule)
     apause = twin(pause)
     aresume = twin(resume)

@@ -1,6 +1,6 @@
 """Small tools for code that builds on the scheduler, so that it checks and words things alike."""
 
-from chainsched._values import near_miss, printable, seconds, zone_of
+from chainsched._values import folded, near_miss, printable, seconds, zone_of
 from chainsched.clock import running_loop
 from chainsched.collectors.watched_file import WatchedFile
 from chainsched.stores.swap import store_in_place
@@ -8,6 +8,7 @@ from chainsched.tasks.typed import simplified
 
 __all__ = [
     "WatchedFile",
+    "folded",
     "near_miss",
     "printable",
     "running_loop",

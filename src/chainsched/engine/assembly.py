@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     import chainsched
     from chainsched.engine.inspect.entries import Entries
     from chainsched.engine.inspect.health import Monitor
+    from chainsched.engine.inspect.load import Gauges
     from chainsched.engine.schedule.past import Past
 
 
@@ -148,6 +149,12 @@ class Engine:
         from chainsched.engine.inspect.health import Monitor
 
         return Monitor(self.runs, self.pulse, self.transactions)
+
+    @once
+    def gauges(self) -> "Gauges":
+        from chainsched.engine.inspect.load import Gauges
+
+        return Gauges(self.catalog, self.pulse, self.transactions)
 
     def _check(self) -> None:
         self.monitor.health()

@@ -1,12 +1,14 @@
 """The snapshot of an order, and what can be done through it."""
 
+from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from datetime import date, datetime
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, cast
 
 from chainsched._twins import twin
 from chainsched._values import (
     Duration,
+    check_page,
     checked_name,
     checked_priority,
     moment,
@@ -23,6 +25,7 @@ from chainsched.model import orders, reviews, signals, steering, works
 from chainsched.model.ledger import Ledger
 from chainsched.model.records import (
     CANCELLED,
+    DELAYED,
     FAILED,
     FINISHED,
     JOINING,
@@ -69,7 +72,9 @@ class Desk(NamedTuple):
 class Order:
     """An order as it stood when it was read. Each method that changes it returns a fresh one."""
 
-    __slots__ = ("_desk", "_facts", "_record", "is_new")
+    __slots__ = ("_desk", "_facts", "_is_pinned", "_item", "_record", "changed", "is_new")
+    _is_pinned: bool
+    _item: Any
 
     def __init__(
         self, desk: Desk, order: OrderWork, facts: orders.Facts | None = None, is_new: bool = False
@@ -79,6 +84,8 @@ class Order:
         self._facts = facts or orders.facts(order)
         self.is_new = is_new
         """Whether the call that returned it has added it or, for `signal`, that signal."""
+        self.changed = is_new
+        """Whether the call that returned it has changed anything."""
 
     @property
     def _aside(self) -> Aside:
@@ -134,6 +141,47 @@ class Order:
     def ended(self) -> datetime | None:
         return moment(self._facts[6], self._desk.catalog.zone)
 
+    @property
+    def number(self) -> str:
+        """Tells it from every other order and branch, those with its id too. See `orders.find`."""
+        return str(self._record.id)
+
+    @property
+    def outer(self) -> str | None:
+        """For a branch: the number of the order that it is in."""
+        return None if self._record.parent is None else str(self._record.parent)
+
+    @property
+    def is_replaced(self) -> bool:
+        return self._record.replaced
+
+    @property
+    def request(self) -> Literal["suspend", "cancel"] | None:
+        """What is to be done to it once its step, or its branches, have ended."""
+        return cast(Literal["suspend", "cancel"] | None, self._facts[7][0])
+
+    @property
+    def moving_to(self) -> str | None:
+        """The state to which it is to go then."""
+        return cast(str | None, self._facts[7][1])
+
+    @property
+    def starts_at(self) -> datetime | None:
+        """The time that it waits for, if any."""
+        ready_at, catalog = self._facts[7][2], self._desk.catalog
+        waits = self._facts[1] in (DELAYED, SUSPENDED) and catalog.clock.now() < ready_at < 2e11
+        return moment(ready_at if waits else None, catalog.zone)
+
+    @property
+    def awaited_signal(self) -> str | None:
+        """The signal of the `Wait` that it is at."""
+        return (self._facts[7][3] or {}).get("signal")
+
+    @property
+    def item(self) -> Any:
+        """For a branch from `branches` or `orders.find`: what its fork has made it for."""
+        return getattr(self, "_item", None)
+
     def refresh(self) -> "Order":
         return self._refresh(None)
 
@@ -141,15 +189,14 @@ class Order:
         """Say what the order is doing now, or what it waits for."""
         return self._explain(None)
 
-    def steps(self) -> list["Run"]:
+    def steps(self, *, last: int | None = None) -> list["Run"]:
         """Return each attempt at each node, those of its branches too, oldest first."""
 
         def steps(ledger: Queries) -> list[RunRecord]:
             order = self._find(ledger)
             if order.id != self._record.id and self.ended is not None:
                 order = self._record  # it was replaced after it had ended, and keeps its own
-            records = ledger.steps(order.root or order.id)
-            return [record for record in records if order.root is None or record.work == order.id]
+            return ledger.steps(order.root or order.id, order.root and order.id, last)
 
         return list(map(self._desk.catalog.view, self._desk.transactions.read(steps)))
 
@@ -161,12 +208,29 @@ class Order:
             for step in self.steps()
         )
 
-    def branches(self) -> list["Order"]:
-        """Return the orders of the fork or the nested chain that it is at."""
-        desk = self._desk
-        return desk.transactions.read(
-            lambda it: [Order(desk, one) for one in it.branches(self._find(it).id)]
-        )
+    def branches(
+        self, *, failed_first: bool = False, limit: int | None = None, offset: int = 0
+    ) -> list["Order"]:
+        """Return the orders of the fork or nested chain that it is at, or that it has failed at."""
+        check_page(limit, offset)
+
+        def branches(ledger: Queries) -> list[Order]:
+            order = self._find(ledger)
+            if failed_first or order.shelved:
+                found = ledger.branch_page(_fork_of(order), limit, offset)
+            else:
+                found = ledger.branches(order.id, 0, limit and offset + limit)[offset:]
+            return exactly(self._desk, found, order)
+
+        return self._desk.transactions.read(branches)
+
+    def branch_counts(self) -> dict[OrderStatus, int]:
+        counts: Counter[OrderStatus] = Counter()
+        found = self._desk.transactions.read(lambda it: it.branch_counts(_fork_of(self._find(it))))
+        for fine, number in found.items():
+            if fine in PUBLIC_STATUS:  # and is not set aside
+                counts[PUBLIC_STATUS[fine]] += number
+        return dict(counts)
 
     def wait(self, timeout: Duration | None = None) -> "Order":
         """Wait until it has ended or is suspended; raise TimeoutError if that takes too long."""
@@ -277,7 +341,13 @@ class Order:
         return f"<Order {self.id} of {self.chain}: {self.status} at {self.state}>"
 
     def _refresh(self, patience: float | None) -> "Order":
-        return self._desk.transactions.read(lambda it: Order(self._desk, self._find(it)), patience)
+        return self._desk.transactions.read(lambda it: self._like(self._find(it)), patience)
+
+    def _like(self, order: OrderWork) -> "Order":
+        fresh = Order(self._desk, order)
+        if hasattr(self, "_is_pinned"):
+            fresh._is_pinned, fresh._item = True, self._item
+        return fresh
 
     def _explain(self, patience: float | None) -> str:
         from chainsched.engine.inspect.reasons import Reasons
@@ -292,25 +362,23 @@ class Order:
             order = self._find(tx.ledger)
             if tx.ledger.work(order.id) is None:
                 raise KeyError(f'order "{self.id}" of chain "{self.chain}" is no longer kept')
-            change(tx, order)
+            if order.replaced:
+                raise ValueError(f'a newer order has the id "{self.id}" now; steer that one')
+            changed = steering.changes(tx, order, change)
             reviews.carry_out(tx, ())
-            tx.stir()
-            return Order(self._desk, order)
+            (result := self._like(order)).changed = changed
+            return result
 
-        changed = self._desk.transactions.write(decide)
-        return (
-            changed.refresh()
-            if changed._record.spreading and changed._record.parent is None
-            else changed
-        )
+        result = self._desk.transactions.write(decide)
+        if result._record.spreading and result._record.parent is None:
+            changed, result = result.changed, result.refresh()
+            result.changed = changed
+        return result
 
     def _find(self, ledger: Ledger) -> OrderWork:
         record = self._record
-        found = (
-            ledger.order(record.name, record.key)
-            if record.parent is None
-            else ledger.work(record.id)
-        )
+        by_id = record.parent is None and not hasattr(self, "_is_pinned")
+        found = ledger.order(record.name, record.key) if by_id else ledger.work(record.id)
         if isinstance(found, OrderWork):
             return found
         if record.status in FINISHED:
@@ -333,6 +401,30 @@ class Order:
             awaited = seen[0]._record.id
             needs = _needs_ahead(catalog, chain, seen[0].state) if current_run.get() else ()
             yield Wait(awaited, is_over, lambda: catalog.is_shared, is_async, needs)
+
+
+def exactly(desk: Desk, records: list[OrderWork], outer: OrderWork | None) -> list[Order]:
+    """Return orders that do not follow their id to a newer order; as branches, with their items."""
+    items: Any = None
+    if outer is not None and records:
+        is_shelved = outer.shelved and not outer.branches
+        over = outer.shelved[2] if is_shelved and outer.shelved else outer.over
+        payload = outer.detour[2] if is_shelved and outer.detour else outer.payload
+        items = over and desk.catalog.store.load(payload)
+        items = items.get(over[0]) if over and isinstance(items, dict) else items
+    found = [Order(desk, record) for record in records]
+    for order in found:
+        place = int(order.id.rpartition("/")[2]) if isinstance(items, list | tuple) else 0
+        order._is_pinned, order._item = (
+            True,
+            items[place - 1] if place and place <= len(items) else None,
+        )
+    return found
+
+
+def _fork_of(order: OrderWork) -> int:
+    """Return the number under which its branches are filed."""
+    return -order.id if order.shelved and not order.branches else order.id
 
 
 def _has_async_step(catalog: Catalog, chain: JobChain) -> bool:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from math import inf
 from typing import Any, TypeVar, cast
 
 from chainsched.engine.catalog.catalog import Catalog
@@ -64,6 +65,9 @@ class Transactions:
 
     def connect(self, outside: Outside) -> None:
         self._kind.outside = outside
+
+    def begin(self, is_alone: bool) -> None:
+        self._kind.idle_until = self._now() if is_alone else -inf
 
     def read(self, action: Callable[[Queries], T], patience: float | None = None) -> T:
         raise NotImplementedError

@@ -9,7 +9,7 @@ from chainsched.chains.chain import JobChain, queue_at
 from chainsched.model import keys, orders, waits, works
 from chainsched.model.definitions import Declaration, Definitions, Plan, job_queue
 from chainsched.model.ledger import Codec
-from chainsched.model.records import DELAYED, FINISHED, ONCE, OrderWork, Origin, Work
+from chainsched.model.records import DELAYED, FAILED, FINISHED, ONCE, OrderWork, Origin, Work
 from chainsched.model.transaction import Transaction
 from chainsched.tasks.exits import Start
 from chainsched.tasks.job import Job
@@ -79,6 +79,8 @@ def add_order(
 
 def take_over_id(tx: Transaction, order: OrderWork, old: OrderWork) -> None:
     orders.cancel(tx, old)
+    if old.status is FAILED:
+        tx.ledger.close_failures([old.id])
     has_begun = old.after is None and old.status not in FINISHED
     order.after, order.replaces = old.id if has_begun else old.after, old.id
     if tx.ledger.work(old.id) is not None:  # retention may have taken it just now

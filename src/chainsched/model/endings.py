@@ -9,7 +9,7 @@ from chainsched.chains.chain import Place
 from chainsched.chains.nodes import Goto
 from chainsched.model import adding, orders, switches, works
 from chainsched.model.definitions import Plan
-from chainsched.model.records import CANCELLED, RUNNING, OrderWork, RunRecord, Work
+from chainsched.model.records import CANCELLED, FAILURES, RUNNING, OrderWork, RunRecord, Work
 from chainsched.model.transaction import Transaction
 from chainsched.payloads import PayloadError
 from chainsched.tasks.errors import RunInterrupted, Setback
@@ -23,7 +23,6 @@ FINAL = "final"
 RETRY = "retry"
 LATER = "later"  # it never began or was cut off, and is ready again
 
-FAILURES = ("failed", "timed_out")
 MAX_CRASHES = 5
 _new_tuple = tuple.__new__
 
@@ -85,6 +84,8 @@ def settle(tx: Transaction, run: Ending) -> None:
         if type(work) is OrderWork:
             orders.obey_requests(tx, work)
         return
+    elif outcome in FAILURES and type(work) is Work:
+        works.open_failure(tx, work, job.label, run.reason)
     for start, params in run.follow_ups:
         adding.follow_up(tx, start, params, work, put_off=run.puts_off)
     if type(work) is OrderWork:
@@ -101,7 +102,7 @@ def _record(tx: Transaction, work: Work, run: Ending, outcome: str) -> None:
     if type(work) is OrderWork:
         order, root = (work.name, work.key, work.state), work.root or work.id
     elif outcome != "succeeded":
-        kept = works.to_repeat(work, tx.catalog.zone)
+        kept = works.to_repeat(work, tx.catalog.zone, tx.is_durable)
     # Without RunRecord's own constructor, which would take a tenth of a no-op run's time.
     record: RunRecord = _new_tuple(
         RunRecord,
@@ -122,6 +123,7 @@ def _record(tx: Transaction, work: Work, run: Ending, outcome: str) -> None:
             order,
             root,
             kept,
+            work.ready_since or work.due,
         ),
     )
     if outcome == "skipped":
@@ -164,7 +166,7 @@ def _goes_on(tx: Transaction, work: Work, run: Ending, job: Job) -> bool:
         delay = delay if error.delay is None else error.delay
     if delay is None and (job.stop_on_error or (counted and applies)):
         what = f"{errors} errors in a row, the last" if counted else "an error"
-        tx.ledger.note("", switches.job_gate(job.label), f"after {what}: {run.reason}")
+        switches.stop_job(tx.ledger, job.label, f"after {what}: {run.reason}", tx.now)
     if delay is None or not wanted or work.request == "cancel":
         return False
     run.verdict = RETRY
@@ -249,6 +251,7 @@ def _fail(tx: Transaction, work: Work, reason: str, started: float | None) -> No
             for start, params in adding.follow_ups(tx.store, plan.job, error, work.params, {}):
                 adding.follow_up(tx, start, params, work, put_off=True)
     if not isinstance(work, OrderWork):
+        works.open_failure(tx, work, work.name, text)
         works.conclude(tx, work)
     elif plan is not None and plan.place is not None:
         orders.fail_at(tx, work, plan.place, error, text)

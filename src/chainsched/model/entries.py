@@ -1,12 +1,15 @@
 """Keeping entries' stored state in step with what is declared and asked for."""
 
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from datetime import tzinfo
+from math import inf
 
 from attrs import evolve
 
 from chainsched._values import timestamp
-from chainsched.model import firing, inheritance, steering, timing, works
-from chainsched.model.definitions import Declaration, identity
+from chainsched.model import firing, inheritance, journal, steering, timing, works
+from chainsched.model.definitions import Declaration, Definitions, identity
 from chainsched.model.ledger import is_member
 from chainsched.model.records import (
     RECURRING,
@@ -18,7 +21,7 @@ from chainsched.model.records import (
 )
 from chainsched.model.transaction import Transaction
 from chainsched.triggers.base import Timetable
-from chainsched.triggers.moments import just_before
+from chainsched.triggers.moments import just_before, zone_key
 from chainsched.triggers.simple import At, Every
 
 RECLAIM_EVERY = 1.0
@@ -49,7 +52,7 @@ def declare(
         if state.override is not None:
             trigger = _under_override(state, state.override, trigger, again, restoring)
         overdue = _is_overdue(state, trigger, now)
-        _set_trigger(state, trigger, now)
+        _set_trigger(tx, state, trigger, entry.zone)
     state.name, state.zone = entry.name, entry.zone
     if tx.is_durable:
         state.zone = entry.zone or tx.catalog.zone  # other processes may have another default
@@ -92,26 +95,49 @@ def _under_override(
     same_times = state.overrides in (identity(trigger.bare), identity(trigger))
     if again and same_times and (restoring or state.original is not None):
         state.original, state.overrides = trigger, identity(trigger.bare)
-        return _in_place_of(trigger, override)
+        return in_place_of(trigger, override)
     if same_times or not again:
         state.override = state.overrides = None
     state.original = None
     return trigger
 
 
-def _in_place_of(original: Timetable, override: Timetable) -> Timetable:
+def in_place_of(original: Timetable, override: Timetable) -> Timetable:
     return override if type(override) is At else original.with_times(override)
 
 
-def _set_trigger(state: EntryState, trigger: Timetable, now: float) -> None:
+def _set_trigger(
+    tx: Transaction, state: EntryState, trigger: Timetable, zone: tzinfo | None
+) -> None:
     """Other times count their intervals, and their firings, from now."""
-    old = state.trigger
-    if trigger is not old and identity(old) != identity(trigger) and not _same_times(old, trigger):
+    old, own = state.trigger, tx.catalog.zone
+    differs = trigger is not old and identity(old) != identity(trigger)
+    if differs or zone_key(state.zone or own) != zone_key(zone or own):
+        _record_times(tx, state)
+    if differs and not _same_times(old, trigger):
         if state.declared and state.last_due:
             timing.note_earlier(state, state.declared, state.declared)
-        state.declared = state.declared and now
+        state.declared = state.declared and tx.now
         state.fired = state.fired if trigger.counts_firings else 0
     state.trigger = trigger
+
+
+def _record_times(tx: Transaction, state: EntryState, *, is_removed: bool = False) -> None:
+    """Keep what its times were until now, for `explain`."""
+    if state.declared is not None:
+        zone, trigger = zone_key(state.zone or tx.catalog.zone), None
+        with suppress(TypeError):
+            trigger = state.trigger.to_data()
+        journal.write(
+            tx,
+            journal.times_of(state.id),
+            "removed" if is_removed else "changed",
+            trigger=trigger,
+            words=state.trigger.describe(),
+            zone=zone if isinstance(zone, str | int) else None,
+            declared=state.declared,
+            next_due=state.next_due,
+        )
 
 
 def _same_times(one: Timetable, other: Timetable) -> bool:
@@ -181,21 +207,47 @@ def boot(tx: Transaction, entry: Declaration, state: EntryState, has_company: bo
         tx.stir()
 
 
-def reschedule(tx: Transaction, state: EntryState, times: Timetable) -> None:
-    """Give the entry other times, under the holidays and the bounds that it has."""
-    entry = timing.declaration_of(tx.catalog, state)
-    declared = entry.trigger if entry and state.spec is None else None
-    state.original = original = declared or state.original or state.trigger
-    state.override, state.overrides = times, identity(original.bare)
-    trigger = _in_place_of(original, times)
+def scheduled_trigger(catalog: Definitions, state: EntryState) -> Timetable:
+    """Return the trigger that the entry has where no `reschedule` is in force."""
+    entry = timing.declaration_of(catalog, state) if state.spec is None else None
+    return entry.trigger if entry else state.original or state.trigger
+
+
+def reschedule(tx: Transaction, state: EntryState, times: Timetable | None) -> None:
+    """Give the entry other times, under the holidays and the bounds that it has; or its own."""
+    entry, original = timing.declaration_of(tx.catalog, state), scheduled_trigger(tx.catalog, state)
+    state.original = state.override = state.overrides = None
+    if times is not None:
+        state.original, state.override, state.overrides = original, times, identity(original.bare)
+    trigger = original if times is None else in_place_of(original, times)
     overdue = _is_overdue(state, trigger, tx.now)
-    _set_trigger(state, trigger, tx.now)
+    if not overdue:
+        _take_back_move(tx, state)
+    _set_trigger(tx, state, trigger, state.zone)
     if entry is None:  # those that declare it may know of holidays, and will plan it again
         state.version = None
     if overdue:
         timing.set_wake(tx, state, state.wake)
     else:
         timing.plan_from(tx, entry or Declaration.from_state(state), state, tx.now)
+
+
+def move_next_run(tx: Transaction, state: EntryState, target: float) -> None:
+    """It stays the run for its own day, and the times that it is moved past have none."""
+    assert state.next_due is not None
+    if move := timing.pending_move(state):
+        state.moved = [*(state.moved or ())[:-1], [move[0], target]]
+    else:
+        state.moved = [*(state.moved or ()), [state.next_due, target]]
+    state.next_due = target
+    timing.set_wake(tx, state, target)
+
+
+def _take_back_move(tx: Transaction, state: EntryState) -> None:
+    if move := timing.pending_move(state):
+        state.moved = (state.moved or [])[:-1] or None
+        if move[0] <= tx.now:
+            journal.write(tx, journal.times_of(state.id), "unmoved", move=move)
 
 
 def take_steering(tx: Transaction, state: EntryState, other: EntryState) -> None:
@@ -205,18 +257,31 @@ def take_steering(tx: Transaction, state: EntryState, other: EntryState) -> None
 
 
 def set_paused(tx: Transaction, state: EntryState, paused: bool) -> None:
-    resumes_one_off = state.paused and not paused and type(state.trigger) is At
-    state.paused = paused
-    if resumes_one_off and state.next_due is not None and (state.wake or 0) <= tx.now:
+    since, due = state.paused_at, state.next_due
+    state.paused, state.paused_at = paused, tx.now if paused else None
+    if not paused and type(state.trigger) is At and due is not None and (state.wake or 0) <= tx.now:
+        why = (
+            "the entry was paused"
+            if (since or due) <= due
+            else "it had not run when the entry was paused"
+        )
+        firing.record_late(tx, state.id, due, due, why)
         timing.set_wake(tx, state, tx.now)  # a one-off that has waited for this
     else:
         tx.ledger.save_entry(state)
 
 
-def remove(tx: Transaction, id: str) -> None:
-    """Nothing more of the entry starts. What runs may end, and its orders go on."""
+def remove(tx: Transaction, id: str) -> bool:
+    """Nothing more of the entry starts. What runs may end, and its orders go on.
+
+    Return whether the store had it.
+    """
     ledger = tx.ledger
-    ledger.delete_entry(id)
+    if (state := ledger.entry(id)) and (type(state.trigger) is not At or state.original):
+        _record_times(tx, state, is_removed=True)
+        timing.retire_moves(tx, state, inf)
+    if not ledger.delete_entry(id) and id not in tx.catalog.entries:
+        return False
     for work in ledger.unfinished(id)[::-1] if ledger.active(id) else ():
         if work.status == RUNNING and not isinstance(work, OrderWork):
             work.request = work.request or steering.LAST
@@ -224,6 +289,7 @@ def remove(tx: Transaction, id: str) -> None:
         elif not isinstance(work, OrderWork):
             works.drop(tx, work, "stopped", "its entry was descheduled")
     tx.then(tx.outside.forget, id)
+    return True
 
 
 def fire_due(tx: Transaction, ids: Sequence[str]) -> None:

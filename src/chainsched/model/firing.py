@@ -7,7 +7,7 @@ from typing import Any
 from attrs import evolve
 
 from chainsched._values import show
-from chainsched.model import adding, steering, switches, timing, works
+from chainsched.model import adding, journal, steering, switches, timing, works
 from chainsched.model.definitions import Declaration
 from chainsched.model.misfire import Missed, Reckoning, reckon, wake_time
 from chainsched.model.records import (
@@ -29,6 +29,8 @@ from chainsched.triggers.simple import At
 
 MAX_QUEUED = 1000
 TRIGGER_RETRY = 60.0
+LATE = 60.0
+"""Seconds after which a time that is noticed needs a reason for that."""
 WAS_PAUSED = "the scheduler was paused"
 
 Reckonings = dict[tuple[object, ...], Reckoning]
@@ -45,9 +47,9 @@ def fire(tx: Transaction, entry: Declaration, state: EntryState, known: Reckonin
         timing.plan_from(tx, entry, state, state.last_end or now)
         return
     trigger, rules = state.trigger, entry.rules
-    if trigger is not entry.trigger or tx.catalog.holidays is not None:
+    if trigger is not entry.trigger or tx.catalog.holidays is not None or state.moved:
         trigger = timing.timetable_of(tx.catalog, entry, state)
-    key = None if known is None else (id(trigger), id(entry.zone), id(rules), wake)
+    key = None if known is None or state.moved else (id(trigger), id(entry.zone), id(rules), wake)
     try:
         if type(trigger) is At and now - wake <= rules.misfire_after:
             reckoning: Reckoning = ([due], None, due, None)
@@ -90,15 +92,20 @@ def carry_out(
         timing.set_wake(tx, state, state.wake)
         return
     if missed is not None:
-        _record_missed(tx, entry, missed, hindrance)
+        _record_missed(tx, entry, state, missed, hindrance)
     state.fired += len(to_run) + (missed.times if missed else 0)
     if ledger.marks and not (hindrance or once):
         to_run = _after_the_pause(tx, entry, to_run)
     follows = trigger.follows_runs
     if hindrance and not once:
         for due in to_run:
-            skip(tx, entry, due, hindrance)
+            if _is_late(tx, entry, due):
+                _record_missed(tx, entry, state, Missed(due, due, 1, True), hindrance)
+            else:
+                skip(tx, entry, due, hindrance)
     elif to_run:
+        if tx.now - (state.wake or tx.now) > LATE:
+            _record_lateness(tx, entry, state, [it for it in to_run if _is_late(tx, entry, it)])
         origin = ONCE if once else RECURRING
         busy = ledger.active(state.id)
         if busy or len(to_run) > 1 or entry.order or trigger.moves_days:
@@ -110,6 +117,8 @@ def carry_out(
 
     state.last_due, state.next_due = last, following
     state.wake = following
+    if state.moved:
+        timing.retire_moves(tx, state, last)
     if following is not None and entry.rules.jitter:
         state.wake = wake_time(state.id, following, entry.rules)
     ledger.save_entry(state)
@@ -169,8 +178,15 @@ def start(
     """Add the entry's work for a time. With `again`, also if an order of its id has succeeded."""
     catalog = tx.catalog
     trigger = timing.timetable_of(catalog, entry, state)
+    if origin is BACKFILL or (origin is LAUNCH and due < tx.now):  # which may be a moved run's
+        facts = tx.ledger.journal(journal.times_of(state.id), due, None)
+        trigger = timing.with_moves(
+            trigger, [it for it in timing.moves_of(facts, state) if it[1] == due]
+        )
     work = adding.work_of(catalog, entry, tx.now, due, origin, tx.store.new_id())
     work.follows, work.timed = trigger.follows_runs, origin is not LAUNCH
+    if origin is LAUNCH or origin is BACKFILL:
+        work.ready_since = tx.now
     if due < (state.declared or inf):
         timing.note_earlier(state, due, tx.now)
     if trigger.moves_days:
@@ -257,15 +273,63 @@ def skip(tx: Transaction, entry: Declaration, due: float, reason: str, **details
     return run
 
 
+def _is_late(tx: Transaction, entry: Declaration, due: float) -> bool:
+    return tx.now - due > LATE + (entry.rules.jitter or 0)
+
+
+def _record_lateness(
+    tx: Transaction, entry: Declaration, state: EntryState, dues: list[float]
+) -> None:
+    if not dues:
+        return
+    first, last = dues[0], dues[-1]
+    is_afterthought = type(state.trigger) is At and last < (state.declared or -inf)
+    why = "its time had passed when it was scheduled" if is_afterthought else None
+    record_late(tx, state.id, first, last, why or _why_unnoticed(tx, entry, first, last))
+
+
+def record_late(tx: Transaction, id: str, first: float, last: float, why: str) -> None:
+    journal.write(tx, journal.times_of(id), "late", first=first, last=last, why=why)
+
+
+def _why_unnoticed(tx: Transaction, entry: Declaration, first: float, last: float) -> str:
+    marks, zone = tx.ledger.marks, entry.zone or tx.catalog.zone
+    if switches.caught_up(marks, first, last) is not None:
+        return WAS_PAUSED
+    why = "no scheduler that knows the entry was at work, the machine slept or the clock jumped"
+    if last <= tx.idle_until:
+        why = "the scheduler was not running"
+    since, until, _ = marks.get(switches.LAST_PAUSE) or (inf, inf, None)
+    if since < last and first < until:
+        why += f", or was paused, as from {show(since, zone)} to {show(until, zone)}"
+    return why
+
+
+def _hindered_since(tx: Transaction, state: EntryState) -> float:
+    """Return when the cause that `hindrance_of` gives began."""
+    if state.paused:
+        return state.paused_at or -inf
+    if switches.PAUSED in tx.ledger.marks:
+        return switches.paused_since(tx.ledger.marks)
+    return tx.ledger.noted(switches.STOPPED_AT, tx.catalog.label_of(state.name)) or -inf
+
+
 def _record_missed(
-    tx: Transaction, entry: Declaration, missed: Missed, hindrance: str | None
+    tx: Transaction, entry: Declaration, state: EntryState, missed: Missed, hindrance: str | None
 ) -> None:
     first, last, times, exact = missed
-    noticed = show(tx.now, entry.zone or tx.catalog.zone)
+    zone, since = entry.zone or tx.catalog.zone, _hindered_since(tx, state) if hindrance else inf
+    if switches.caught_up(tx.ledger.marks, first, last) is False:
+        hindrance, since = WAS_PAUSED, first
+    if hindrance and since <= first:
+        skip(tx, entry, first, hindrance, times=times, last_due=last)
+        return
     what = "it was" if times == 1 else f"{'' if exact else 'at least '}{times:,} times were"
-    why = "the scheduler was not running, the machine slept or the clock jumped"
-    if (caught_up := switches.caught_up(tx.ledger.marks, first, last)) is not None:
-        why, hindrance = WAS_PAUSED, hindrance or (None if caught_up else WAS_PAUSED)
-    reason = f'{what} not noticed until {noticed}: {why} (misfire="{entry.rules.misfire}")'
-    outcome = "skipped" if hindrance else "missed"
-    skip(tx, entry, first, hindrance or reason, outcome=outcome, times=times, last_due=last)
+    reason = (
+        f"{what} not noticed until {show(tx.now, zone)}: {_why_unnoticed(tx, entry, first, last)}"
+    )
+    if hindrance:
+        reason += f"; and since {show(since, zone)} {hindrance}"
+    else:
+        reason += f' (misfire="{entry.rules.misfire}")'
+    skip(tx, entry, first, reason, outcome="missed", times=times, last_due=last)

@@ -18,6 +18,8 @@ COPIED = 1000
 
 def advance(tx: Transaction, order: OrderWork, place: Place) -> None:
     """Start the next branches of an order that is at a fork, or join those that have ended."""
+    if order.revives and orders.revive_branches(tx, order):
+        return
     try:
         if not order.branches or (order.unspawned and not order.is_cancelling):
             _spawn(tx, order, place)
@@ -44,6 +46,7 @@ def _spawn(tx: Transaction, order: OrderWork, place: Place) -> None:
         starts = [(chain, order.payload) for chain in place.branches[done : done + SLICE]]
     else:
         total = len(items := _items(node, store.load(order.payload)))
+        order.over = [node.over]
         starts = [(place.branches[0], store.dump(item)) for item in items[done : done + SLICE]]
     order.branches = max(total, done)
     order.unspawned = order.branches - done - len(starts)

@@ -2,7 +2,7 @@
 
 from attrs import evolve
 
-from chainsched.model import switches, works
+from chainsched.model import journal, switches, works
 from chainsched.model.definitions import Declaration, changes_scope, identity
 from chainsched.model.records import EntryState
 from chainsched.model.transaction import Transaction
@@ -34,6 +34,7 @@ def successor(tx: Transaction, id: str) -> EntryState | None:
 
 def _returned(tx: Transaction, entry: Declaration, state: EntryState) -> EntryState:
     tx.later += (works.behind_backfill(entry.id),)  # once the catalog has the entry
+    journal.write(tx, journal.times_of(entry.id), "returned")
     if state.wake and state.wake < tx.now - entry.rules.misfire_after:
         state.next_due = state.wake = None  # the times in which it did not exist are not missed
     return state

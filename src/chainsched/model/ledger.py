@@ -1,9 +1,18 @@
 """What a transition may ask of a store."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Protocol
 
-from chainsched.model.records import EntryState, Member, OrderWork, RunFilter, RunRecord, Work
+from chainsched.model.records import (
+    EntryState,
+    FailureRecord,
+    JournalRecord,
+    Member,
+    OrderWork,
+    RunFilter,
+    RunRecord,
+    Work,
+)
 from chainsched.tasks.locks import Need
 
 
@@ -83,6 +92,12 @@ class Ledger(Protocol):
 
     def drop_branches(self, parent: int) -> None: ...
 
+    def shelve_branches(self, parent: int) -> bool:
+        """File finished branches under `-parent`, if that can be done. The same call undoes it.
+
+        Only later transactions find them there.
+        """
+
     # Entries
 
     def entry(self, id: str) -> EntryState | None: ...
@@ -111,6 +126,19 @@ class Ledger(Protocol):
 
     def rename_history(self, old: EntryState, id: str, name: str) -> None:
         """Give an entry's runs another entry's id and name."""
+
+    def open_failure(self, failure: FailureRecord) -> None:
+        """Keep it for as long as history, or until it is closed or a recorded success mends it."""
+
+    def close_failures(self, works: Collection[int]) -> None: ...
+
+    def file(self, topics: Iterable[str], record: JournalRecord) -> None: ...
+    def unfile(self, topics: Iterable[str], id: int) -> None: ...
+
+    def journal(
+        self, topic: str, since: float, limit: int | None, offset: int = 0
+    ) -> list[JournalRecord]:
+        """Return what was committed under the topic, from that time on, the newest first."""
 
     def members(self) -> list[Member]: ...
 

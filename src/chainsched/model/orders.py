@@ -28,7 +28,7 @@ from chainsched.tasks.executor import Stop
 
 MAX_REASON = 4000
 
-Facts = tuple[str | None, Status, Any, Any, str | None, int, float | None]
+Facts = tuple[str | None, Status, Any, Any, str | None, int, float | None, tuple[Any, ...]]
 
 CANCEL = Stop("its order was cancelled")
 
@@ -56,6 +56,7 @@ def facts(order: OrderWork) -> Facts:
         order.error,
         priority,
         order.ended,
+        (order.request, order.move_to, order.ready_at, order.wait),
     )
 
 
@@ -100,7 +101,7 @@ def enter(tx: Transaction, order: OrderWork, place: Place, delay: float = 0.0) -
     elif delay or place.delay:
         works.delay_for(tx, order, delay + place.delay, "the delay before its step")
     else:
-        order.status, order.ready_at = READY, 0.0
+        order.status, order.ready_at, order.ready_since = READY, 0.0, tx.now
         tx.ledger.save(order)
 
 
@@ -185,7 +186,9 @@ def fail_at(
             set_file(tx, order, [*file[:3], True])
         suspend(tx, order, f"its step failed: {order.error}")
     elif route.action == routing.DETOUR:
-        order.detour = order.detour or [place.state, order.error, order.payload]
+        if order.detour is None:
+            order.detour = [place.state, order.error, order.payload]
+            _shelve_branches(tx, order)
         leave(tx, order, place, route.state)
     else:
         finish(tx, order, FAILED)
@@ -217,6 +220,11 @@ def finish(tx: Transaction, order: OrderWork, status: Status) -> None:
     order.request = order.move_to = order.reason = None
     if order.branches and (status == SUCCEEDED or order.reached_end):
         _drop_branches(tx, order)
+    if status is not SUCCEEDED:
+        if status is FAILED and order.parent is None and not order.replaced:
+            works.open_failure(tx, order, order.name, order.error)
+    elif order.shelved:
+        drop_shelved(tx, order)
     ledger.save(order)
     announce(tx, order, "order_finished")
     if entry := order.entry or order.fired_by:
@@ -291,8 +299,16 @@ def retry(tx: Transaction, order: OrderWork) -> None:
         state, _, order.payload = order.detour or (None, None, order.given)
         order.detour = None
     resumes_branches = order.branches and not order.reached_end
-    reopen(order)
-    if not resumes_branches:
+    shelved = order.shelved if order.reached_end else None
+    reopen(tx, order)
+    if shelved and tx.ledger.shelve_branches(-order.id):
+        order.state, order.queue = state, queue_at(order.name, state)
+        order.branches, order.unspawned, order.over = shelved
+        order.shelved, order.revives = None, True
+        works.make_ready(tx, order)
+    elif not resumes_branches:
+        if shelved:
+            drop_shelved(tx, order)
         relocate(tx, order, state)
     elif not revive_branches(tx, order):
         works.make_ready(tx, order)
@@ -302,7 +318,9 @@ def detour_error(order: OrderWork) -> str | None:
     return order.detour[1] if order.detour else None
 
 
-def reopen(order: OrderWork) -> None:
+def reopen(tx: Transaction, order: OrderWork) -> None:
+    if order.status is FAILED and order.parent is None:
+        tx.ledger.close_failures([order.id])
     # It holds up no later run of its entry, whose history will still show how it ends.
     order.fired_by, order.endings = order.entry or order.fired_by, order.endings or 1
     order.ended = order.entry = None
@@ -312,6 +330,7 @@ def reopen(order: OrderWork) -> None:
 
 def revive_branches(tx: Transaction, order: OrderWork) -> bool:
     """Retry those branches that did not succeed, if any; the others keep their results."""
+    order.revives = False
     if not any(tx.ledger.first_branch(order.id, status) for status in (FAILED, CANCELLED)):
         return False
     order.status, order.is_cancelling, order.join_failed = JOINING, False, False
@@ -347,9 +366,27 @@ def _branch_ended(tx: Transaction, branch: OrderWork) -> None:
 
 def _drop_branches(tx: Transaction, order: OrderWork) -> None:
     if order.branches:
-        order.branches = order.unspawned = 0
-        order.is_cancelling, order.join_failed, order.spreading = False, False, None
+        _leave_branches(order)
         tx.ledger.drop_branches(order.id)
+
+
+def _shelve_branches(tx: Transaction, order: OrderWork) -> None:
+    """Keep them through the error branch, so that a retry need not repeat those that succeeded."""
+    if order.branches and tx.ledger.shelve_branches(order.id):
+        order.shelved = [order.branches, order.unspawned, order.over]
+        _leave_branches(order)
+
+
+def drop_shelved(tx: Transaction, order: OrderWork) -> None:
+    if order.shelved:
+        order.shelved = None
+        tx.ledger.drop_branches(-order.id)
+
+
+def _leave_branches(order: OrderWork) -> None:
+    order.branches = order.unspawned = 0
+    order.is_cancelling = order.join_failed = order.revives = False
+    order.spreading = order.over = None
 
 
 def _let_go_of_file(

@@ -1,11 +1,13 @@
 """The records that stores keep. Times are POSIX timestamps; payloads are as the store encodes."""
 
+from collections.abc import Collection
 from datetime import tzinfo
 from enum import StrEnum
 from typing import Any, NamedTuple, get_args
 
 from attrs import define, frozen
 
+from chainsched._values import folded
 from chainsched.tasks.locks import Need
 from chainsched.triggers.base import Facts, Timetable
 from chainsched.types import Outcome
@@ -41,6 +43,7 @@ RECURRING, ONCE, LAUNCH, BACKFILL = Origin
 WAITING = (READY, DELAYED, BLOCKED, AWAITING)
 FINISHED = (SUCCEEDED, FAILED, CANCELLED)
 OUTCOMES = get_args(Outcome)
+FAILURES = ("failed", "timed_out")
 
 WINDOW_CLOSED = "the job's window is closed"
 """Begins the reason of work that a window delays, which can be found by it."""
@@ -92,6 +95,8 @@ class Work:
     status: Status = READY
     attempt: int = 1
     ready_at: float = 0.0
+    ready_since: float | None = None
+    """When it last became ready, if that is not `due`."""
     delayed_at: float | None = None
     """When a relative delay began; None if `ready_at` was given as a time."""
     reason: str | None = None
@@ -155,6 +160,12 @@ class OrderWork(Work):
     branches: int = 0
     unspawned: int = 0
     """How many of its branches are yet to be made."""
+    over: list[str | None] | None = None
+    """If each branch has an item: the key under which its payload has them, or None."""
+    shelved: list[Any] | None = None
+    """`branches`, `unspawned` and `over` as it left them for its error branch, for a retry."""
+    revives: bool = False
+    """Whether its branches have just come back from there."""
     spreading: list[Any] | None = None
     """What is being done to each of its branches, and the last one that it has reached."""
     params_from: int | None = None
@@ -194,6 +205,15 @@ class OrderWork(Work):
         """Whether its id was given, and is not just its number."""
         return self.key != str(self.id)
 
+    @property
+    def words(self) -> str | None:
+        """What a search looks through."""
+        return words_of(self.key * self.is_named, self.title)
+
+
+def words_of(key: str, title: str | None) -> str | None:
+    return (f"{folded(key)}\t{folded(title)}" if title else folded(key)) or None
+
 
 @define(eq=False, repr=False, weakref_slot=False)
 class EntryState:
@@ -213,6 +233,9 @@ class EntryState:
     last_end: float | None = None
     fired: int = 0
     paused: bool = False
+    paused_at: float | None = None
+    moved: list[list[float]] | None = None
+    """The source and the target of each run that was moved, until both have passed."""
     booted: bool | str = False
     """Whether it has ever fired because a scheduler started; if that was a member, which."""
     override: Timetable | None = None
@@ -275,6 +298,8 @@ class RunRecord(NamedTuple):
     """For a step: the order in whose history it is."""
     result: dict[str, Any] | None = None
     """A launch's value, as `runtime.results` keeps it; or after a failure `works.to_repeat`."""
+    ready: float | None = None
+    """From when it waited for its start. It is tallied, and not stored."""
 
 
 class RunFilter(NamedTuple):
@@ -284,7 +309,68 @@ class RunFilter(NamedTuple):
     outcome: str | None = None
     since: float | None = None
     until: float | None = None
-    """With `since`, bounds on the due time: since <= due < until."""
+    """With `since`, bounds on `time_of`: since <= time < until."""
+
+    @property
+    def is_ranged(self) -> bool:
+        return self.since is not None or self.until is not None
+
+    def matches(self, run: RunRecord) -> bool:
+        entry, name, work, outcome, since, until = self
+        return (
+            (outcome is None or run.outcome == outcome)
+            and (work is None or run.work == work)
+            and (name is None or run.name == name)
+            and (entry is None or run.entry == entry)
+            and (since is None or time_of(run) >= since)
+            and (until is None or time_of(run) < until)
+        )
+
+
+def time_of(run: RunRecord) -> float:
+    """A step has no due time of its own."""
+    return run.due if run.root is None else run.ended
+
+
+class OrderFilter(NamedTuple):
+    chain: str | None = None
+    statuses: Collection[str] | None = None
+    state: str | None = None
+    search: str | None = None
+    """A part of their `words`."""
+    before: int | None = None
+    """A bound on the id."""
+
+    def matches(self, order: OrderWork) -> bool:
+        chain, statuses, state, search, before = self
+        return (
+            (chain is None or order.name == chain)
+            and (statuses is None or order.status in statuses)
+            and (state is None or order.state == state)
+            and (before is None or order.id < before)
+            and (search is None or search in (order.words or "") or search == order.key)
+        )
+
+
+class FailureRecord(NamedTuple):
+    """A run or an order that has failed for good, and that nobody has seen to yet."""
+
+    work: int
+    name: str
+    entry: str | None
+    due: float
+    mended_until: float
+    """A success of its entry mends it, if that is due from `due` up to then."""
+    ended: float
+    reason: str | None
+    order: str | None
+    """The order's id."""
+
+
+class JournalRecord(NamedTuple):
+    id: int
+    at: float
+    data: dict[str, Any]
 
 
 @define(eq=False, repr=False, weakref_slot=False)

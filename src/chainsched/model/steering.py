@@ -1,5 +1,6 @@
 """What an operator can do to work, wherever it is in its life."""
 
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
@@ -11,6 +12,7 @@ from chainsched.model.records import (
     DELAYED,
     FAILED,
     FINISHED,
+    READY,
     RUNNING,
     SUSPENDED,
     WAITING,
@@ -36,6 +38,23 @@ def stop(tx: Transaction, work: Work, reason: str) -> None:
         tx.then(tx.outside.interrupt, work.id, Stop(reason))
     else:
         works.drop(tx, work, "stopped", reason)
+
+
+def changes(
+    tx: Transaction, order: OrderWork, change: Callable[[Transaction, OrderWork], None]
+) -> bool:
+    """Make the change, and say whether it was one."""
+
+    def standing() -> tuple[Any, ...]:
+        # To have a `Wait` looked at again changes nothing.
+        is_waiting = order.status is AWAITING or (order.status is READY and order.wait is not None)
+        times = None if is_waiting else (order.status, max(order.ready_at, tx.now))
+        return times, order.params, order.priority, order.request, order.move_to, order.moves
+
+    before = standing()
+    change(tx, order)
+    tx.stir()
+    return before != standing()
 
 
 def suspend(tx: Transaction, order: OrderWork) -> None:
@@ -92,7 +111,8 @@ def move(tx: Transaction, order: OrderWork, state: str) -> None:
     if order.status in FINISHED:
         _refuse_branch(order)
         order.detour = None
-        orders.reopen(order)
+        orders.drop_shelved(tx, order)
+        orders.reopen(tx, order)
     if order.status == SUSPENDED:
         order.request, order.error = "suspend", orders.detour_error(order)
     order.move_to, order.forgiven = state, order.moves

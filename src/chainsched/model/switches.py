@@ -15,6 +15,8 @@ LAST_PAUSE = "was paused"
 """For a while after a pause, until the times that it has covered are dealt with."""
 ERRORS = "errors"
 """The scope of the notes that count each job's errors in a row."""
+STOPPED_AT = "stopped at"
+"""The scope of the notes that say since when each job is stopped."""
 
 
 def job_gate(label: str) -> str:
@@ -31,7 +33,8 @@ def awaited(chain: str) -> str:
 
 
 def pause(ledger: Ledger, now: float, until: float | None, catch_up: bool) -> None:
-    since = _window(ledger.marks).get("since", now)
+    began, ended, _ = ledger.marks.get(LAST_PAUSE) or (now, now, None)
+    since = _window(ledger.marks).get("since", began if now - ended < 1 else now)
     ledger.note("", PAUSED, {"since": since, "until": until, "catch_up": catch_up})
 
 
@@ -45,6 +48,10 @@ def resume(ledger: Ledger, now: float) -> None:
 def _window(marks: Mapping[str, Any]) -> Mapping[str, Any]:
     mark = marks.get(PAUSED)
     return mark if isinstance(mark, dict) else {}
+
+
+def paused_since(marks: Mapping[str, Any]) -> float:
+    return float(_window(marks).get("since", -inf))
 
 
 def paused_until(marks: Mapping[str, Any]) -> float:
@@ -73,7 +80,15 @@ def closed_gate(marks: Mapping[str, Any], queue: str, traits: int, label: str | 
     return None
 
 
+def stop_job(ledger: Ledger, label: str, reason: str, now: float) -> None:
+    """One that is stopped already keeps the first reason."""
+    if job_gate(label) not in ledger.marks:
+        ledger.note(STOPPED_AT, label, now)
+        ledger.note("", job_gate(label), reason)
+
+
 def resume_job(ledger: Ledger, label: str) -> None:
     if job_gate(label) in ledger.marks:
         ledger.note(ERRORS, label, None)
+        ledger.note(STOPPED_AT, label, None)
         ledger.note("", job_gate(label), None)

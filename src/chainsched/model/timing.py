@@ -1,13 +1,15 @@
 """Keeping an entry's next time in step with its trigger."""
 
+from collections.abc import Iterable, Sequence
 from datetime import tzinfo
 from functools import lru_cache
 from math import inf
 from typing import TYPE_CHECKING
 
+from chainsched.model import journal
 from chainsched.model.definitions import Declaration, Definitions
 from chainsched.model.misfire import wake_time
-from chainsched.model.records import Described, EntryState
+from chainsched.model.records import Described, EntryState, JournalRecord
 from chainsched.model.transaction import Transaction
 from chainsched.triggers.base import Facts, Timetable
 from chainsched.triggers.moments import just_before
@@ -41,9 +43,39 @@ def own_trigger(entry: Declaration | None, state: EntryState) -> Timetable:
 
 def timetable_of(catalog: Definitions, entry: Declaration | None, state: EntryState) -> Timetable:
     trigger, holidays = own_trigger(entry, state), catalog.holidays
-    if holidays is None:
-        return trigger
+    if holidays is not None:
+        trigger = observing(trigger, holidays)
+    return with_moves(trigger, state.moved) if state.moved else trigger
+
+
+def observing(trigger: Timetable, holidays: "Holidays") -> Timetable:
     return trigger.observing(holidays) if trigger.is_foreign else _observing(trigger, holidays)
+
+
+def with_moves(trigger: Timetable, moves: Iterable[Sequence[float]]) -> Timetable:
+    from chainsched.triggers.moved import Moved
+
+    for source, target in moves:
+        trigger = Moved(trigger, source, target)
+    return trigger
+
+
+def moves_of(facts: Iterable[JournalRecord], state: EntryState | None) -> list[Sequence[float]]:
+    """Return all that are known, the first first. `facts` are the entry's, from the journal."""
+    past = [it.data["move"] for it in facts if it.data["kind"] == "moved"]
+    return [*past[::-1], *((state and state.moved) or ())]
+
+
+def pending_move(state: EntryState) -> list[float] | None:
+    return state.moved[-1] if state.moved and state.moved[-1][1] == state.next_due else None
+
+
+def retire_moves(tx: Transaction, state: EntryState, last_due: float) -> None:
+    kept = [move for move in state.moved or () if max(move) > last_due]
+    for move in state.moved or ():
+        if move not in kept:
+            journal.write(tx, journal.times_of(state.id), "moved", move=move)
+    state.moved = kept or None
 
 
 @lru_cache(maxsize=4096)

@@ -1,6 +1,7 @@
 """One transaction: what its transitions can see, and what is to follow once it is stored."""
 
 from collections.abc import Callable, Iterator, Sequence
+from math import inf
 from typing import Any, NamedTuple, TypeVar
 
 from chainsched.model.definitions import Definitions
@@ -63,6 +64,8 @@ class Transaction:
     is_serial: bool
     """Whether no other transaction can overlap it."""
     keep: float | None
+    idle_until = -inf
+    """When this scheduler started, if no other was running then."""
 
     def __init__(self, ledger: Ledger, now: float, member: str | None, is_active: bool) -> None:
         self.ledger = ledger

@@ -20,6 +20,7 @@ from chainsched.model.records import (
     READY,
     RECURRING,
     RUNNING,
+    FailureRecord,
     OrderWork,
     RunRecord,
     Work,
@@ -91,6 +92,7 @@ def set_params(order: OrderWork, params: Any) -> None:
 
 def make_ready(tx: Transaction, work: Work) -> None:
     work.status, work.reason, work.ready_at, work.waits_for = READY, None, 0.0, None
+    work.ready_since = tx.now
     tx.ledger.save(work)
 
 
@@ -99,6 +101,7 @@ def wake(tx: Transaction, work: Work) -> None:
     if work.status is DELAYED or work.status is AWAITING:
         if work.ready_at <= tx.now:
             work.status, work.timed, work.reason, work.waits_for = READY, True, None, None
+            work.ready_since = work.ready_at
         else:
             tx.then(tx.outside.look_by, work.ready_at)
         tx.ledger.save(work)
@@ -161,12 +164,25 @@ def release(tx: Transaction, work: Work, *, for_good: bool = False) -> None:
             tx.ledger.release(work, need)
 
 
-def to_repeat(work: Work, zone: tzinfo) -> dict[str, Any] | None:
+def to_repeat(work: Work, zone: tzinfo, is_durable: bool) -> dict[str, Any] | None:
     """Return what any process needs in order to run the work again, if it can."""
-    if work.queue != job_queue(work.name):
-        return None
     given = {"params": work.params, "arguments": work.arguments, "metadata": work.metadata}
+    if work.queue != job_queue(work.name):
+        if is_durable or work.plan is None:
+            return None
+        given["plan"] = work.plan
     return {"again": work.name, "date": day_of(work, zone), **given}
+
+
+def open_failure(tx: Transaction, work: Work, name: str, reason: str | None) -> None:
+    """A later time of its entry makes up for it, unless each time has to be done."""
+    key, entry = (
+        (work.key, work.entry or work.fired_by) if type(work) is OrderWork else (None, work.entry)
+    )
+    until = work.due if work.origin in (ONCE, BACKFILL) else inf
+    tx.ledger.open_failure(
+        FailureRecord(work.id, name, entry, work.due, until, tx.now, reason, key)
+    )
 
 
 def record_without_attempt(
@@ -179,7 +195,7 @@ def record_without_attempt(
     if isinstance(work, OrderWork):
         run = run._replace(order=(work.name, work.key, work.state), root=work.root or work.id)
     elif outcome != "skipped":
-        run = run._replace(result=to_repeat(work, tx.catalog.zone))
+        run = run._replace(result=to_repeat(work, tx.catalog.zone, tx.is_durable))
     tx.ledger.record(run)
 
 

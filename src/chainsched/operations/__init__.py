@@ -3,6 +3,9 @@
 Operations take plain values and return JSON-ready data. Times are ISO 8601 text, and one with no
 offset is read in the scheduler's zone. A whole number may also come as text, as in a URL. Nothing
 here defines a command or imports code.
+
+Each action takes a `reason` for the audit trail. It gives whether it has `changed` anything, and a
+`message` that says what.
 """
 
 from collections.abc import Mapping
@@ -21,8 +24,9 @@ from chainsched.operations.base import (
     Unavailable,
     read_time,
 )
-from chainsched.operations.chains import ChainOperations
 from chainsched.operations.entries import EntryOperations, soonest
+from chainsched.operations.orders import OrderOperations
+from chainsched.operations.overview import OverviewOperations
 from chainsched.operations.runs import RunOperations
 from chainsched.support import near_miss
 
@@ -43,7 +47,7 @@ __all__ = [
 ]
 
 
-class Operations(EntryOperations, RunOperations, ChainOperations):
+class Operations(OverviewOperations, EntryOperations, RunOperations, OrderOperations):
     """A scheduler as seen by someone with a level. Cheap to make, and safe on any thread."""
 
     def call(self, name: str, arguments: Mapping[str, Any]) -> Any:

@@ -1,16 +1,35 @@
-"""Operations on chains and their orders."""
+"""Operations on chains, and for finding their orders."""
 
+import json
 from collections import Counter
 from contextlib import suppress
 from typing import Any
 
 import chainsched
 from chainsched._pacing import give_way
-from chainsched.operations.base import MAX_PAGE, Base, Data, known, operation, page
-from chainsched.operations.plain import run_data
+from chainsched.operations.base import (
+    MAX_PAGE,
+    BadInput,
+    Base,
+    Data,
+    done,
+    known,
+    matching,
+    operation,
+    page,
+)
+from chainsched.operations.plain import plain, run_data
 from chainsched.types import NodeMode, OrderStatus
 
 MAX_LOG = 500_000
+MAX_FOUND = 10_000
+SHOWN = 20
+MAX_ITEM = 200
+_FACTS = (
+    "chain id number outer title date state status error priority added ended "
+    "request moving_to starts_at awaited_signal is_replaced"
+)
+_MODES = {"stop": "stopped", "skip": "skipped", "run": "set to run"}
 
 
 class ChainOperations(Base):
@@ -19,24 +38,26 @@ class ChainOperations(Base):
         """total, and a page of the `chains` that any member knows, each as in `chain`."""
         page(limit, offset)
         outlines = self._scheduler.outlines()
-        names = sorted(name for name in outlines if (search or "") in name)
+        names = matching(outlines, search, lambda outline: outline["title"])
         shown = names[offset : offset + limit]
-        return {"total": len(names), "chains": [self._chain(it, outlines[it]) for it in shown]}
+        return {"total": len(names), "chains": [self._chain(it, outlines[it], 0) for it in shown]}
 
     @operation("info")
     def chain(self, name: str) -> Data:
         """Its outline, the `modes` of its stopped and skipped nodes, and its orders' numbers.
 
-        `counts` has those by state and then status ("" is the entrance), `totals` by status.
+        `counts` has those by state and then status ("" is the entrance), `totals` by status. Both
+        include the `nested_total` branches of other orders, of which `nested` has the oldest.
         """
-        return self._chain(name, self._outline(name))
+        return self._chain(name, self._outline(name), SHOWN) | {"audit": self._trail("chain", name)}
 
-    @operation("no_add")
+    @operation("no_add", ("chain", "chain"))
     def set_node(self, chain: str, state: str, mode: NodeMode) -> Data:
         """Have orders wait at a node ("stop"), pass it ("skip"), or run it again ("run")."""
         self._outline(chain)
-        self._scheduler.set_node(chain, state, mode)
-        return self.chain(chain)
+        changed = self._scheduler.set_node(chain, state, mode)
+        did, was = (f'Node "{state}" {it} {_MODES[mode]}.' for it in ("is now", "was already"))
+        return self.chain(chain) | done(changed, did, was)
 
     @operation("info")
     def orders(
@@ -46,138 +67,93 @@ class ChainOperations(Base):
         state: str | None = None,
         limit: int = 50,
         offset: int = 0,
+        search: str | None = None,
     ) -> Data:
-        """total, and a page of the `orders`, the newest first."""
-        page(limit, offset, or_else="filter by status or state")
+        """total, and a page of the `orders`, the newest first, and whether there are `more`.
+
+        `search` is a part of the id or the title. Its total stops at 10,000: see `total_is_exact`.
+        """
+        page(limit, offset)
         orders = self._scheduler.orders
         if chain is not None:
             self._check_chain(chain)
-        counts = orders.counts(chain, status=status)
-        total = sum(number for (at, _), number in counts.items() if state in (None, at))
-        if not total:  # the usual answer about failed orders, and the longest search
-            return {"total": 0, "orders": []}
-        give_way()
-        found = orders.list(chain, status=status, state=state, limit=limit, offset=offset)
-        return {"total": total, "orders": [_summary(order) for order in found]}
-
-    @operation("info")
-    def order(self, chain: str, id: str) -> Data:
-        """One order as in `orders`, with params, payload, explanation, branches and its last steps.
-
-        `earlier_steps` are those of the orders that it replaced. The newest steps have their logs,
-        and so has each step that is `running`.
-        """
-        order = self._order(chain, id)
-        steps, room, shown = order.steps(), MAX_LOG, []
-        own = steps[-MAX_PAGE:]
-        earlier = self._scheduler.history.steps(chain, id, limit=MAX_PAGE)[len(own) :]
-        for step in (*reversed(own), *earlier):
-            room -= len(step.log)
-            shown.append(run_data(step) | {"log": step.log if room >= 0 else "[left out]\n"})
-        live = self._scheduler.history.running() if order.status == "running" else []
+        wanted: Data = {"status": status, "state": state, "search": search}
+        found = orders.list(chain, **wanted, limit=limit + 1, offset=offset)
+        total, more = offset + len(found), len(found) > limit
+        if more or (offset and not found):
+            give_way()
+            total = orders.count(chain, **wanted, limit=MAX_FOUND)
         return {
-            **_summary(order),
-            "params": order.params,
-            "payload": order.payload,
-            "explanation": order.explain(),
-            "branches": [_summary(branch) for branch in order.branches()[:MAX_PAGE]],
-            "step_count": len(steps),
-            "steps": shown[: len(own)][::-1],
-            "earlier_steps": shown[len(own) :][::-1],
-            "running": [
-                run_data(run, log=True) for run in live if (run.chain, run.order_id) == (chain, id)
-            ],
+            "total": total,
+            "total_is_exact": not (search and more and total == MAX_FOUND),
+            "more": more,
+            "orders": [summary(order) for order in found[:limit]],
         }
 
     @operation("info")
-    def order_log(self, chain: str, id: str) -> Data:
+    def order(
+        self, chain: str | None = None, id: str | None = None, number: str | None = None
+    ) -> Data:
+        """One order or branch, by its chain and id or by its `number`, as in `orders`.
+
+        It also has params, payload, explanation, audit, its first `branches`, and its last `steps`.
+        `earlier_steps` are those of the orders that it replaced. The newest steps have their logs,
+        and so has each step that is `running`. For a branch, `within` has the orders about it.
+        """
+        scheduler, order = self._scheduler, self._order(chain, id, number)
+        steps, earlier, within = order.steps(last=MAX_PAGE + 1), [], self._within(order)
+        if not (within or order.is_replaced):
+            earlier = scheduler.history.steps(order.chain, order.id, limit=MAX_PAGE)[len(steps) :]
+        room, shown, own = MAX_LOG, [], steps[-MAX_PAGE:]
+        for step in (*reversed(own), *earlier):
+            room -= len(step.log)
+            shown.append(run_data(step) | {"log": step.log if room >= 0 else "[left out]\n"})
+        live = scheduler.history.running() if order.status in ("running", "suspended") else []
+        live = [run for run in live if order.number in (run.id, run.order_number)]
+        return {
+            **summary(order),
+            "params": order.params,
+            "payload": order.payload,
+            "explanation": order.explain(),
+            "within": [summary(it) for it in within],
+            **self._branches(order, MAX_PAGE, 0),
+            "step_count": len(own),
+            "more_steps": len(steps) > len(own),
+            "steps": shown[: len(own)][::-1],
+            "earlier_steps": shown[len(own) :][::-1],
+            "running": [run_data(run, log=True) for run in live[:SHOWN]],
+            "needs_attention": bool(scheduler.history.failures(id=order.number)),
+            "audit": self._trail(*thing_of(order)),
+        }
+
+    @operation("info")
+    def branches(self, number: str, limit: int = 50, offset: int = 0) -> Data:
+        """A page of an order's `branches`, the failed first, and their `branch_counts` by status.
+
+        Each is as in `orders`, with its `place` in the fork and its `item`, cut short.
+        """
+        page(limit, offset)
+        return self._branches(self._scheduler.orders.find(number), limit, offset)
+
+    @operation("info")
+    def order_log(
+        self, chain: str | None = None, id: str | None = None, number: str | None = None
+    ) -> Data:
         """One `log` across the order's steps; of a very long one, the end."""
-        log = self._order(chain, id).log()
+        log = self._order(chain, id, number).log()
         return {"log": log[-MAX_LOG:], "left_out": max(0, len(log) - MAX_LOG)}
 
-    @operation("all")
-    def add_order(
-        self,
-        chain: str,
-        id: str | None = None,
-        title: str | None = None,
-        params: Data | None = None,
-        payload: Any = None,
-        at: str | None = None,
-        priority: int = 0,
-        state: str | None = None,
-        end_state: str | None = None,
-        replace: bool = False,
-        renew: bool = False,
-        date: str | None = None,
-    ) -> Data:
-        """Add an order. If its id exists, give that order, whose `is_new` is then false.
+    def _branches(self, order: "chainsched.Order", limit: int, offset: int) -> Data:
+        counts = order.branch_counts()
+        found = order.branches(failed_first=True, limit=limit, offset=offset) if counts else []
+        return {"branch_counts": counts, "branches": [summary(it) for it in found]}
 
-        `replace` adds it all the same, and `renew` does so if the other has ended. `date` is
-        the day that it is for.
-        """
-        self._check_chain(chain)
-        order = self._scheduler.orders.add(
-            chain,
-            id=id,
-            title=title,
-            params=params,
-            payload=payload,
-            at=self._time(at, "at"),
-            priority=priority,
-            state=state,
-            end_state=end_state,
-            replace=replace,
-            renew=renew,
-            date=date,
-        )
-        return {**_summary(order), "is_new": order.is_new}
-
-    @operation("no_add")
-    def suspend_order(self, chain: str, id: str) -> Data:
-        """Hold an order. A step that is running ends first."""
-        return _summary(self._order(chain, id).suspend())
-
-    @operation("no_add")
-    def resume_order(self, chain: str, id: str) -> Data:
-        """Let a suspended order go on."""
-        return _summary(self._order(chain, id).resume())
-
-    @operation("no_add")
-    def move_order(self, chain: str, id: str, state: str, if_state: str | None = None) -> Data:
-        """Send an order to a state; with `if_state`, only from there. A finished one restarts."""
-        return _summary(self._order(chain, id).move(state, if_state=if_state))
-
-    @operation("no_add")
-    def signal_order(
-        self, chain: str, id: str, name: str, data: Any = None, signal_id: str | None = None
-    ) -> Data:
-        """Send an order a signal. A repeat does nothing, and the order's `is_new` is then false."""
-        order = self._order(chain, id).signal(name, data, id=signal_id)
-        return {**_summary(order), "is_new": order.is_new}
-
-    @operation("no_add")
-    def retry_order(self, chain: str, id: str) -> Data:
-        """Run an order on from the step that failed, or end its wait."""
-        return _summary(self._order(chain, id).retry())
-
-    @operation("no_add")
-    def cancel_order(self, chain: str, id: str) -> Data:
-        """End an order. A step that is running is asked to stop."""
-        return _summary(self._order(chain, id).cancel())
-
-    @operation("no_add")
-    def update_order(
-        self,
-        chain: str,
-        id: str,
-        priority: int | None = None,
-        at: str | None = None,
-        params: Data | None = None,
-    ) -> Data:
-        """Change an order that waits or is suspended. `params` are laid over its own."""
-        order = self._order(chain, id)
-        return _summary(order.update(priority=priority, at=self._time(at, "at"), params=params))
+    def _within(self, order: "chainsched.Order") -> list["chainsched.Order"]:
+        """The outermost first."""
+        found: list[chainsched.Order] = []
+        while order.outer is not None:
+            found.insert(0, order := self._scheduler.orders.find(order.outer))
+        return found
 
     def _outline(self, name: str) -> Data:
         outline: Data = known(name, "chain", self._scheduler.outlines())
@@ -191,21 +167,53 @@ class ChainOperations(Base):
                 return
         self._outline(name)
 
-    def _order(self, chain: str, id: str) -> "chainsched.Order":
+    def _order(self, chain: str | None, id: str | None, number: str | None) -> "chainsched.Order":
+        if number:
+            return self._scheduler.orders.find(number)
+        if not (chain and id):
+            raise BadInput("an order needs its chain and its id, or else its number")
         self._check_chain(chain)
         return self._scheduler.orders.get(chain, id)
 
-    def _chain(self, name: str, outline: Data) -> Data:
-        counts: dict[str, dict[str, int]] = {}
+    def _chain(self, name: str, outline: Data, shown: int) -> Data:
+        counts: dict[str, Counter[str]] = {}
         totals: Counter[str] = Counter()
-        for (state, status), number in self._scheduler.orders.counts(name).items():
-            counts.setdefault(state or "", {})[status] = number
+        inner, oldest = self._scheduler.orders.nested(name, limit=shown)
+        for (state, status), number in (
+            *self._scheduler.orders.counts(name).items(),
+            *inner.items(),
+        ):
+            counts.setdefault(state or "", Counter())[status] += number
             totals[status] += number
-        modes = self._scheduler.node_modes(name)
-        return {**outline, "name": name, "modes": modes, "counts": counts, "totals": totals}
+        return {
+            **outline,
+            "name": name,
+            "modes": self._scheduler.node_modes(name),
+            "counts": counts,
+            "totals": totals,
+            "nested_total": sum(inner.values()),
+            "nested": [summary(it) for it in oldest],
+        }
 
 
-def _summary(order: "chainsched.Order") -> Data:
+def summary(order: "chainsched.Order") -> Data:
     give_way()
-    facts = "chain id title date state status error priority added ended"
-    return {fact: getattr(order, fact) for fact in facts.split()}
+    data = {fact: getattr(order, fact) for fact in _FACTS.split()}
+    if order.outer is not None:
+        place = order.id.rpartition("/")[2]
+        data |= {"place": int(place) if place.isdecimal() else None, "item": _brief(order.item)}
+    return data
+
+
+def thing_of(order: "chainsched.Order") -> tuple[str, ...]:
+    """What the audit trail knows it as."""
+    return ("branch", order.number) if order.outer else ("order", order.chain, order.id)
+
+
+def _brief(item: Any) -> str | None:
+    text = (
+        item
+        if item is None or isinstance(item, str)
+        else json.dumps(plain(item), ensure_ascii=False)
+    )
+    return text and text[:MAX_ITEM] + "..." * (len(text) > MAX_ITEM)

@@ -1,56 +1,33 @@
-"""Operations on the scheduler as a whole, and on its entries."""
+"""Operations on entries."""
 
 from bisect import insort
 from collections.abc import Iterable
 from datetime import datetime, timedelta
-from itertools import islice
-
-from attrs import asdict
 
 import chainsched
-from chainsched import Predictor, Timetable, as_timetable
+from chainsched import Timetable, as_timetable
 from chainsched._pacing import give_way
-from chainsched.operations.base import Base, Data, operation, page, read_time
-from chainsched.operations.plain import run_data
+from chainsched.operations.base import (
+    BadInput,
+    Base,
+    Data,
+    NotFound,
+    counted,
+    done,
+    operation,
+    page,
+    when,
+)
+from chainsched.operations.plain import run_data, zone_name
+from chainsched.operations.runs import started
 from chainsched.types import EntriesBy
 
 RECENT = 5
+STEERING = ("stopped", "original", "moved_from", "overlap", "misfire", "jitter")
+ENTRY = ("entry", "id")
 
 
 class EntryOperations(Base):
-    @operation("info")
-    def health(self) -> Data:
-        """ok, is_started, is_paused, paused_until, problems, running, members, stopped_jobs, now.
-
-        `timezone` names the scheduler's zone.
-        """
-        scheduler = self._scheduler
-        health, now = scheduler.health(), scheduler.now()
-        return {
-            **asdict(health),
-            "ok": health.is_working,
-            "stopped_jobs": scheduler.stopped_jobs(),
-            "now": now,
-            "timezone": _zone_name(now),
-        }
-
-    @operation("no_add")
-    def pause_all(self, until: str | None = None, catch_up: bool = False) -> Data:
-        """Skip recurring times, and start nothing but what is started by hand.
-
-        It ends by itself at `until`. With `catch_up`, the times that it covered then follow their
-        entries' misfire rules.
-        """
-        end = self._time(until, "until")
-        self._scheduler.pause_all(until=end, catch_up=catch_up)
-        return {"is_paused": True, "paused_until": end, "catch_up": catch_up}
-
-    @operation("no_add")
-    def resume_all(self) -> Data:
-        """Undo pause_all."""
-        self._scheduler.resume_all()
-        return {"is_paused": False}
-
     @operation("info")
     def entries(
         self,
@@ -59,7 +36,7 @@ class EntryOperations(Base):
         limit: int = 50,
         offset: int = 0,
     ) -> Data:
-        """total, and a page of the entries whose id contains `search`, by "id" or "next_run"."""
+        """total, and a page of the entries with `search` in id or job, by "id" or "next_run"."""
         page(limit, offset)
         found = self._scheduler.find_entries(search, limit=limit, offset=offset, by=by)
         total = self._scheduler.count_entries(search)
@@ -67,18 +44,21 @@ class EntryOperations(Base):
 
     @operation("info")
     def entry(self, id: str) -> Data:
-        """One entry as in `entries`, with its `upcoming` times and its `explanation`."""
+        """One entry as in `entries`, with `upcoming`, `explanation`, `unfinished` and `audit`."""
         scheduler = self._scheduler
         return {
             **self._entry(scheduler.get(id)),
             "upcoming": scheduler.upcoming(id, limit=RECENT),
             "explanation": scheduler.explain(id),
+            "unfinished": len(scheduler.history.unfinished(id)),
+            "audit": self._trail("entry", id),
         }
 
     @operation("info")
     def explain(self, id: str, at: str | None = None) -> Data:
-        """Why the entry did or did not run at a time, or else what it waits for now."""
-        return {"id": id, "explanation": self._scheduler.explain(id, self._time(at, "at"))}
+        """Why the entry did or did not run at a time in its zone, or else what it waits for now."""
+        moment = None if at is None else self._entry_time(at, "at")
+        return {"id": id, "explanation": self._scheduler.explain(id, moment)}
 
     @operation("info")
     def timeline(
@@ -110,14 +90,20 @@ class EntryOperations(Base):
 
     @operation("info")
     def preview(self, trigger: str, id: str | None = None, limit: int = 5) -> Data:
-        """The `description` and next `times` of a pattern or a time, in an entry's zone."""
-        page(limit)
-        now = self._now_for(id)
-        timetable = self._timetable(trigger, now)
-        times = list(islice(Predictor(timetable, now), limit))
-        return {"description": timetable.describe(), "timezone": _zone_name(now), "times": times}
+        """The `description`, `timezone` and next `times` of a pattern or a time, for an entry.
 
-    @operation("no_add")
+        Holidays and bounds are applied. `warning` says if a reschedule would end the entry.
+        """
+        page(limit)
+        found = self._scheduler.preview(self._timetable(trigger), id, limit=limit)
+        return {
+            "description": found.description,
+            "timezone": zone_name(self._scheduler.now().astimezone(found.timezone)),
+            "times": found.times,
+            "warning": _warning(found) if id else None,
+        }
+
+    @operation("no_add", ENTRY)
     def run_now(self, id: str, params: Data | None = None, due: str | None = None) -> Data:
         """Run an entry once: for now, or for `due`, which is a past time or a business day.
 
@@ -125,13 +111,13 @@ class EntryOperations(Base):
         """
         wanted = None if due is None else self._day_or_time(due, "due")
         run = self._scheduler.run_now(id, params=params, due=wanted)
-        data = {"id": run.id, "due": run.due, "status": run.status, "reason": None}
+        data = {**started(self._scheduler, run), "due": run.due, "reason": None}
         if data["status"] == "skipped":
             for record in self._scheduler.history.list(id=run.id, limit=1):
-                data |= {"due": record.due, "reason": record.reason}
+                data |= done(False, "", f"It was not run: {record.reason}.", reason=record.reason)
         return data
 
-    @operation("no_add")
+    @operation("no_add", ENTRY)
     def backfill(
         self, id: str, since: str, until: str, rerun: bool = False, dry_run: bool = False
     ) -> Data:
@@ -141,30 +127,63 @@ class EntryOperations(Base):
         """
         start, end = self._day_or_time(since, "since"), self._day_or_time(until, "until")
         times = self._scheduler.backfill(id, since=start, until=end, rerun=rerun, dry_run=dry_run)
-        return {"id": id, "times": times, "dry_run": dry_run}
+        number, or_else = counted(len(times), "time"), "There is nothing to run in that span."
+        if times:
+            or_else = f"{number} would run, from {when(times[0])} to {when(times[-1])}."
+        did = f"Queued {number}, to run one after another."
+        return done(times and not dry_run, did, or_else, id=id, times=times, dry_run=dry_run)
 
-    @operation("no_add")
+    @operation("no_add", ENTRY)
     def cancel_backfill(self, id: str) -> Data:
         """Drop the times of an entry's backfill that have no run yet. `dropped` is their number."""
-        return {"id": id, "dropped": self._scheduler.cancel_backfill(id)}
+        dropped = self._scheduler.cancel_backfill(id)
+        did = f"Dropped {counted(dropped, 'time')}. The run whose turn it is goes on."
+        return done(dropped, did, "No time of a backfill was waiting.", id=id, dropped=dropped)
 
-    @operation("no_add")
+    @operation("no_add", ENTRY)
     def pause(self, id: str) -> Data:
         """Skip an entry's times."""
-        self._scheduler.pause(id)
-        return self.entry(id)
+        changed = self._scheduler.pause(id)
+        return self.entry(id) | done(changed, "Paused the entry.", "It was already paused.")
 
-    @operation("no_add")
+    @operation("no_add", ENTRY)
     def resume(self, id: str) -> Data:
-        """Undo `pause`, and resume the entry's job if that is stopped."""
-        self._scheduler.resume(id)
-        return self.entry(id)
+        """Undo `pause`. A job that is `stopped` stays so, until resume_job."""
+        changed, entry = self._scheduler.resume(id), self._after(id)
+        still = f" Its job is stopped {entry['stopped']}." if entry.get("stopped") else ""
+        return entry | done(changed, f"Resumed the entry.{still}", f"It was not paused.{still}")
 
-    @operation("all")
+    @operation("all", ENTRY)
     def reschedule(self, id: str, trigger: str) -> Data:
-        """Give an entry a pattern, or one time."""
-        self._scheduler.reschedule(id, self._timetable(trigger, self._now_for(id)))
-        return self.entry(id)
+        """Give an entry a pattern, or one time to come, until restore_schedule."""
+        timetable = self._timetable(trigger)
+        preview = self._scheduler.preview(timetable, id, limit=1)
+        self._scheduler.reschedule(id, timetable)
+        did = f"It is now scheduled: {preview.description}. {_warning(preview) or ''}"
+        return self._after(id) | done(True, did.strip())
+
+    @operation("all", ENTRY)
+    def move_next_run(self, id: str, to: str) -> Data:
+        """Move only an entry's next run. The times that it is moved past have no run."""
+        scheduler, time = self._scheduler, self._entry_time(to, "to")
+        zone = scheduler.get(id).timezone
+        scheduler.move_next_run(id, time)
+        shown = time.astimezone(zone) if time.tzinfo else time.replace(tzinfo=zone)
+        return self._after(id) | done(True, f"Moved the next run to {when(shown)}.")
+
+    @operation("all", ENTRY)
+    def restore_schedule(self, id: str) -> Data:
+        """Undo reschedule and move_next_run."""
+        changed = self._scheduler.restore_schedule(id)
+        return self._after(id) | done(
+            changed, "It has its own times again.", "It had its own times."
+        )
+
+    def _after(self, id: str) -> Data:
+        try:
+            return self.entry(id)
+        except NotFound:  # a one-off that has run at once
+            return {"id": id}
 
     def _entry(self, entry: "chainsched.Entry") -> Data:
         give_way()
@@ -174,21 +193,26 @@ class EntryOperations(Base):
             "name": entry.name,
             "description": entry.description,
             "pattern": getattr(entry.trigger, "text", None),
-            "timezone": _zone_name(self._scheduler.now().astimezone(entry.timezone)),
+            "timezone": zone_name(self._scheduler.now().astimezone(entry.timezone)),
             "next_run": entry.next_run,
             "paused": entry.paused,
             "stored": entry.stored,
+            **{name: getattr(entry, name) for name in STEERING},
             "recent": [run_data(run) for run in recent],
         }
 
-    def _now_for(self, id: str | None) -> datetime:
-        now = self._scheduler.now()
-        return now if id is None else now.astimezone(self._scheduler.get(id).timezone)
-
-    def _timetable(self, text: str, now: datetime) -> Timetable:
+    def _timetable(self, text: str) -> Timetable:
+        if not (text := " ".join(text.split())):
+            raise BadInput('give a pattern such as "30 2 * * *", or a time')
         is_time = text[:4].isdecimal() and text[4:5] == "-"
-        trigger = read_time(text, "trigger", now) if is_time else text
+        trigger = self._entry_time(text, "trigger") if is_time else text
         return as_timetable(trigger, self._scheduler.dialect)
+
+
+def _warning(preview: "chainsched.Preview") -> str | None:
+    if not preview.times:
+        return "That time has passed." if preview.is_one_off else "It has no further times."
+    return "After that one run the entry is removed." if preview.is_one_off else None
 
 
 def soonest(
@@ -214,7 +238,3 @@ def soonest(
             del found[limit:]
             end = found[-1]["due"]
     return found
-
-
-def _zone_name(moment: datetime) -> str | None:
-    return getattr(moment.tzinfo, "key", None) or moment.tzname()

@@ -44,3 +44,7 @@ def run_data(run: "chainsched.Run | chainsched.LiveRun", *, log: bool = False) -
     if not log:
         data["has_log"] = bool(data.pop("log"))
     return data
+
+
+def zone_name(moment: datetime) -> str | None:
+    return getattr(moment.tzinfo, "key", None) or moment.tzname()

@@ -1,9 +1,35 @@
 """Operations on jobs, and on their runs past and present."""
 
-from chainsched import Job, RunError, TaskExecutor
-from chainsched.operations.base import MAX_PAGE, Base, Data, NotFound, known, operation, page
+from contextlib import suppress
+from typing import Any, cast
+
+from attrs import asdict
+
+from chainsched import Job, RunError, Scheduler, TaskExecutor
+from chainsched.operations.base import (
+    MAX_PAGE,
+    Base,
+    Data,
+    NotFound,
+    done,
+    known,
+    matching,
+    operation,
+    page,
+)
 from chainsched.operations.plain import plain, run_data
 from chainsched.types import Outcome, RunAction
+
+RUN, JOB = ("run", "id"), ("job", "name")
+_STANDINGS = {
+    "succeeded": "it had already succeeded",
+    "failed": "it had already failed",
+    "timed_out": "it had already timed out",
+    "stopped": "it was already stopped",
+    "skipped": "it was skipped",
+    "missed": "it was missed",
+    "interrupted": "it was interrupted",
+}
 
 
 class RunOperations(Base):
@@ -18,24 +44,37 @@ class RunOperations(Base):
         return {"total": len(runs), "runs": [run_data(run) for run in runs[:limit]]}
 
     @operation("info")
+    def waiting(self, job: str | None = None, entry: str | None = None, limit: int = 50) -> Data:
+        """The `runs` that wait for an attempt, each with its `reason`, and if there are `more`."""
+        page(limit)
+        runs = self._scheduler.history.waiting(entry, job=job, limit=limit + 1)
+        return {"runs": [asdict(run) for run in runs[:limit]], "more": len(runs) > limit}
+
+    @operation("info")
     def history(
         self,
         entry: str | None = None,
         job: str | None = None,
-        outcome: Outcome | None = None,
+        outcome: str | None = None,
         since: str | None = None,
         until: str | None = None,
         limit: int = 50,
         offset: int = 0,
     ) -> Data:
-        """`runs` without their logs, the newest first, and whether there are `more`.
+        """`runs` and orders' steps, without logs, the newest first, and whether there are `more`.
 
-        `since` and `until` bound the due time.
+        `outcome` may be several, with commas. The times bound a run's due time or a step's end.
         """
-        page(limit, offset, or_else="filter by entry or by due time")
-        start, end = self._time(since, "since"), self._time(until, "until")
+        page(limit, offset)
         runs = self._scheduler.history.list(
-            entry, job=job, outcome=outcome, since=start, until=end, limit=limit + 1, offset=offset
+            entry,
+            job=job,
+            outcome=cast(list[Outcome], outcome.replace(",", " ").split()) if outcome else None,
+            since=self._time(since, "since"),
+            until=self._time(until, "until"),
+            limit=limit + 1,
+            offset=offset,
+            steps=True,
         )
         return {"runs": [run_data(run) for run in runs[:limit]], "more": len(runs) > limit}
 
@@ -44,7 +83,7 @@ class RunOperations(Base):
         """A run's `status` and `result`, the attempt that is `live`, and its ended `attempts`.
 
         If it has succeeded and its result cannot be had, `no_result` says why. If it waits,
-        `explanation` does.
+        `explanation` does, and `next_attempt` may say until when.
         """
         history = self._scheduler.history
         # In this order, a run that moves on in between is in two answers rather than in none.
@@ -60,55 +99,91 @@ class RunOperations(Base):
             last = live or attempts[0]
             status = live.status if live else attempts[0].outcome
             standing = {"name": last.name, "entry": last.entry, "status": status}
+        waits = history.waiting(id=id) if standing["status"] == "waiting" else []
         return {
             "id": id,
             "result": None,
             "no_result": None,
             **standing,
+            "status": live.status if live else standing["status"],
             "explanation": self._scheduler.explain(id) if standing["status"] == "waiting" else None,
+            "next_attempt": waits[0].starts_at if waits else None,
+            "order_number": self._order_number(id, [live, *attempts]),
+            "needs_attention": bool(history.failures(id=id)),
+            "ran_again_as": self._ran_again_as(id),
             "live": live and run_data(live, log=True),
             "attempts": [run_data(run, log=True) for run in reversed(attempts)],
+            "audit": self._trail("run", id),
         }
 
-    @operation("no_add")
+    @operation("no_add", RUN)
     def run_again(self, id: str) -> Data:
-        """Launch a run that has not succeeded anew. Gives the new run's `id` and `status`."""
-        run = self._scheduler.executor(id).run_again()
-        return {"id": run.id, "status": run.status}
+        """Run anew what has not succeeded, once. Gives the new run's `id` and `status`."""
+        scheduler = self._scheduler
+        if earlier := self._ran_again_as(id):
+            status = scheduler.executor(earlier).status
+            return done(
+                False, "", f"It was already run again, as run {earlier}.", id=earlier, status=status
+            )
+        old = scheduler.executor(id)
+        try:
+            run = old.run_again()
+        except ValueError:
+            is_order = self._order_number(id, [])
+            if is_order or old.entry is None or old.is_alive or old.status == "succeeded":
+                raise
+            run = scheduler.run_now(old.entry, due=old.due)  # whose task no store can name
+        if run.status == "skipped":
+            why = scheduler.explain(run.id)
+            return done(False, "", f"It was not run again. {why}", id=run.id, status="skipped")
+        scheduler.history.dismiss(id=id)
+        return started(scheduler, run) | {"_details": {"as": run.id}}
 
-    @operation("no_add")
+    @operation("no_add", RUN)
     def pause_run(self, id: str) -> Data:
-        """Hold a run at its next checkpoint."""
-        return self._steer(id, "pause")
+        """Hold a run at its next checkpoint. Its `status` is "pausing" until then."""
+        did = "Asked it to pause. It goes on until its next checkpoint, if it has one."
+        return self._steer(id, "pause", ("running",), did)
 
-    @operation("no_add")
+    @operation("no_add", RUN)
     def resume_run(self, id: str) -> Data:
         """Undo pause_run."""
-        return self._steer(id, "resume")
+        return self._steer(id, "resume", ("pausing", "paused"), "Resumed the run.")
 
-    @operation("no_add")
+    @operation("no_add", RUN)
     def stop_run(self, id: str) -> Data:
-        """Ask a run to end, with no retry."""
-        return self._steer(id, "stop")
+        """Ask a run to end, with no retry. One that waits ends at once."""
+        fitting = ("waiting", "running", "pausing", "paused")
+        return self._steer(id, "stop", fitting, "Asked it to stop. It runs until it heeds that.")
 
     @operation("info")
     def jobs(self, search: str | None = None, limit: int = 50, offset: int = 0) -> Data:
-        """total, and a page of this process's `jobs`: name, title, limits, why it is `stopped`."""
+        """total, and a page of the `jobs` of all members: name, title, limits, why it is `stopped`."""
         page(limit, offset)
-        jobs, stopped = self._scheduler.jobs, self._scheduler.stopped_jobs()
-        names = sorted(name for name in jobs if (search or "") in name)
+        jobs, stopped = self._jobs(), self._scheduler.stopped_jobs()
+        names = matching(jobs, search, lambda job: job and job.title)
         return {
             "total": len(names),
-            "jobs": [_job(jobs[name], stopped) for name in names[offset : offset + limit]],
+            "jobs": [_job(name, jobs[name], stopped) for name in names[offset : offset + limit]],
         }
 
     @operation("info")
     def job(self, name: str) -> Data:
-        """One job as in `jobs`, with what of it is `running`."""
-        job = known(name, "job", self._scheduler.jobs)
-        return {**_job(job, self._scheduler.stopped_jobs()), "running": self.running(name)["runs"]}
+        """One job as in `jobs`, with what of it is `running`, and its `audit`."""
+        scheduler, jobs = self._scheduler, self._jobs()
+        if name not in jobs and not (
+            scheduler.history.list(job=name, limit=1, steps=True)
+            or scheduler.history.waiting(job=name, limit=1)
+            or any(it.name == name for it in scheduler.find_entries(name))
+        ):
+            known(name, "job", jobs)
+        return {
+            **_job(name, jobs.get(name), scheduler.stopped_jobs()),
+            "running": self.running(name)["runs"],
+            "audit": self._trail("job", name),
+        }
 
-    @operation("no_add")
+    @operation("no_add", JOB)
     def start_job(
         self,
         name: str,
@@ -124,31 +199,73 @@ class RunOperations(Base):
         known(name, "job", self._scheduler.jobs)
         time = self._time(at, "at")
         run = self._scheduler.launch(name, params=params, at=time, force=force, unique=unique)
-        return {"id": run.id, "status": run.status}
+        return started(self._scheduler, run)
 
-    @operation("no_add")
+    @operation("no_add", JOB)
     def stop_job(self, name: str) -> Data:
         """Skip the job's recurring times, and hold its other work."""
-        self._scheduler.stop_job(name)
-        return {"name": name, "stopped": self._scheduler.stopped_jobs().get(name)}
+        changed = self._scheduler.stop_job(name)
+        why = self._scheduler.stopped_jobs().get(name)
+        did = "Stopped the job. Its runs that are under way go on."
+        return done(changed, did, f"It was already stopped {why}.", name=name, stopped=why)
 
-    @operation("no_add")
+    @operation("no_add", JOB)
     def resume_job(self, name: str) -> Data:
         """Undo stop_job, or a stop after an error."""
-        self._scheduler.resume_job(name)
-        return {"name": name, "stopped": None}
+        changed = self._scheduler.resume_job(name)
+        return done(changed, "Resumed the job.", "It was not stopped.", name=name, stopped=None)
 
-    def _steer(self, id: str, action: RunAction) -> Data:
-        self._scheduler.steer_run(id, action)
-        return {"id": id, "asked_to": action}
+    def _jobs(self) -> dict[str, Job | None]:
+        """Also other members', and those that are just steps or tasks."""
+        scheduler = self._scheduler
+        others = {*scheduler.job_names(), *scheduler.stopped_jobs()}
+        return dict.fromkeys(others) | scheduler.jobs
+
+    def _steer(self, id: str, action: RunAction, fitting: tuple[str, ...], did: str) -> Data:
+        before = self.run(id)
+        if changed := before["status"] in fitting:
+            try:
+                self._scheduler.steer_run(id, action)
+            except KeyError:  # it has just ended
+                changed = False
+        try:
+            status = self.run(id)["status"]
+        except NotFound:  # a step, of which only its order knows now
+            status = "over"
+        did = "Stopped the run." if status == "stopped" else did
+        or_else = f"Nothing was changed, as {_STANDINGS.get(status, f'it is {status}')}."
+        return done(changed, did, or_else, id=id, asked_to=action, status=status)
+
+    def _order_number(self, id: str, runs: list[Any]) -> str | None:
+        for run in filter(None, runs):
+            return cast(str | None, run.order_number)
+        with suppress(KeyError):
+            return self._scheduler.orders.find(id).number
+        return None
+
+    def _ran_again_as(self, id: str) -> str | None:
+        actions = self._scheduler.audit.list(about=("run", id))
+        return next((it.details["as"] for it in actions if "as" in it.details), None)
 
 
-def _job(job: Job, stopped: dict[str, str]) -> Data:
+def started(scheduler: Scheduler, run: TaskExecutor) -> Data:
+    """Return the result of an action that has added a run, which may have to wait."""
+    status, did = run.status, f"Queued run {run.id}."
+    if status == "waiting":
+        why = scheduler.explain(run.id)
+        did += f" {why}" * (why.startswith("It ") and "free worker" not in why)
+    elif status == "running":
+        did = f"Started run {run.id}."
+    return done(True, did, id=run.id, status=status, _things=[("run", run.id)])
+
+
+def _job(name: str, job: Job | None, stopped: dict[str, str]) -> Data:
     return {
-        "name": job.name,
-        "title": job.title,
-        "limits": [limit.describe() for limit in job.limits],
-        "stopped": stopped.get(job.name),
+        "name": name,
+        "title": job and job.title,
+        "limits": [limit.describe() for limit in job.limits] if job else [],
+        "stopped": stopped.get(name),
+        "is_registered": job is not None,
     }
 
 

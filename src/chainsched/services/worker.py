@@ -126,6 +126,9 @@ class _Run(DetachedExecutor):
     def _tell(self, event: str, *details: object) -> None:
         self._send("report", self.completeness, self.message)
 
+    def _stillness_changed(self) -> None:
+        self._send("still", self._is_still)
+
 
 class _Context(DetachedContext):
     def __init__(self, run: _Run, send: Send) -> None:

@@ -82,6 +82,8 @@ class Worker:
                     return reply
                 case ("report", completeness, message):
                     context.report(completeness, message)
+                case ("still", is_still):
+                    run._stand_still(is_still)
                 case ("write", text):
                     run.run_log.write(text)
                 case ("context.log", fields):

@@ -7,7 +7,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from chainsched.model.ledger import Codec, Ledger
 from chainsched.model.queues import Claim, Subqueue, Window
-from chainsched.model.records import EntryState, Member, OrderWork, RunRecord, Work
+from chainsched.model.records import (
+    EntryState,
+    FailureRecord,
+    Member,
+    OrderFilter,
+    OrderWork,
+    RunFilter,
+    RunRecord,
+    Work,
+)
+from chainsched.model.tallies import Tallies
 
 if TYPE_CHECKING:
     from chainsched.stores.borrowed import Borrowed
@@ -17,7 +27,11 @@ PATIENCE = 5.0
 UNREADABLE = "unreadable"
 """The scope of the notes that describe the rows that are set aside."""
 
+URGENT_FIRST = {"failed": 0, "suspended": 1, "cancelled": 2, "succeeded": 4}
+"""Any other status comes third."""
+
 T = TypeVar("T")
+OrderCounts = dict[tuple[str | None, str], int]
 Claimed = list[tuple[Claim, list[Work]]]
 
 
@@ -103,36 +117,64 @@ class StepLedger(Ledger, Protocol):
 class Queries(StepLedger, Protocol):
     """What only people ask."""
 
-    def orders(
-        self,
-        chain: str | None,
-        statuses: Collection[str] | None,
-        state: str | None,
-        limit: int | None,
-        offset: int,
-    ) -> list[OrderWork]:
-        """Return orders, but no branches, newest first."""
+    def order_ids(self, wanted: OrderFilter, limit: int | None, offset: int) -> list[int]:
+        """Return those of orders, but not of branches, newest first."""
 
-    def order_counts(
-        self, chain: str | None, statuses: Collection[str] | None
-    ) -> dict[tuple[str | None, str], int]:
-        """Count orders, but no branches, by state and status."""
+    def order_counts(self, wanted: OrderFilter, most: int | None = None) -> OrderCounts:
+        """Count them by state and status. A search may give up after so many."""
 
     def open_branches(self, parent: int) -> int: ...
 
+    def branch_page(self, parent: int, limit: int | None, offset: int) -> list[OrderWork]:
+        """Return an order's branches, in the order of URGENT_FIRST and then the oldest first."""
+
+    def branch_counts(self, parent: int) -> dict[str, int]: ...
+
+    def inner_orders(self, chain: str, limit: int) -> tuple[OrderCounts, list[OrderWork]]:
+        """Count the unfinished branches that are in this chain, and return the oldest."""
+
+    def backlog(self, subqueue: Subqueue, limit: int) -> tuple[int, list[Work]]:
+        """Count a subqueue's work, and return the oldest."""
+
+    def held_runs(self, name: str | None, limit: int) -> list[Work]:
+        """Return some of the work, other than orders, that is delayed or blocked."""
+
     def entries(self, search: str | None, limit: int | None, offset: int) -> list[EntryState]:
-        """Return the entries whose id contains `search`, in the order of their ids."""
+        """Return the entries whose folded id or name has `search`, in the order of their ids."""
 
     def soonest(self, search: str | None, limit: int | None, offset: int) -> list[EntryState]:
         """The same for those that have a next time, in the order of that."""
 
     def entry_count(self, search: str | None) -> int: ...
 
+    def entry_sample(self, size: int) -> tuple[int, list[EntryState]]:
+        """Count the entries that have a next time, and return so many of them, picked at random."""
+
     def stored_names(self) -> Collection[str]:
         """Return the names of the jobs and chains that stored entries wait for."""
 
-    def steps(self, root: int | None) -> list[RunRecord]:
-        """Return an order's steps, or every order's, the first written first."""
+    def steps(
+        self, root: int | None, branch: int | None = None, last: int | None = None
+    ) -> list[RunRecord]:
+        """Return the last steps of an order, of a branch or of all, the first written first."""
+
+    def history(
+        self, runs: Sequence[RunFilter], steps: Sequence[RunFilter], limit: int | None, offset: int
+    ) -> list[RunRecord]:
+        """Return the runs and the steps that any of these match, the newest first."""
+
+    def failures(self, name: str | None, limit: int | None, offset: int) -> list[FailureRecord]:
+        """Return those that are open, the newest first."""
+
+    def failure(self, work: int) -> FailureRecord | None: ...
+
+    def failure_counts(self) -> dict[str, tuple[int, float]]:
+        """Return for each name their number, and when the last ended."""
+
+    def tallies(self, names: Collection[str], span: int, since: float) -> Tallies: ...
+
+    def totals(self, span: int, since: float) -> dict[str, tuple[int, int]]:
+        """Return each job's runs and failures."""
 
     def time(self) -> float:
         """Return the time that leases count in."""
@@ -228,6 +270,9 @@ class SharedStore(Store, Protocol):
 
     def insert_order(self, new: Callable[..., OrderWork]) -> tuple[OrderWork, bool]:
         """Add `new(id=...)` with one statement, unless its id exists; return either, and which."""
+
+    def write_tallies(self) -> None:
+        """Store the sums of the runs that this process has recorded since the last call."""
 
     def borrow(self, connection: Any) -> "Borrowed":
         """Raise TypeError unless this store can write through such a connection."""

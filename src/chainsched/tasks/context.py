@@ -137,9 +137,11 @@ class TaskContext:
         """Yield each time-out to wait for, until the deadline is past and there is no pause."""
         while not self.is_stopped:
             left = deadline - self._clock.monotonic()
-            if left <= 0 and not self.executor._paused:
+            self.executor._stand_still(is_paused := self.executor._paused)
+            if left <= 0 and not is_paused:
                 return
             yield left if left > 0 else None
+        self.executor._stand_still(False)
         raise TaskStopped(self.executor._stop and self.executor._stop.reason)
 
 

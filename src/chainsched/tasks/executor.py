@@ -45,6 +45,8 @@ class TaskExecutor(Generic[R]):
     completeness: float | None = None
     _phase = "waiting"
     _paused = False
+    _is_still = False
+    """Whether the task has come to a halt for its pause."""
     _stop: Stop | None = None
     _saw_stop = False
     _log: RunLog | None = None
@@ -181,6 +183,14 @@ class TaskExecutor(Generic[R]):
             self._paused = paused
             self._tell(event)
         self._wake()
+
+    def _stand_still(self, is_still: bool) -> None:
+        if is_still != self._is_still:
+            self._is_still = is_still
+            self._stillness_changed()
+
+    def _stillness_changed(self) -> None:
+        pass
 
     def _interrupt(self, stop: Stop) -> None:
         with _guard:

@@ -90,6 +90,7 @@ class ProcessGroup:
             if is_held != (run._paused and not stop):
                 is_held = not is_held
                 self._signal("SIGSTOP" if is_held else "SIGCONT")
+                run._stand_still(is_held and sys.platform != "win32")
             self._wait(streams)
         if is_held:
             self._signal("SIGCONT")

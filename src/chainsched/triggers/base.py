@@ -125,6 +125,9 @@ class Timetable:
         """Its times, without holidays or bounds."""
         return self
 
+    def without_holidays(self) -> "Timetable":
+        return self.bare
+
     def with_times(self, other: "Timetable") -> "Timetable":
         """Return `other` under this trigger's holidays and, unless it has its own, bounds."""
         return other

@@ -95,6 +95,9 @@ class AnyOf(Compound):
     def observing(self, holidays: Holidays) -> Timetable:
         return AnyOf(trigger.observing(holidays) for trigger in self.triggers)
 
+    def without_holidays(self) -> Timetable:
+        return AnyOf(trigger.without_holidays() for trigger in self.triggers)
+
     def counting_without(self, holidays: Holidays) -> Timetable:
         return AnyOf(trigger.counting_without(holidays) for trigger in self.triggers)
 
@@ -173,6 +176,9 @@ class Bounded(Compound):
 
     def observing(self, holidays: Holidays) -> Timetable:
         return evolve(self, trigger=self.trigger.observing(holidays))
+
+    def without_holidays(self) -> Timetable:
+        return evolve(self, trigger=self.trigger.without_holidays())
 
     def counting_without(self, holidays: Holidays) -> Timetable:
         return evolve(self, trigger=self.trigger.counting_without(holidays))
@@ -262,6 +268,10 @@ class Substituted(Compound):
 
     def observing(self, holidays: Holidays) -> Timetable:
         trigger, substitute = (part.observing(holidays) for part in self.parts)
+        return evolve(self, trigger=trigger, substitute=substitute)
+
+    def without_holidays(self) -> Timetable:
+        trigger, substitute = (part.without_holidays() for part in self.parts)
         return evolve(self, trigger=trigger, substitute=substitute)
 
     def counting_without(self, holidays: Holidays) -> Timetable:

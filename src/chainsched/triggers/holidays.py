@@ -1,6 +1,6 @@
 """The days on which work is not done, and what becomes of the times that fall on them."""
 
-from collections.abc import Container, Iterable, Iterator, KeysView
+from collections.abc import Container, Iterable, Iterator, KeysView, Mapping
 from copy import deepcopy
 from datetime import date
 from functools import cached_property
@@ -129,6 +129,25 @@ class Holidays:
             "weekdays": weekday_names(self.weekdays),
             "when_holiday": self.when_holiday,
         }
+
+    def sketch(self, now: float) -> dict[str, Any]:
+        """Return data for `from_sketch`, with the years about now of each packaged calendar."""
+        if self.is_foreign:
+            return {"words": self.describe()}
+        year, listed = date.fromtimestamp(now).year, list[date]()
+        days = range(date(year - 1, 1, 1).toordinal(), date(year + 3, 1, 1).toordinal())
+        for container in map(_private, self.containers):
+            listed += [day for day in map(date.fromordinal, days) if day in container]
+        weekdays = weekday_names(self.weekdays)
+        plain = Holidays(self.dates, listed, weekdays=weekdays, when_holiday=self.when_holiday)
+        return {"words": self.describe(), **plain.to_data()}
+
+
+def from_sketch(data: Mapping[str, Any]) -> Holidays | None:
+    """Return None if only a user's code knows the days."""
+    if "dates" not in data:
+        return None
+    return Holidays(data["dates"], weekdays=data["weekdays"], when_holiday=data["when_holiday"])
 
 
 def checked_rule(rule: WhenHoliday) -> WhenHoliday:

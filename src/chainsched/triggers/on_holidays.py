@@ -70,6 +70,9 @@ class OnHolidays(Compound):
     def bare(self) -> Timetable:
         return self.trigger.bare
 
+    def without_holidays(self) -> Timetable:
+        return self.trigger.without_holidays()
+
     def with_times(self, other: Timetable) -> Timetable:
         return self.trigger.with_times(other).observing(self.holidays)
 

@@ -109,6 +109,7 @@ class Heartbeat:
                 return 0
             self._next_sweep = sent + lease
         self._transactions.read(self._on_beat)
+        self._store.write_tallies()
         if sent >= self._next_check:
             self._next_check = sent + CHECK_EVERY
             self._events.callbacks.post("parked", self._check)

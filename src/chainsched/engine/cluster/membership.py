@@ -69,6 +69,8 @@ class Membership:
 
         host, pid, sent = socket.gethostname(), os.getpid(), self._clock.monotonic()
         id, version = f"{host}:{pid}:{os.urandom(4).hex()}", self._catalog.version
+        own = self._catalog.holidays
+        holidays = None if own is None else own.sketch(self._clock.now())
 
         def enrol(tx: Transaction) -> Member:
             # Through this note members join one after another, so that only one is the first.
@@ -80,7 +82,7 @@ class Membership:
                 id, host, pid, liveness.birth(pid), tx.now, now, now + self._store.lease, True
             )
             shared(tx.ledger).save_member(record)
-            tx.ledger.note(*roster.HOLIDAYS, self._catalog.holidays and True)
+            roster.note_holidays(tx, holidays)
             self._publish(tx, id)
             return record
 
@@ -105,6 +107,7 @@ class Membership:
             self._transactions.write(takeover.strike_off, member, "its scheduler stopped")
             while self._transactions.write(takeover.take_over):
                 pass
+            self._store.write_tallies()
         finally:
             with self._catalog.lock:
                 self._runs.detach_all()
@@ -224,7 +227,7 @@ class Membership:
     def _progressed(self) -> dict[Execution, tuple[object, ...]]:
         now = self._clock.monotonic()
         summaries = {
-            run: (run.status, run.completeness, run.message, run._log and run._log.size)
+            run: (run.live_status, run.completeness, run.message, run._log and run._log.size)
             for run in list(self._runs.running)
             if run.member == self._pulse.member and run.outcome is None and run.shares_at <= now
         }
@@ -251,7 +254,7 @@ class Membership:
             if (work := tx.ledger.work(id)) and work.status == RUNNING and work.claims == run.claim:
                 message = None if run.message is None else str(run.message)[: orders.MAX_REASON]
                 done = None if run.completeness is None else float(run.completeness)
-                work.progress = [run.status, done, message, run.log()]
+                work.progress = [run.live_status, done, message, run.log()]
                 tx.ledger.save(work)
 
 

@@ -1,4 +1,4 @@
-"""Who the members are, and what each has said of itself. It only reads."""
+"""Who the members are, and what each has said of itself."""
 
 from contextlib import suppress
 from math import inf
@@ -9,7 +9,7 @@ from chainsched.chains.chain import queue_at
 from chainsched.engine.catalog.catalog import Catalog
 from chainsched.engine.cluster import liveness
 from chainsched.engine.transactions import shared
-from chainsched.model import entries
+from chainsched.model import entries, journal
 from chainsched.model.definitions import Declaration
 from chainsched.model.ledger import Ledger
 from chainsched.model.queues import Demands
@@ -21,7 +21,7 @@ from chainsched.stores.base import Queries
 SCOPES = "queues", "outlines", "labels", "troubles", "signals"
 QUEUES, OUTLINES, LABELS, TROUBLES, SIGNALS = SCOPES
 HOLIDAYS = "holidays", "latest"
-"""The note that says that the last member to join had some. It outlasts that member."""
+"""The note with a sketch of those of the last member to join. It outlasts that member."""
 
 PATIENCE = 5
 """The leases that a member is given if its process is provably there."""
@@ -84,6 +84,12 @@ def is_declared(ledger: Queries, state: EntryState) -> bool:
     """Whether a live member may declare the entry. Each declares all of its own once it starts."""
     declarer, when = state.declarer or (None, -inf if state.declared is None else inf)
     return any(it.id == declarer or it.started <= when for it in live_members(ledger))
+
+
+def note_holidays(tx: Transaction, sketch: dict[str, Any] | None) -> None:
+    if (old := tx.ledger.noted(*HOLIDAYS)) != sketch:
+        journal.write(tx, journal.HOLIDAYS, "holidays", were=old)
+        tx.ledger.note(*HOLIDAYS, sketch)
 
 
 def label_of(catalog: Catalog, ledger: Ledger, name: str) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -149,14 +148,14 @@ class Launches:
             )
 
     def again(self, run: Execution) -> Execution:
+        """While the new run has not begun, a second call returns that."""
         catalog, work = self._catalog, run.work
         if run.is_alive or run.status == "succeeded":
             raise ValueError(f"{run!r} cannot be run again: only one that has not succeeded can")
+        own = not run.detached and works.to_repeat(work, catalog.zone, catalog.is_durable)
         target: Target
-        if "again" in (
-            kept := run.kept or (not run.detached and works.to_repeat(work, catalog.zone)) or {}
-        ):
-            target = (kept["again"], None, kept["arguments"])
+        if "again" in (kept := run.kept or own or {}):
+            target = (kept["again"], kept.get("plan"), kept["arguments"])
             params, metadata = kept["params"], kept["metadata"]
         elif type(work) is Work and run.plan is not None and work.queue.startswith(LOCAL):
             target, params, metadata = (work.name, run.plan, None), work.params, work.metadata
@@ -167,8 +166,13 @@ class Launches:
                 f"{run!r} cannot be run again from here: the store does not have its arguments; "
                 "use the executor that launch returned, run_now for an entry, or retry for an order"
             )
-        date = kept.get("date") or works.day_of(work, catalog.zone)
-        return self._transactions.write(partial(self._add, date=date), target, params, metadata)
+        date, unique = kept.get("date") or works.day_of(work, catalog.zone), f"\tagain {work.id}"
+
+        def again(tx: Transaction) -> Execution:
+            tx.ledger.close_failures([work.id])
+            return self._add(tx, target, params, metadata, unique=unique, date=date)
+
+        return self._transactions.write(again)
 
     def run_now(self, id: str, params: Mapping[str, Any] | None, due: float | None) -> Execution:
         extra, host, metadata = checked_params(params), self._runs.host, self._catalog.metadata()

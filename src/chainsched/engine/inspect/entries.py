@@ -1,24 +1,32 @@
 """Reading entries."""
 
-from datetime import datetime
-from typing import get_args
+from datetime import datetime, tzinfo
+from math import inf
+from typing import Any, cast, get_args
 
 from chainsched._pacing import paced
-from chainsched._values import check_page, moment, one_of, timestamp
+from chainsched._values import check_page, checked_search, moment, one_of
+from chainsched.engine.catalog import declaring
 from chainsched.engine.catalog.catalog import Catalog
+from chainsched.engine.cluster import roster
+from chainsched.engine.inspect import forecasts
 from chainsched.engine.inspect.explain import Explainer
 from chainsched.engine.inspect.reasons import Reasons
+from chainsched.engine.inspect.times import Era, Observed, holidays_at, present_era
 from chainsched.engine.pulse import Pulse
 from chainsched.engine.runtime.events import Events
 from chainsched.engine.schedule.calendar import Calendar
 from chainsched.engine.transactions import Transactions
-from chainsched.engine.views import Entry
-from chainsched.model import timing
+from chainsched.engine.views import Entry, Forecast, Preview
+from chainsched.model import entries, switches, timing
+from chainsched.model.definitions import Declaration
 from chainsched.model.records import EntryState
 from chainsched.stores.base import Queries
 from chainsched.triggers.base import Facts, Timetable
 from chainsched.triggers.foreign import Foreign
-from chainsched.types import EntriesBy
+from chainsched.triggers.moments import checked_moment
+from chainsched.triggers.simple import At
+from chainsched.types import EntriesBy, Misfire, OrderOptions, Overlap
 
 
 class Entries:
@@ -35,12 +43,11 @@ class Entries:
 
     def get(self, id: str) -> Entry:
         self._calendar.sync()
-        return self._transactions.read(
-            lambda ledger: self._view(self._calendar.state_of(ledger, id))
-        )
+        read, state_of = self._transactions.read, self._calendar.state_of
+        return read(lambda ledger: self._view(state_of(ledger, id), self._stopped(ledger)))
 
     def find(self, search: str | None, limit: int | None, offset: int, by: str) -> list[Entry]:
-        is_by_id = one_of(by, "by", get_args(EntriesBy)) == "id"
+        is_by_id, search = one_of(by, "by", get_args(EntriesBy)) == "id", checked_search(search)
         check_page(limit, offset)
         self._calendar.sync()
         if is_by_id or search or self._catalog.is_durable or limit is None:
@@ -53,11 +60,12 @@ class Entries:
                 lambda it: [*map(it.entry, earliest(offset + limit)[offset:])]
             )
             states = sorted(filter(None, found), key=lambda state: state.next_due or 0)
-        return [self._view(state) for state in paced(states)]
+        stopped = self._transactions.read(self._stopped)
+        return [self._view(state, stopped) for state in paced(states)]
 
     def count(self, search: str | None) -> int:
         self._calendar.sync()
-        return self._transactions.scan(lambda ledger: ledger.entry_count(search))
+        return self._transactions.scan(lambda ledger: ledger.entry_count(checked_search(search)))
 
     def explain(self, id: str, at: datetime | None) -> str:
         def explain(ledger: Queries) -> str:
@@ -68,7 +76,7 @@ class Entries:
                 if (about_a_run := explainer.of_run()) is None:
                     raise self._calendar.unknown(id)
                 return about_a_run
-            return explainer.now() if at is None else explainer.at(timestamp(at, explainer.zone))
+            return explainer.now() if at is None else explainer.at(checked_moment(at, "at"))
 
         self._calendar.sync()
         return self._transactions.read(explain)
@@ -76,35 +84,66 @@ class Entries:
     def upcoming(self, id: str, start: float, end: float, limit: int) -> list[datetime]:
         catalog = self._catalog
 
-        def look(ledger: Queries) -> tuple[Timetable, Facts, float | None]:
-            state = self._calendar.state_of(ledger, id)
-            entry = timing.declaration_of(catalog, state)
-            return (
-                timing.timetable_of(catalog, entry, state),
-                timing.facts_of(catalog, entry, state),
-                state.next_due,
-            )
+        def look(ledger: Queries) -> tuple[Timetable, Era]:
+            era = present_era(catalog, state := self._calendar.state_of(ledger, id))
+            return holidays_at(catalog, ledger).by(era.trigger, state.moved), era
 
         self._calendar.sync()
-        trigger, facts, due = self._transactions.read(look)
+        trigger, (_, facts, due, _) = self._transactions.read(look)
         if due is None or due < start or start < catalog.clock.now() - 1:
             due = trigger.next_time(start - 1e-6, facts)
-        times: list[datetime] = []
-        while due is not None and due < end and len(times) < limit:
-            times.append(datetime.fromtimestamp(due, facts.zone))
-            facts.fired, facts.last_end = facts.fired + 1, due  # as if each run took no time
-            due = trigger.next_time(due, facts)
-        return times
+        return _listed(trigger, facts, due, end, limit)
 
-    def _view(self, state: EntryState) -> Entry:
-        catalog = self._catalog
+    def preview(self, trigger: Any, id: str | None, limit: int) -> Preview:
+        catalog, now = self._catalog, self._catalog.clock.now()
+        times = declaring.timetable(catalog, trigger)
+
+        def look(ledger: Queries) -> tuple[Timetable, Observed, tzinfo]:
+            holidays = holidays_at(catalog, ledger)
+            if id is None:
+                return times, holidays, catalog.zone
+            state = self._calendar.state_of(ledger, id)
+            own = entries.in_place_of(entries.scheduled_trigger(catalog, state), times)
+            return own, holidays, present_era(catalog, state).facts.zone
+
+        self._calendar.sync()
+        own, holidays, zone = self._transactions.read(look)
+        timetable, facts = holidays.by(own, None), Facts(zone, now, now)
+        doubt = ", unless the scheduler's holidays say otherwise" * (not holidays.is_known)
+        return Preview(
+            description=timetable.describe() + doubt,
+            timezone=zone,
+            times=tuple(_listed(timetable, facts, timetable.next_time(now, facts), inf, limit)),
+            is_one_off=type(own) is At,
+        )
+
+    def forecast(self, until: float, step: float) -> Forecast:
+        self._calendar.sync()
+        total, states = self._transactions.scan(
+            lambda ledger: ledger.entry_sample(forecasts.SAMPLE)
+        )
+        holidays = self._transactions.read(lambda ledger: holidays_at(self._catalog, ledger))
+        return forecasts.forecast(self._catalog, holidays, states, total, until, step)
+
+    def _stopped(self, ledger: Queries) -> dict[str, str]:
+        """Why each job is, by its label and by its name."""
+        gate = switches.job_gate("")
+        found = {k.removeprefix(gate): why for k, why in ledger.marks.items() if k.startswith(gate)}
+        names = roster.names(ledger) if found else {}
+        return {names.get(label, label): why for label, why in found.items()} | found
+
+    def _view(self, state: EntryState, stopped: dict[str, str]) -> Entry:
+        catalog, load = self._catalog, self._catalog.store.load
         entry = catalog.entries.get(state.id) if state.spec is None else None
         trigger = timing.own_trigger(entry, state)
         zone = timing.zone_in_force(catalog, entry, state)
         task: object = catalog.named.get(state.name, state.name)
-        if entry is not None and entry.plan is not None and (job := entry.plan.job):
-            task = job.task if job.is_wrapper else job
+        known = entry or Declaration.from_state(state)
+        args, kwargs = load(known.arguments) or ((), None)
+        if (plan := known.plan) is not None and (job := plan.job):
+            task, args, kwargs = job.task if job.is_wrapper else job, plan.args, plan.kwargs
         given = trigger.trigger if isinstance(trigger, Foreign) else trigger
+        move, rules = timing.pending_move(state), known.rules
         return Entry(
             id=state.id,
             trigger=(entry and entry.events) or given,
@@ -115,4 +154,27 @@ class Entries:
             paused=state.paused,
             timezone=zone,
             stored=state.spec is not None,
+            args=tuple(args),
+            kwargs=dict(kwargs or {}),
+            params=dict(load(known.params) or {}),
+            payload=load(known.payload),
+            order=cast(OrderOptions | None, dict(known.order) if known.order else None),
+            overlap=cast(Overlap, rules.overlap),
+            misfire=cast(Misfire, rules.misfire),
+            misfire_after=rules.misfire_after,
+            jitter=rules.jitter,
+            original=None if state.original is None else state.original.describe(),
+            moved_from=moment(move[0] if move else None, zone),
+            stopped=stopped.get(catalog.label_of(state.name)),
         )
+
+
+def _listed(
+    trigger: Timetable, facts: Facts, due: float | None, end: float, limit: int
+) -> list[datetime]:
+    times: list[datetime] = []
+    while due is not None and due < end and len(times) < limit:
+        times.append(datetime.fromtimestamp(due, facts.zone))
+        facts.fired, facts.last_end = facts.fired + 1, due  # as if each run took no time
+        due = trigger.next_time(due, facts)
+    return times

@@ -1,5 +1,6 @@
 """Whether the scheduler is doing its work, and what is running where."""
 
+from collections.abc import Callable
 from datetime import datetime
 from math import inf
 from typing import Any, cast
@@ -7,15 +8,16 @@ from typing import Any, cast
 from attrs import field, frozen
 
 from chainsched._values import moment
+from chainsched.engine.catalog.catalog import demands_of
 from chainsched.engine.cluster import roster
 from chainsched.engine.inspect.reasons import Reasons
 from chainsched.engine.pulse import Pulse
 from chainsched.engine.runtime.runs import Runs
 from chainsched.engine.transactions import Transactions, shared
-from chainsched.model import records, switches
+from chainsched.model import records, steering, switches
 from chainsched.model.records import OrderWork, Work
 from chainsched.stores.base import UNREADABLE, Queries, SharedStore, StoreError
-from chainsched.types import RunStatus
+from chainsched.types import LiveStatus
 
 PATIENCE = 2.0
 """Seconds for which `health` waits for the store. A probe that asks has little more."""
@@ -68,11 +70,13 @@ class LiveRun:
     entry: str | None
     chain: str | None
     order_id: str | None
+    order_number: str | None
+    """For a step: that of the outermost order, for `orders.find`."""
     state: str | None
     member: str | None
     started: datetime | None
     attempt: int
-    status: RunStatus
+    status: LiveStatus
     completeness: float | None
     message: str | None
     log: str = field(repr=False)
@@ -153,32 +157,51 @@ class Monitor:
         theirs = {name: it for chains in noted.values() for name, it in chains.items()}
         return theirs | {name: chain.outline() for name, chain in self._catalog.chains().items()}
 
+    def job_names(self) -> list[str]:
+        catalog = self._catalog
+        served = self._read(roster.served) | {
+            k: demands_of(v) for k, v in list(catalog.plans.items())
+        }
+        names = self._read(roster.names) | {catalog.label_of(it): it for it in catalog.named}
+        labels = {it.label for it in served.values() if it.label}
+        labels.update(it.name for it in list(catalog.entries.values()) if it.plan)
+        return sorted({names.get(label, label) for label in labels})
+
     def live_runs(self) -> list[LiveRun]:
         def running(ledger: Queries) -> list[LiveRun]:
-            if not self._catalog.is_shared:
-                return [self._live(run.work) for run in self._runs.running]
-            gone = Reasons(self._catalog, self._pulse, ledger).gone_members
-            return [self._live(work) for work in shared(ledger).running() if work.owner not in gone]
+            reasons = Reasons(self._catalog, self._pulse, ledger)
+            if self._catalog.is_shared:
+                works = [
+                    it for it in shared(ledger).running() if it.owner not in reasons.gone_members
+                ]
+            else:
+                works = [run.work for run in self._runs.running]
+            return [self._live(work, reasons.label_of) for work in works]
 
         return self._read(running)
 
-    def _live(self, work: Work) -> LiveRun:
+    def _live(self, work: Work, label: Callable[[str], str | None]) -> LiveRun:
         run = self._runs.handles.get(work.id)
-        own = run and (run.status, run.completeness, run.message, run.log())
+        own = run and (run.live_status, run.completeness, run.message, run.log())
         status, completeness, message, log = own or work.progress or ("running", None, None, "")
+        if work.request == "cancel" or (work.request or "").startswith(steering.STOP):
+            status = "stopping"
+        elif work.paused is not None and status != "stopping":  # its member has yet to hear of it
+            status = "pausing" if work.paused else "running"
         step = (work.name, work.key, work.state) if isinstance(work, OrderWork) else None
         chain, order_id, state = step or (None, None, None)
         return LiveRun(
             id=str(work.id),
-            name=run.name if run else work.name,
+            name=run.name if run else label(work.queue) or work.name,
             entry=work.entry,
             chain=chain,
             order_id=order_id,
+            order_number=str(work.root or work.id) if isinstance(work, OrderWork) else None,
             state=state,
             member=work.owner,
             started=moment(work.started, self._catalog.zone),
             attempt=work.attempt,
-            status=cast(RunStatus, status),
+            status=cast(LiveStatus, status),
             completeness=completeness,
             message=message,
             log=log,

@@ -12,7 +12,7 @@ from chainsched.engine.catalog.catalog import Catalog, demands_of, local_demands
 from chainsched.engine.cluster import roster
 from chainsched.engine.dispatch import limits
 from chainsched.engine.pulse import Pulse
-from chainsched.model import keys, signals, switches, waits
+from chainsched.model import admission, keys, signals, switches, waits
 from chainsched.model.definitions import LOCAL, job_queue
 from chainsched.model.queues import KEYED, LAST, Demands, position_of, subqueue_of
 from chainsched.model.records import (
@@ -23,6 +23,7 @@ from chainsched.model.records import (
     READY,
     RUNNING,
     SUSPENDED,
+    WINDOW_CLOSED,
     EntryState,
     OrderWork,
     Work,
@@ -37,6 +38,10 @@ _LINES = {
     "entry": 'it waits for an earlier run of entry "{}" to end',
     "work": "it waits for the order that it replaces to end",
     "suspects": "it has seen crashes, and waits to run apart from other work that has",
+}
+_REQUESTS: dict[str | None, str] = {
+    "suspend": "; it will be suspended next",
+    "cancel": "; it is being cancelled",
 }
 _OTHER: dict[str | None, str] = {
     None: "has not been added, or is no longer kept",
@@ -64,6 +69,13 @@ class Reasons:
         self._member, self._is_active = pulse.member, pulse.is_active
 
     def of_work(self, work: Work) -> str:
+        asked = ""
+        if isinstance(work, OrderWork):
+            asked += f'; then it will move to "{work.move_to}"' * (work.move_to is not None)
+            asked += _REQUESTS.get(work.request, "")
+        return self._of_status(work) + asked
+
+    def _of_status(self, work: Work) -> str:
         zone = work.zone or self.catalog.zone
         if work.status == RUNNING:
             if why := self.gone_members.get(work.owner):
@@ -72,8 +84,7 @@ class Reasons:
             where = f" in {work.owner}" if work.owner else ""
             return f"attempt {work.attempt} has run since {show(work.started or 0, zone)}{where}"
         if work.status == DELAYED:
-            until = f" until {show(work.ready_at, zone)}" if work.ready_at < 2e11 else ""
-            return f"it waits{until}" + (f": {work.reason}" if work.reason else "")
+            return self._until(work, work.ready_at, work.reason)
         if work.status == BLOCKED:
             return self._of_line(work.waits_for or "")
         if work.status == READY:
@@ -83,13 +94,22 @@ class Reasons:
             return self._of_wait(work)
         if work.status == JOINING:
             count = self.ledger.open_branches(work.id)
-            first = self.ledger.first_branch(work.id, AWAITING)
-            more = f'; at "{first.state}" of "{first.key}", {self._of_wait(first)}' if first else ""
-            return f"it waits for {count} of its {work.branches} branches{more}"
+            return f"it waits for {count} of its {work.branches} branches{self._of_branch(work)}"
         if work.status == SUSPENDED:
             return f"it is suspended: {work.reason}"
         error = f": {work.error}" if work.status == "failed" else ""
         return f"it {'was ' * (work.status == 'cancelled')}{work.status}{error}"
+
+    def _of_branch(self, order: OrderWork) -> str:
+        for status in (AWAITING, READY, DELAYED, JOINING, RUNNING):
+            if first := self.ledger.first_branch(order.id, status):
+                where = f'chain "{first.name}"' if first.key == order.key else f'"{first.key}"'
+                return f'; at "{first.state}" of {where}, {self.of_work(first)}'
+        return ""
+
+    def label_of(self, queue: str) -> str | None:
+        """Return that of the queue's job, if it has one."""
+        return getattr(self.served.get(queue), "label", None)
 
     @once
     def gone_members(self) -> dict[str | None, str]:
@@ -112,33 +132,35 @@ class Reasons:
         """Describe the work that no live process knows how to run."""
         queues = {queue for queue, _, _ in self.ledger.heads() if not queue.startswith(LOCAL)}
         problems = [
-            f"work is parked: {_unserved(it, self._served)}"
+            f"work is parked: {_unserved(it, self.served)}"
             for it in queues
-            if it not in self._served
+            if it not in self.served
         ]
         whys = filter(None, map(self.unknown_name, self.ledger.stored_names()))
         return sorted([*problems, *(f"stored entries are parked: {why}" for why in whys)])
 
     def unknown_name(self, name: str) -> str | None:
-        is_known = job_queue(name) in self._served or queue_at(name, None) in self._served
+        is_known = job_queue(name) in self.served or queue_at(name, None) in self.served
         return None if is_known else f'no live process has registered "{name}"'
 
     @once
-    def _served(self) -> dict[str, Demands]:
+    def served(self) -> dict[str, Demands]:
         catalog = self.catalog
         own = list(catalog.plans.items()) if self._is_active or not catalog.is_shared else ()
         return roster.served(self.ledger) | {queue: demands_of(plan) for queue, plan in own}
 
     def _demands(self, queue: str) -> Demands | None:
-        return local_demands(queue)[1] if queue.startswith(LOCAL) else self._served.get(queue)
+        return local_demands(queue)[1] if queue.startswith(LOCAL) else self.served.get(queue)
 
     def _of_ready(self, work: Work) -> str:
         if (demands := self._demands(work.queue)) is None:
-            return f"it is parked: {_unserved(work.queue, self._served)}"
+            return f"it is parked: {_unserved(work.queue, self.served)}"
         queue, traits, _ = subqueue_of(work)
         label = demands.label or (work.name if queue.startswith(LOCAL) else None)
         if gate := switches.closed_gate(self.ledger.marks, queue, traits, label):
             return self._of_line(gate)
+        if closed := self._of_window(work):
+            return closed
         places = limits.Places(self.ledger, self.catalog.clock.now())
         for number, keyed in enumerate(demands.needs_for(work.keys)):
             if places.room(keyed) <= 0:
@@ -151,6 +173,20 @@ class Reasons:
         if self.catalog.has_manual_service:
             return "it waits for a thread: the host lends one with run_pending()"
         return "it waits for a free worker"
+
+    def _of_window(self, work: Work) -> str | None:
+        """It is delayed only once it is claimed."""
+        job, now = getattr(self.catalog.plan_for(work), "job", None), self.catalog.clock.now()
+        with suppress(Exception):  # it reads the user's container of holidays
+            if job and job.window and not work.forced:
+                opens, _ = admission.window_span(self.catalog, work, job, now)
+                if opens > now:
+                    return self._until(work, opens, f"{WINDOW_CLOSED} ({job.window.describe()})")
+        return None
+
+    def _until(self, work: Work, moment: float, reason: str | None) -> str:
+        until = f" until {show(moment, work.zone or self.catalog.zone)}" if moment < 2e11 else ""
+        return f"it waits{until}" + (f": {reason}" if reason else "")
 
     def _value(self, work: Work, number: int) -> str:
         """Only a process that knows the job can find it among the arguments."""

@@ -26,7 +26,7 @@ from chainsched.tasks.errors import RunError
 from chainsched.tasks.executor import Stop, TaskExecutor
 from chainsched.tasks.exits import Start
 from chainsched.tasks.locks import Need
-from chainsched.types import RunStatus
+from chainsched.types import LiveStatus, RunStatus
 
 if TYPE_CHECKING:
     import chainsched
@@ -246,6 +246,14 @@ class Execution(TaskExecutor):
         if self.value is results.ELSEWHERE:
             return results.revived(self.name, self.kept, self.host.catalog.named)
         return self.value
+
+    @property
+    def live_status(self) -> LiveStatus:
+        status = self.status
+        return "pausing" if status == "paused" and not self._is_still else status
+
+    def _stillness_changed(self) -> None:
+        self.host.progressed()
 
     def _tell(self, event: str, *details: object) -> None:
         if event.endswith("_changed"):

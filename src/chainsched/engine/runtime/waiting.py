@@ -106,6 +106,7 @@ class Waits:
                 _end_as_recorded(run, records)
             elif type(work) is Work:
                 status, *progress, _ = work.progress or ("running", None, None, "")
+                status = "paused" if status == "pausing" else status
                 run.seen_as = cast(RunStatus, status) if work.status is RUNNING else None
                 run.began, (run.completeness, run.message) = work.started, progress
                 run.try_number = work.attempt

@@ -2,10 +2,11 @@
 
 import sys
 from collections.abc import Callable
+from datetime import datetime
 from traceback import walk_stack
-from typing import Any
+from typing import Any, TypeVar
 
-from chainsched._values import checked_name
+from chainsched._values import checked_name, show, timestamp
 from chainsched.engine.catalog import declaring
 from chainsched.engine.catalog.catalog import Catalog
 from chainsched.engine.cluster import roster
@@ -13,14 +14,16 @@ from chainsched.engine.pulse import Pulse
 from chainsched.engine.runtime.callbacks import Callbacks
 from chainsched.engine.schedule.calendar import Calendar
 from chainsched.engine.transactions import NO_CONNECTION, Transactions, shared
-from chainsched.model import backfills, entries, switches
+from chainsched.model import backfills, entries, firing, timing
 from chainsched.model.definitions import Declaration
+from chainsched.model.records import EntryState
 from chainsched.model.transaction import Transaction
 from chainsched.triggers.base import Facts
 from chainsched.triggers.simple import At
 
 MAX_REMEMBERED = 10_000
 """Of the entries that a process stores before it starts. One that never does may store millions."""
+T = TypeVar("T")
 _NOT_STORED = (
     "only a stored entry can be part of a transaction: a one-off, or a registered task or a name "
     "with an id that no program declares"
@@ -174,17 +177,58 @@ class Book:
         elif times.is_foreign:
             times.next_time(catalog.clock.now(), Facts(catalog.zone))
 
-        def reschedule(tx: Transaction) -> None:
-            state = self._calendar.state_of(tx.ledger, id)
+        def reschedule(tx: Transaction, state: EntryState) -> None:
             if getattr(catalog.entries.get(id), "events", None):
                 raise ValueError(
                     f'entry "{id}" watches a directory; schedule it again to change that'
                 )
+            if isinstance(times, At):
+                self._coming(tx, state, times.moment)
             entries.reschedule(tx, state, times)
 
+        self._change(id, reschedule)
+
+    def restore_schedule(self, id: str) -> bool:
+        def restore(tx: Transaction, state: EntryState) -> bool:
+            if is_changed := bool(state.original or timing.pending_move(state)):
+                original = entries.scheduled_trigger(tx.catalog, state)
+                if isinstance(original, At):
+                    self._coming(tx, state, original.moment)
+                entries.reschedule(tx, state, None)
+            return is_changed
+
+        return self._change(id, restore)
+
+    def move_next_run(self, id: str, to: datetime) -> None:
+        def move(tx: Transaction, state: EntryState) -> None:
+            target = self._coming(tx, state, to)
+            trigger = timing.own_trigger(timing.declaration_of(tx.catalog, state), state)
+            if state.next_due is None or trigger.follows_runs:
+                raise ValueError(
+                    f'entry "{id}" ({trigger.describe()}) has no set time to move; '
+                    "run it now, pause it, or give it other times"
+                )
+            if type(trigger) is At:
+                entries.reschedule(tx, state, At(to))
+            else:
+                entries.move_next_run(tx, state, max(target, tx.now))
+
+        self._change(id, move)
+
+    def _coming(self, tx: Transaction, state: EntryState, moment: datetime) -> float:
+        zone = timing.zone_in_force(tx.catalog, timing.declaration_of(tx.catalog, state), state)
+        if (instant := timestamp(moment, zone)) < tx.now - firing.LATE:
+            raise ValueError(
+                f'{show(instant, zone)} has passed, and entry "{state.id}" would run at once; '
+                "give a time to come, or run it now"
+            )
+        return instant
+
+    def _change(self, id: str, change: Callable[[Transaction, EntryState], T]) -> T:
         self._calendar.sync()
-        self._write(reschedule)
+        result = self._write(lambda tx: change(tx, self._calendar.state_of(tx.ledger, id)))
         self._callbacks.flush(("trigger", id))
+        return result
 
     def deschedule(self, id: str, connection: Any) -> None:
         connection = self._joined(id, connection)
@@ -193,27 +237,24 @@ class Book:
             state = None if connection is None else tx.ledger.entry(id)
             if connection is not None and (self._is_declared(id) or (state and not state.spec)):
                 raise ValueError(_NOT_STORED)
-            if id not in self._catalog.entries and not tx.ledger.delete_entry(id):
-                raise self._calendar.unknown(id)
             backfills.cancel(tx, id)
-            entries.remove(tx, id)
+            if not entries.remove(tx, id):
+                raise self._calendar.unknown(id)
             tx.then(self._catalog.seeds.pop, id, None)
             tx.then(self._follow_entry, id)
 
         self._write_within(connection, remove)
 
-    def set_paused(self, id: str, paused: bool) -> None:
-        def change(tx: Transaction) -> None:
+    def set_paused(self, id: str, paused: bool) -> bool:
+        def change(tx: Transaction) -> bool:
             state = self._calendar.state_of(tx.ledger, id)
-            entries.set_paused(tx, state, paused)
-            if not paused:
-                switches.resume_job(
-                    tx.ledger, roster.label_of(self._catalog, tx.ledger, state.name)
-                )
+            if differs := state.paused != paused:
+                entries.set_paused(tx, state, paused)
                 tx.stir()
+            return differs
 
         self._calendar.sync()
-        self._write(change)
+        return self._write(change)
 
 
 def _is_importing() -> bool:

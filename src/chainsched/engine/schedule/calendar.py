@@ -72,6 +72,7 @@ class Calendar:
         def replan(tx: Transaction) -> None:
             entries.replan(tx, shared(tx.ledger).entries_ahead(tx.now + timing.MAX_STEP_BACK))
 
+        self._transactions.begin(not has_company)
         for ids in slices(list(catalog.entries)):
             write(declare, ids)
         if catalog.is_shared:

@@ -5,12 +5,14 @@ from datetime import date, datetime, time, timedelta
 from itertools import islice
 from math import inf
 
+from attrs import evolve
+
 from chainsched._values import checked_date, show, timestamp
 from chainsched.engine.catalog.catalog import Catalog
 from chainsched.engine.cluster import roster
 from chainsched.engine.schedule.calendar import Calendar
 from chainsched.engine.transactions import Transactions
-from chainsched.model import backfills, firing, timing
+from chainsched.model import backfills, firing, journal, timing
 from chainsched.model.ledger import Ledger
 from chainsched.model.records import Described
 from chainsched.model.transaction import Transaction
@@ -82,14 +84,16 @@ class Past:
                 )
             entry = timing.declaration_of(catalog, state)
             facts = timing.facts_of(catalog, entry, state)
-            return timing.timetable_of(catalog, entry, state), facts, state.next_due or inf
+            moves = timing.moves_of(ledger.journal(journal.times_of(id), -inf, None), state)
+            trigger = timing.timetable_of(catalog, entry, evolve(state, moved=None))
+            return timing.with_moves(trigger, moves), facts, state.next_due or inf
 
         self._calendar.sync()
         return self._transactions.read(look)
 
 
 def _refuse_if_irregular(id: str, trigger: Timetable) -> None:
-    if trigger.follows_runs or type(trigger) is Described:
+    if trigger.follows_runs or type(trigger.bare) is Described:
         raise ValueError(
             f'entry "{id}" ({trigger.describe()}) has no past times that this process can tell; '
             "ask a process that schedules it, or run it for a moment of your choice"

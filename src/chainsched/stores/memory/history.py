@@ -1,15 +1,19 @@
 """Run records in bounded memory."""
 
+import heapq
 from bisect import bisect_left
-from collections import OrderedDict
-from collections.abc import Container, Iterable, Iterator
+from collections import OrderedDict, deque
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice, product, takewhile
 from math import inf
 from operator import attrgetter
 from typing import Any
 
-from chainsched.model.records import RunFilter, RunRecord
+from chainsched.model import tallies
+from chainsched.model.records import RunFilter, RunRecord, time_of
+from chainsched.model.tallies import Tallies
+from chainsched.stores.memory.failures import Failures
 
 KEPT_PER_ENTRY = 10
 KEPT_PER_ORDER = 10_000
@@ -17,6 +21,9 @@ LOG_BUDGET = 20_000_000
 """Characters of logs and results in all; beyond it the oldest records lose theirs."""
 SMALL = 100
 """Characters of a result that are not worth counting."""
+DIGESTED_AT = 250
+TALLIES_KEPT = {tallies.MINUTE: tallies.MINUTES_KEPT, tallies.HOUR: 30 * 86400.0}
+MAX_TALLIES = 100_000
 
 
 class MemoryHistory:
@@ -35,14 +42,25 @@ class MemoryHistory:
         # Logs are kept apart, by the identity of their record, so that they can expire sooner.
         self._logs: OrderedDict[int, tuple[RunRecord, str | None, Any]] = OrderedDict()
         self._log_size = 0
+        self._fresh: list[RunRecord] = []
+        """Those that are yet to be tallied, which is cheaper for many at once."""
+        self._recent_steps: deque[RunRecord] = deque(maxlen=limit)
+        self._tallies: dict[int, Tallies] = {span: {} for span in tallies.SPANS}
+        self._pruned = dict.fromkeys(tallies.SPANS, 0)
+        self.failures = Failures(limit)
 
     def record(self, run: RunRecord) -> None:
         if run.log is not None or (run.result is not None and _size(None, run.result) > SMALL):
             run = self._set_log_aside(run)
+        self._fresh.append(run)
+        if len(self._fresh) > DIGESTED_AT:
+            self._digest()
         if (root := run.root) is None:
             self._runs.append(run)
             if run.outcome != "succeeded":
                 self._unusual.append(run)
+            elif run.entry in self.failures.by_entry:
+                self.failures.mend(run)
             if (entry := run.entry) in self._by_entry:
                 self._by_entry[entry].append(run)
             elif entry is not None:
@@ -58,36 +76,74 @@ class MemoryHistory:
                 del steps[:KEPT_PER_ORDER]
 
     def runs(self, wanted: RunFilter, limit: int | None) -> list[RunRecord]:
-        name, work, outcome = wanted.name, wanted.work, wanted.outcome
-        since, until = wanted.since, wanted.until
-        kept = self._runs if outcome in (None, "succeeded") else self._unusual
+        return [self._with_log(run) for run in islice(self._matching(wanted, limit), limit)]
+
+    def _matching(self, wanted: RunFilter, limit: int | None) -> Iterator[RunRecord]:
+        kept = self._runs if wanted.outcome in (None, "succeeded") else self._unusual
         if wanted.entry is not None:
             kept = self._by_entry.get(wanted.entry, [])
         # Nothing ends before it is due; the margin is for clock corrections.
-        first = 0 if since is None else bisect_left(kept, since - 3 * 3600, key=attrgetter("ended"))
-        found: Iterator[RunRecord] = (
-            run
-            for run in islice(reversed(kept), len(kept) - first)
-            if (outcome is None or run.outcome == outcome)
-            and (work is None or run.work == work)
-            and (name is None or run.name == name)
-            and (since is None or run.due >= since)
-            and (until is None or run.due < until)
+        since = -inf if wanted.since is None else wanted.since - 3 * 3600
+        runs = islice(reversed(kept), len(kept) - bisect_left(kept, since, key=attrgetter("ended")))
+        found = filter(wanted.matches, _narrowed(runs, wanted))
+        return iter(_last_due(found, limit)) if wanted.is_ranged else found
+
+    def history(
+        self, runs: Sequence[RunFilter], steps: Sequence[RunFilter], limit: int | None, offset: int
+    ) -> list[RunRecord]:
+        self._digest()
+        most = limit and offset + limit
+        sources = [self._matching(it, most) for it in runs]
+        sources += [filter(it.matches, _narrowed(reversed(self._recent_steps), it)) for it in steps]
+        is_ranged = any(it.is_ranged for it in (*runs, *steps))
+        found = heapq.merge(
+            *sources, key=time_of if is_ranged else attrgetter("ended"), reverse=True
         )
-        if since is not None or until is not None:
-            found = iter(_last_due(found, limit))
-        return [self._with_log(run) for run in islice(found, limit)]
+        return [self._with_log(run) for run in islice(found, offset, most)]
 
     def forgotten_before(self) -> float:
         return self._forgotten_before
 
-    def steps(self, root: int | None) -> list[RunRecord]:
-        if root is not None:
-            return [self._with_log(run) for run in self._steps.get(root, ())]
-        every = (run for steps in self._steps.values() for run in steps)
-        return [self._with_log(run) for run in sorted(every, key=lambda run: run.ended)]
+    def steps(
+        self, root: int | None, branch: int | None = None, last: int | None = None
+    ) -> list[RunRecord]:
+        if root is None:
+            every = (run for steps in self._steps.values() for run in steps)
+            found = sorted(every, key=attrgetter("ended"))
+        else:
+            found = [run for run in self._steps.get(root, ()) if branch in (None, run.work)]
+        return [self._with_log(run) for run in found[::-1][:last][::-1]]
+
+    def tallies(self, names: Collection[str], span: int, since: float) -> Tallies:
+        self._digest()
+        found: Tallies = {}
+        for (start, name), figures in self._tallies[span].items():
+            for wanted in (name, tallies.ALL) if start >= since else ():
+                if wanted in names:
+                    tallies.add(found, (start, wanted), figures)
+        return found
+
+    def totals(self, span: int, since: float) -> dict[str, tuple[int, int]]:
+        self._digest()
+        totals: dict[str, tuple[int, int]] = {}
+        for (start, name), (runs, failures, *_) in self._tallies[span].items():
+            if start >= since:
+                known = totals.get(name, (0, 0))
+                totals[name] = known[0] + runs, known[1] + failures
+        return totals
+
+    def _digest(self) -> None:
+        fresh, self._fresh = self._fresh, []
+        self._recent_steps += [run for run in fresh if run.root is not None]
+        for span, kept in self._tallies.items() if fresh else ():
+            tallies.add_runs(kept, fresh, span)
+            if len(kept) > self._pruned[span] * 5 // 4:
+                cutoff = fresh[-1].ended - TALLIES_KEPT[span]
+                live = [item for item in kept.items() if item[0][0] >= cutoff][-MAX_TALLIES:]
+                self._tallies[span], self._pruned[span] = dict(live), len(live)
 
     def rename(self, old: str, new: str) -> None:
+        self.failures.rename(old, new)
         if own := self._by_entry.pop(old, None):
             renamed = {id(run): run._replace(entry=new) for run in own}
             for key in renamed.keys() & self._logs.keys():
@@ -148,6 +204,14 @@ class MemoryHistory:
 
 def _size(log: str | None, result: dict[str, Any] | None) -> int:
     return sum(len(text) for text in (log, *(result or {}).values()) if type(text) is str)
+
+
+def _narrowed(runs: Iterator[RunRecord], wanted: RunFilter) -> Iterator[RunRecord]:
+    """A first sieve, several times as quick as `matches`."""
+    work, name = wanted.work, wanted.name
+    if work is not None:
+        return (run for run in runs if run.work == work)
+    return runs if name is None else (run for run in runs if run.name == name)
 
 
 def _last_due(newest_first: Iterator[RunRecord], limit: int | None) -> list[RunRecord]:

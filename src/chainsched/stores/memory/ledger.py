@@ -1,14 +1,12 @@
 """The records themselves, with indexes. Their user holds one lock, and nothing rolls back."""
 
-import itertools
-from collections import Counter, OrderedDict
+from collections import OrderedDict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import dropwhile, islice
 from operator import attrgetter
 from time import time
 from typing import Any
 
-from chainsched._pacing import paced
 from chainsched.model.queues import (
     FIRST,
     FIRST_WINDOW,
@@ -26,6 +24,7 @@ from chainsched.model.records import (
     AWAITING,
     BLOCKED,
     DELAYED,
+    FAILED,
     FINISHED,
     READY,
     WAITING,
@@ -35,19 +34,20 @@ from chainsched.model.records import (
     OrderWork,
     Work,
 )
-from chainsched.model.transaction import slices
 from chainsched.stores.base import Claimed, Due
 from chainsched.stores.memory.heap import Heap
 from chainsched.stores.memory.history import MemoryHistory
 from chainsched.stores.memory.holds import Holds
+from chainsched.stores.memory.journal import Journal
 from chainsched.stores.memory.lines import Lines
+from chainsched.stores.memory.listings import Listings
 from chainsched.stores.memory.stored import StoredEntries
 from chainsched.tasks.locks import NO_HOLDERS
 
 KEPT_ABSENT = 100_000
 
 
-class MemoryLedger:
+class MemoryLedger(Listings):
     def __init__(self, keep_runs: int | None, keep_orders: int | None) -> None:
         self.marks: dict[str, Any] = {}
         self._notes = {"": self.marks}
@@ -68,15 +68,23 @@ class MemoryLedger:
         self._branches: dict[int, dict[int, OrderWork]] = {}
         self._open: dict[int, set[int]] = {}
         self._finished: OrderedDict[int, OrderWork] = OrderedDict()
+        self._going, self._ended = {}, {}
         self._keep_orders = keep_orders
         self._entries: dict[str, EntryState] = {}
         self._absent: OrderedDict[str, EntryState] = OrderedDict()
-        self._entry_changes = 0
         self._stored = StoredEntries()
-        self._sorted_ids: tuple[int, list[str]] = (0, [])
         self._history = history = MemoryHistory(keep_runs, self._entries)
         self.record, self.runs, self.steps = history.record, history.runs, history.steps
-        self.forgotten_before = history.forgotten_before
+        self.history, self.tallies, self.totals = history.history, history.tallies, history.totals
+        failures = history.failures
+        self.open_failure, self.close_failures = failures.open, failures.close
+        self.failures, self.failure, self.failure_counts = (
+            failures.newest,
+            failures.get,
+            failures.counts,
+        )
+        self._journal = journal = Journal()
+        self.file, self.unfile, self.journal = journal.file, journal.unfile, journal.read
         self.work, self.entry = self._works.get, self._entries.get
 
     def expect(
@@ -157,7 +165,7 @@ class MemoryLedger:
             self._active.setdefault(work.entry, {})[work.id] = work
         if type(work) is OrderWork:
             if work.parent is None:
-                self._orders[work.name, work.key] = work
+                self._orders[work.name, work.key] = self._going[work.id] = work
             else:
                 self._branches.setdefault(work.parent, {})[work.id] = work
         elif work.unique is not None:
@@ -169,7 +177,8 @@ class MemoryLedger:
         if work.id in self._lines.filed:
             self._lines.remove(work.id)
         if heaps is self._finished:
-            del heaps[rank]
+            self._going[rank] = heaps.pop(rank)
+            self._ended[key].pop(rank, None)
             return
         heaps[key].remove(rank)
         if not heaps[key].items:
@@ -185,7 +194,12 @@ class MemoryLedger:
             self._deactivate(order.entry, order.id)
         if order.parent is None:
             self._finished[order.id] = order
-            order.filed = (self._finished, None, order.id)
+            self._going.pop(order.id, None)
+            if (group := self._ended.get(key := (order.name, order.status, order.state))) is None:
+                group = self._ended[key] = {}
+            if not order.replaced:
+                group[order.id] = order
+            order.filed = (self._finished, key, order.id)
             if self._keep_orders is not None and len(self._finished) > self._keep_orders:
                 self.delete(next(iter(self._finished.values())))
 
@@ -193,8 +207,13 @@ class MemoryLedger:
         if self._orders.get((order.name, order.key)) is order:
             del self._orders[order.name, order.key]
         self._history.forget_steps(order.id)
+        self._going.pop(order.id, None)
+        if order.status is FAILED:
+            self.close_failures([order.id])
         if order.branches:
             self.drop_branches(order.id)
+        if order.shelved:
+            self.drop_branches(-order.id)
 
     def heads(self) -> dict[Subqueue, int]:
         heads = {}
@@ -348,24 +367,10 @@ class MemoryLedger:
         for branch in self._branches.pop(parent, {}).values():
             self.delete(branch)
 
-    def orders(
-        self,
-        chain: str | None,
-        statuses: Collection[str] | None,
-        state: str | None,
-        limit: int | None,
-        offset: int,
-    ) -> list[OrderWork]:
-        found = _outer_orders(reversed(self._works.values()), chain, statuses, state)
-        return list(islice(found, offset, limit and offset + limit))
-
-    def order_counts(
-        self, chain: str | None, statuses: Collection[str] | None
-    ) -> dict[tuple[str | None, str], int]:
-        """It works on a copy, and needs no lock."""
-        works = itertools.chain.from_iterable(paced(slices(list(self._works.values()))))
-        found = _outer_orders(works, chain, statuses, None)
-        return Counter(map(attrgetter("state", "status"), found))
+    def shelve_branches(self, parent: int) -> bool:
+        self._open.pop(parent, None)
+        self._branches[-parent] = self._branches.pop(parent, {})
+        return True
 
     def save_entry(self, state: EntryState, *, revised: bool = False) -> None:
         if self._entries.get(state.id) is not state:
@@ -391,27 +396,10 @@ class MemoryLedger:
 
     def rename_history(self, old: EntryState, id: str, name: str) -> None:
         self._history.rename(old.id, id)
+        self._journal.rename(old.id, id)
 
-    # These take long for many entries, so they work on a copy and need no lock.
-
-    def entries(self, search: str | None, limit: int | None, offset: int) -> list[EntryState]:
-        changes, ids = self._sorted_ids
-        if changes != (latest := self._entry_changes):
-            self._sorted_ids = (latest, ids := sorted(self._entries))
-        ids = [id for id in ids if search in id] if search else ids
-        page = ids[offset : None if limit is None else offset + limit]
-        return list(filter(None, map(self._entries.get, page)))
-
-    def soonest(self, search: str | None, limit: int | None, offset: int) -> list[EntryState]:
-        timed = [state for state in self._matching(search) if state.next_due is not None]
-        return sorted(timed, key=lambda state: state.next_due or 0)[offset:][:limit]
-
-    def entry_count(self, search: str | None) -> int:
-        return len(self._matching(search) if search else self._entries)
-
-    def _matching(self, search: str | None) -> list[EntryState]:
-        states = list(self._entries.values())
-        return [state for state in states if search in state.id] if search else states
+    def forgotten_before(self) -> float:
+        return max(self._history.forgotten_before(), self._journal.forgotten_before)
 
     def notes(self, scope: str) -> dict[str, Any]:
         return dict(self._notes.get(scope, ()))
@@ -437,18 +425,3 @@ class MemoryLedger:
 
     def time(self) -> float:
         return time()
-
-
-def _outer_orders(
-    works: Iterable[Work], chain: str | None, statuses: Collection[str] | None, state: str | None
-) -> Iterable[OrderWork]:
-    return (
-        work
-        for work in works
-        if (statuses is None or work.status in statuses)
-        and type(work) is OrderWork
-        and (chain is None or work.name == chain)
-        and (state is None or work.state == state)
-        and work.parent is None
-        and not work.replaced
-    )

@@ -15,7 +15,10 @@ class Change(NamedTuple):
     values: str = ""
     """Columns with their types, as they come in a row."""
     keys: str = ""
-    """Those that follow them, and find the row. With a `version`, it must be found."""
+    """Those that follow them, and find the row, each perhaps with a comparison other than "=".
+
+    With a `version`, the row must be found.
+    """
     computed: dict[str, str] = {}  # noqa: RUF012
     """The columns that get an expression, in which `{}` is the row's value."""
 
@@ -25,13 +28,14 @@ class Change(NamedTuple):
 
     def sql(self, source: str, value: str) -> str:
         """`value` formats a row's `number` (from 0), `place` (from 1) and `type`."""
-        pairs = [column.split(":") for column in f"{self.values} {self.keys}".split()]
+        columns = [f"{column}:=".split(":") for column in f"{self.values} {self.keys}".split()]
         given = [
-            (name, value.format(number=number, place=number + 1, type=type))
-            for number, (name, type) in enumerate(pairs)
+            (name, test, value.format(number=number, place=number + 1, type=type))
+            for number, (name, type, test, *_) in enumerate(columns)
         ]
         split = len(self.values.split())
-        values, where = dict(given[:split]), " AND ".join(map(" = ".join, given[split:]))
+        values = {name: value for name, _, value in given[:split]}
+        where = " AND ".join(map(" ".join, given[split:]))
         values |= {name: it.format(values.get(name)) for name, it in self.computed.items()}
         if self.verb == "insert":
             selected = f"SELECT {', '.join(values.values())}" + (source and f" FROM {source}")
@@ -57,7 +61,9 @@ CHANGES = {
         {**_NEXT, "claim": "NULL", "payload": "CASE WHEN {0} = '' THEN payload ELSE {0} END"},
     ),
     "work inserted": Change(
-        "insert", "chainsched_work", f"{_WORK} chain:text key:text parent:bigint id:bigint"
+        "insert",
+        "chainsched_work",
+        f"{_WORK} chain:text key:text words:text parent:bigint id:bigint",
     ),
     "released": Change("delete", "chainsched_holds", keys="resource:text work:bigint"),
     # It gets a number of its own, as the work may take another place before this one is free.
@@ -78,12 +84,31 @@ CHANGES = {
         f"{_ENTRY} version:int id:text",
         computed={"revision": _REVISED},
     ),
-    "steps": Change("insert", "chainsched_steps", "root:bigint data:text log:bytea"),
+    "steps": Change(
+        "insert",
+        "chainsched_steps",
+        "root:bigint name:text ended:float8 outcome:text data:text log:bytea",
+    ),
     "runs": Change(
         "insert",
         "chainsched_runs",
         "work:bigint entry:text name:text due:float8 ended:float8 outcome:text result:text "
         "data:text log:bytea",
+    ),
+    "failures closed": Change("delete", "chainsched_failures", keys="work:bigint"),
+    "failures opened": Change(
+        "insert",
+        "chainsched_failures",
+        "work:bigint name:text entry:text due:float8 mended_until:float8 ended:float8 data:text",
+    ),
+    "failures mended": Change(
+        "delete",
+        "chainsched_failures",
+        keys="entry:text due:float8:<= mended_until:float8:>= ended:float8:<=",
+    ),
+    "journal deleted": Change("delete", "chainsched_journal", keys="topic:text id:bigint"),
+    "journal inserted": Change(
+        "insert", "chainsched_journal", "topic:text id:bigint written:float8 data:text"
     ),
     "notes deleted": Change("delete", "chainsched_notes", keys="scope:text key:text"),
     "notes inserted": Change("insert", "chainsched_notes", "scope:text key:text value:text"),

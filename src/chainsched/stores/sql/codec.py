@@ -21,6 +21,7 @@ from chainsched.model.records import (
     WINDOW_CLOSED,
     Described,
     EntryState,
+    FailureRecord,
     Member,
     OrderWork,
     Origin,
@@ -156,10 +157,11 @@ def work_row(work: Work, payload: str | None) -> Row:
 
 def new_row(work: Work) -> Row:
     if not isinstance(work, OrderWork):
-        return *work_row(work, None), None, work.unique, None, work.id
+        return *work_row(work, None), None, work.unique, None, None, work.id
     chain = None if work.parent or work.replaced else work.name
     key = work.key if chain and work.is_named else None  # which spares it a place in an index
-    return *work_row(work, work.payload), chain, key, work.parent, work.id
+    words = work.words if key or (chain and work.title) else None
+    return *work_row(work, work.payload), chain, key, words, work.parent, work.id
 
 
 def claim_data(owner: str | None, now: float, claim: Claim) -> str:
@@ -258,6 +260,14 @@ def run_from(row: Row) -> RunRecord:
     return run._replace(
         order=order, log=log and zlib.decompress(log).decode(), result=result and json.loads(result)
     )
+
+
+def failure_row(failure: FailureRecord) -> Row:
+    return *failure[:4], min(failure.mended_until, NEVER), failure.ended, to_json(failure[6:])
+
+
+def failure_from(row: Row) -> FailureRecord:
+    return FailureRecord._make((*row[:6], *json.loads(row[6])))
 
 
 def member_data(member: Member) -> str:

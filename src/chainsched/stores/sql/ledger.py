@@ -3,7 +3,6 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
-from math import inf
 from typing import Any
 
 from attrs import Factory, define
@@ -11,11 +10,11 @@ from attrs import Factory, define
 from chainsched._values import once
 from chainsched.model import works
 from chainsched.model.queues import Window
-from chainsched.model.records import EntryState, OrderWork, RunFilter, RunRecord, Work
+from chainsched.model.records import OrderWork, Work
 from chainsched.stores.base import UNREADABLE, StoreError, Unwritable
 from chainsched.stores.sql import codec, retention
+from chainsched.stores.sql.history import HistoryTables
 from chainsched.stores.sql.notes import Marks
-from chainsched.stores.sql.queries import QueryTables
 from chainsched.stores.sql.session import Batch, Session
 from chainsched.stores.sql.work import ASIDE, SELECT
 
@@ -35,14 +34,14 @@ class Memory:
     """By the monotonic clock: until when it takes for granted that it knows all that it owns."""
 
 
-class SqlLedger(QueryTables):
+class SqlLedger(HistoryTables):
     def __init__(
         self, session: Session, keep: float | None, new_id: Any, memory: Memory | None
     ) -> None:
         self._memory = memory or Memory()
         super().__init__(session, self._memory.owned, memory.marks if memory else None)
         self._keep, self._new_id, self.windows = keep, new_id, self._memory.windows
-        self._runs: list[RunRecord] = []
+        self.recorded = []
         self._has_counted = False
 
     def expect(
@@ -61,35 +60,11 @@ class SqlLedger(QueryTables):
             questions += [*self.about_entries(ids), *self.about_active(ids)]
         self.ask(questions)
 
-    def record(self, run: RunRecord) -> None:
-        self._runs.append(run)
-
-    def runs(self, wanted: RunFilter, limit: int | None) -> list[RunRecord]:
-        own = [run for run in self._runs[::-1] if run.root is None and _matches(run, wanted)]
-        runs = own + super().runs(wanted, limit)
-        if own and (wanted.since is not None or wanted.until is not None):
-            runs.sort(key=lambda run: -run.due)
-        return runs[:limit]
-
-    def forgotten_before(self) -> float:
-        return -inf
-
-    def rename_history(self, old: EntryState, id: str, name: str) -> None:
-        self.run(
-            "UPDATE chainsched_runs SET entry = ?, name = CASE name WHEN ? THEN ? ELSE name END, "
-            "data = replace(replace(data, ?, ?), ?, ?) WHERE entry = ?",
-            *(id, old.name, name),
-            *map(codec.to_json, (old.id, id, old.name, name)),
-            old.id,
-        )
-
     def prune(self, now: float) -> bool:
         self._restore_what_is_mended()
         self.run("DELETE FROM chainsched_receipts WHERE written < ?", self.time() - 86400)
         self.run("DELETE FROM chainsched_holds WHERE expires < ?", now - 60)
-        if self._keep is None:
-            return False
-        start = retention.prune(self, now - self._keep, self.noted("retention", "next run") or 0)
+        start = retention.prune(self, now, self._keep, self.noted("retention", "next run") or 0)
         self.note("retention", "next run", start or None)
         return start is not None
 
@@ -139,22 +114,12 @@ class SqlLedger(QueryTables):
             self.add_work_to_batch(self._new_id)
             if self._changed:
                 self.add_entries_to_batch(self._new_id() >> 12 & 2**30 - 1)
-            self._add_runs_to_batch()
+            self.add_runs_to_batch()
             if self._notes or self._read:
                 self.add_notes_to_batch()
         except (TypeError, ValueError) as error:
             raise Unwritable(f"a record cannot be stored: {error}") from error
         return batch
-
-    def _add_runs_to_batch(self) -> None:
-        rows = self.batch.rows
-        for run in self._runs:
-            if run.root is not None:
-                rows.setdefault("steps", []).append((run.root, *codec.run_data(run)))
-            else:
-                result = run.result and codec.to_json(run.result)
-                row = (*run[:4], run.ended, run.outcome, result, *codec.run_data(run))
-                rows.setdefault("runs", []).append(row)
 
     def _set_rows_aside(self) -> None:
         for key, problem in self.set_aside.items():
@@ -200,10 +165,3 @@ class SqlLedger(QueryTables):
                 works.start_over(work)
                 self.save(work)
         return True
-
-
-def _matches(run: RunRecord, wanted: RunFilter) -> bool:
-    since, until = wanted.since, wanted.until
-    pairs = zip(wanted[:4], (run.entry, run.name, run.work, run.outcome), strict=True)
-    is_in_range = (since is None or since <= run.due) and (until is None or run.due < until)
-    return is_in_range and all(asked in (None, its) for asked, its in pairs)

@@ -1,14 +1,18 @@
 """Dropping what is past the store's retention, a slice at a time, without reading any payload."""
 
+from chainsched.model import journal
+from chainsched.model.tallies import HOUR, MINUTE, MINUTES_KEPT
+from chainsched.stores.sql.codec import NEVER
+from chainsched.stores.sql.session import Statement
 from chainsched.stores.sql.work import WorkTables, descendants
 
 ORDERS = 200
 RUNS = 2000
 
 
-def prune(tables: WorkTables, cutoff: float, start: int) -> int | None:
+def prune(tables: WorkTables, now: float, keep: float | None, start: int) -> int | None:
     """Go on from the run numbered `start`. Return the next start, or None if that was all."""
-    db = tables.db
+    db, cutoff = tables.db, now - keep if keep else -NEVER
     tables.run("DELETE FROM chainsched_absent WHERE since < ?", cutoff)
     sql = "SELECT id FROM chainsched_work WHERE ended < ? ORDER BY ended LIMIT ?"
     if ids := [id for (id,) in db.query(sql, (cutoff, ORDERS))]:
@@ -18,7 +22,9 @@ def prune(tables: WorkTables, cutoff: float, start: int) -> int | None:
         sql = f"DELETE FROM chainsched_work WHERE id {among} AND ended < ? AND {same}"
         tables.run(sql, arg, cutoff, arg, cutoff, len(ids), is_required=True)
         tables.run(f"DELETE FROM chainsched_steps WHERE root {among}", arg)
+        among, arg = db.among([*ids, *(-id for id in ids)])
         tables.run(f"DELETE FROM chainsched_work WHERE id IN ({descendants(among)})", arg)
+    is_behind = _prune_reports(tables, now, cutoff)
     sql = "SELECT seq, ended FROM chainsched_runs WHERE seq > ? ORDER BY seq LIMIT ?"
     old = [seq for seq, ended in db.query(sql, (start, RUNS)) if ended < cutoff]
     if old:  # an entry's last run stays, however old, so that `explain` has something to say
@@ -32,4 +38,24 @@ def prune(tables: WorkTables, cutoff: float, start: int) -> int | None:
         )
     if len(old) == RUNS:
         return int(old[-1])
-    return start if len(ids) == ORDERS else None
+    return start if is_behind or len(ids) == ORDERS else None
+
+
+def _prune_reports(tables: WorkTables, now: float, cutoff: float) -> bool:
+    """Return whether there is more."""
+    cuts = [
+        ("chainsched_failures WHERE ended", cutoff),
+        ("chainsched_journal WHERE written", min(cutoff, now - journal.KEPT)),
+        (f"chainsched_tallies WHERE span = {MINUTE} AND start", int(now - MINUTES_KEPT)),
+        (f"chainsched_tallies WHERE span = {HOUR} AND start", int(cutoff) - HOUR),
+    ]
+    edges = tables.db.queries(
+        [
+            Statement(f"SELECT {it.split()[-1]} FROM {it} < ? ORDER BY 1 LIMIT {RUNS}", (cut,))
+            for it, cut in cuts
+        ]
+    )
+    for (rows, _), old in zip(cuts, edges, strict=True):
+        if old:
+            tables.run(f"DELETE FROM {rows} <= ?", *old[-1])
+    return any(len(old) == RUNS for old in edges)

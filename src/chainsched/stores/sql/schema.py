@@ -97,6 +97,32 @@ CREATE INDEX chainsched_absent_since ON chainsched_absent (since);
 CREATE TABLE chainsched_receipts (
     writer {text} PRIMARY KEY, number BIGINT NOT NULL, written {time} NOT NULL);
 
+ALTER TABLE chainsched_work ADD COLUMN words {text};
+CREATE INDEX chainsched_words ON chainsched_work (id, words) WHERE words IS NOT NULL;
+CREATE INDEX chainsched_later ON chainsched_work (ready_at)
+    WHERE status = 'delayed' AND state IS NULL AND parent IS NULL;
+ALTER TABLE chainsched_steps ADD COLUMN name {text};
+ALTER TABLE chainsched_steps ADD COLUMN ended {time};
+ALTER TABLE chainsched_steps ADD COLUMN outcome {text};
+CREATE INDEX chainsched_steps_name ON chainsched_steps (name, ended);
+CREATE INDEX chainsched_steps_outcome ON chainsched_steps (outcome, ended)
+    WHERE outcome <> 'succeeded';
+
+CREATE TABLE chainsched_failures (
+    work {id} PRIMARY KEY, name {text} NOT NULL, entry {text}, due {time} NOT NULL,
+    mended_until {time} NOT NULL, ended {time} NOT NULL, data TEXT NOT NULL);
+CREATE INDEX chainsched_failures_name ON chainsched_failures (name, ended);
+CREATE INDEX chainsched_failures_entry ON chainsched_failures (entry, due) WHERE entry IS NOT NULL;
+CREATE INDEX chainsched_failures_ended ON chainsched_failures (ended);
+CREATE TABLE chainsched_journal (
+    topic {text}, id BIGINT, written {time} NOT NULL, data TEXT NOT NULL, PRIMARY KEY (topic, id));
+CREATE INDEX chainsched_journal_written ON chainsched_journal (written);
+CREATE TABLE chainsched_tallies (
+    span INTEGER, name {text}, start BIGINT, runs BIGINT NOT NULL, failures BIGINT NOT NULL,
+    not_run BIGINT NOT NULL, seconds {time} NOT NULL, waited {time} NOT NULL,
+    PRIMARY KEY (span, name, start));
+CREATE INDEX chainsched_tallies_start ON chainsched_tallies (span, start, name, runs, failures);
+
 UPDATE chainsched_entries SET revision = 0 WHERE revision IS NOT NULL;
 UPDATE chainsched_notes SET scope = 'errors', key = substr(key, 8)
     WHERE scope = '' AND key LIKE 'errors\t%';
@@ -107,7 +133,7 @@ DELETE FROM chainsched_holds
 
 MIGRATIONS = [_FIRST, _SECOND]
 """Step n takes a store from version n to n + 1. A released step is never edited."""
-_RECORDS = {1: second_version.convert_work}
+_RECORDS = {1: second_version.convert}
 """What a step does to the records, which SQL cannot."""
 
 

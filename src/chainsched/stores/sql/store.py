@@ -7,11 +7,13 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
+from functools import partial
 from typing import Any, TypeVar, cast
 from weakref import WeakSet
 
 from chainsched import payloads
 from chainsched._values import Duration, optional_seconds, seconds
+from chainsched.model import tallies
 from chainsched.model.records import OrderWork, first_id, work_id
 from chainsched.stores.base import InDoubt, News, SharedLedger, StoreError
 from chainsched.stores.borrowed import Borrowed, borrow
@@ -51,6 +53,8 @@ class SqlStore:
         self._tag = int.from_bytes(os.urandom(2)) >> 4
         self._counting = threading.Lock()  # guards `_last_tick`
         self._memories: dict[str, Memory] = {}
+        self._tallying = threading.Lock()  # guards `_tallies`
+        self._tallies: tallies.Tallies = {}
 
     def _reading(self, action: Callable[[Session], T], patience: float | None) -> T:
         raise NotImplementedError
@@ -89,13 +93,32 @@ class SqlStore:
             ledger = SqlLedger(session, self.keep, self.new_id, memory)
             result = action(ledger)
             try:
-                ledger.commit()
+                self._commit(ledger)
             except InDoubt as doubt:
-                doubt.finish = ledger.commit
+                doubt.finish = partial(self._commit, ledger)
                 raise
             return result
 
         return self._writing(transact, member)
+
+    def _commit(self, ledger: SqlLedger) -> None:
+        ledger.commit()
+        if ledger.recorded:  # summed here, as rows that each step changed would have members queue
+            with self._tallying:
+                tallies.add_runs(self._tallies, ledger.recorded, tallies.MINUTE)
+
+    def write_tallies(self) -> None:
+        with self._tallying:
+            minutes, self._tallies = self._tallies, {}
+        try:
+            if rows := tallies.as_rows(minutes):
+                self.write(lambda ledger: cast(SqlLedger, ledger).add_tallies(rows))
+        except InDoubt:  # rather too few than too many
+            pass
+        except StoreError:
+            with self._tallying:
+                for key, figures in minutes.items():
+                    tallies.add(self._tallies, key, figures)
 
     def write_within(self, connection: Any, action: Callable[[SharedLedger], T]) -> T:
         with self._within(self.borrow(connection)) as session:

@@ -32,11 +32,12 @@ ASIDE = "unreadable "
 Question = tuple[Statement, Callable[[list[Row]], object]]
 
 
-def descendants(roots: str) -> str:
+def descendants(parents: str) -> str:
+    """With the shelved branches of each that is found."""
     return (
-        f"WITH RECURSIVE found(id) AS (SELECT id FROM chainsched_work WHERE parent {roots} "
-        "UNION ALL SELECT it.id FROM found JOIN chainsched_work AS it ON it.parent = found.id) "
-        "SELECT id FROM found"
+        f"WITH RECURSIVE found(id) AS (SELECT id FROM chainsched_work WHERE parent {parents} "
+        "UNION ALL SELECT it.id FROM found JOIN chainsched_work AS it "
+        "ON it.parent IN (found.id, -found.id)) SELECT id FROM found"
     )
 
 
@@ -57,6 +58,7 @@ class WorkTables:
         self._active: dict[str, set[int]] = {}
         self._orders: dict[tuple[str, str], OrderWork | None] = {}
         self._dropped: set[int] = set()
+        self._shelved: set[int] = set()
         self._witnesses: dict[int, int | None] = {}
         """For a fork: a branch that is open in the database, and that we have not changed."""
 
@@ -235,7 +237,8 @@ class WorkTables:
         return next(iter(self.select("key = ? AND state IS NULL", (key,))), None)
 
     def let_go_of_key(self, work: Work) -> None:
-        self.run("UPDATE chainsched_work SET chain = NULL, key = NULL WHERE id = ?", work.id)
+        sql = "UPDATE chainsched_work SET chain = NULL, key = NULL, words = NULL WHERE id = ?"
+        self.run(sql, work.id)
 
     def order(self, chain: str, key: str) -> OrderWork | None:
         self.ask(self.about_orders([(chain, key)]))
@@ -246,7 +249,7 @@ class WorkTables:
         self, parent: int, more: Statement, test: Callable[[Work], bool], limit: int | None
     ) -> list[OrderWork]:
         def is_wanted(work: Work) -> bool:
-            is_gone = parent in self._dropped and work.filed is not None
+            is_gone = self._has_left(parent) and work.filed is not None
             return getattr(work, "parent", None) == parent and not is_gone and test(work)
 
         return self._find(f"parent = ? AND {more.sql}", (parent, *more.args), is_wanted, limit)
@@ -266,7 +269,7 @@ class WorkTables:
             if work.parent == parent and work.status not in FINISHED:
                 return True
         self.ask(self.about_forks((parent,)))
-        return parent not in self._dropped and self._witnesses[parent] is not None
+        return not self._has_left(parent) and self._witnesses[parent] is not None
 
     def branch_payloads(self, parent: int, most: int) -> list[Any] | None:
         source = "FROM chainsched_work WHERE parent = ?"
@@ -277,7 +280,7 @@ class WorkTables:
         changed = {
             it.id: it.payload for it in only_orders(self._dirty.values()) if it.parent == parent
         }
-        payloads = changed if parent in self._dropped else dict(stored) | changed
+        payloads = changed if self._has_left(parent) else dict(stored) | changed
         return [payloads[id] for id in sorted(payloads)]
 
     # Writing
@@ -315,9 +318,23 @@ class WorkTables:
             if branch.parent == parent:
                 if branch.branches:
                     self.drop_branches(branch.id)
+                if branch.shelved:
+                    self.drop_branches(-branch.id)
                 self._known[branch.id] = None
                 self._dirty.pop(branch.id, None)
         self._dropped.add(parent)
+
+    def shelve_branches(self, parent: int) -> bool:
+        new = (it for it in only_orders(self._dirty.values()) if it.filed is None)
+        if -parent in self._shelved or any(branch.parent == parent for branch in new):
+            return False
+        self.run("UPDATE chainsched_work SET parent = ? WHERE parent = ?", -parent, parent)
+        self._shelved.add(parent)
+        return True
+
+    def _has_left(self, parent: int) -> bool:
+        """Whether the branches that the database has for it are no longer its own."""
+        return parent in self._dropped or parent in self._shelved
 
     def add_work_to_batch(self, new_id: Callable[[], int]) -> None:
         rows, news = self.batch.rows, self.batch.news

@@ -1,0 +1,54 @@
+"""Runs summed up by job and time, so that a chart need not read them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from chainsched.model.records import FAILURES, RunRecord
+
+MINUTE, HOUR = SPANS = 60, 3600
+MINUTES_KEPT = 86400.0
+"""Seconds. The hours are kept for as long as history."""
+FIGURES = ("runs", "failures", "not_run", "seconds", "waited")
+ALL = ""
+"""In place of a job's name: the sum of all."""
+
+Tallies = dict[tuple[int, str], list[Any]]
+"""The FIGURES, by the start of a span and a job."""
+
+
+def add_runs(tallies: Tallies, runs: Iterable[RunRecord], span: int) -> None:
+    for run in runs:
+        if run.order and run.root is None:  # an entry's order, whose steps are counted
+            continue
+        key = int(run.ended // span) * span, run.name
+        if (tally := tallies.get(key)) is None:
+            tally = tallies[key] = [0, 0, 0, 0.0, 0.0]
+        if (ready := run.ready) is not None and (started := run.started) is not None:
+            tally[0] += 1
+            tally[3] += run.ended - started
+            if started > ready:
+                tally[4] += started - ready
+            if run.outcome in FAILURES:
+                tally[1] += 1
+        elif run.outcome in ("failed", "interrupted"):  # cut off, at a time that nobody knows
+            tally[0] += 1
+            tally[1] += 1
+        else:
+            tally[2] += run.times
+
+
+def add(tallies: Tallies, key: tuple[int, str], figures: Iterable[Any]) -> None:
+    known = tallies.get(key) or [0] * len(FIGURES)
+    tallies[key] = [one + other for one, other in zip(known, figures, strict=True)]
+
+
+def as_rows(minutes: Tallies) -> list[tuple[Any, ...]]:
+    """Return them for each span, and for ALL too. In order, so that no two writers deadlock."""
+    rows = []
+    for span in SPANS:
+        sums: Tallies = {}
+        for (start, name), figures in minutes.items():
+            add(sums, (start // span * span, name), figures)
+            add(sums, (start // span * span, ALL), figures)
+        rows += [(span, name, start, *figures) for (start, name), figures in sums.items()]
+    return sorted(rows)
