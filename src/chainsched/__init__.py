@@ -5,6 +5,7 @@ from importlib import import_module
 # Each name is loaded on first use, so that a program pays only for what it needs.
 # Type checkers read the same list from __init__.pyi.
 _MODULES = {
+    "backups": "backup_store copy_store",
     "chains.chain": "JobChain",
     "chains.nodes": "End FileOrderSource FileSink Fork Goto Node",
     "chains.wait": "Wait",

@@ -1,3 +1,5 @@
+from chainsched.backups import backup_store as backup_store
+from chainsched.backups import copy_store as copy_store
 from chainsched.chains.chain import JobChain as JobChain
 from chainsched.chains.nodes import End as End
 from chainsched.chains.nodes import FileOrderSource as FileOrderSource

@@ -19,6 +19,7 @@ from chainsched.stores.sql import codec
 from chainsched.stores.sql.changes import CHANGES
 from chainsched.stores.sql.ledger import Memory, SqlLedger
 from chainsched.stores.sql.session import Row, Session
+from chainsched.stores.sql.tables import Tables
 from chainsched.stores.sql.work import SELECT
 
 KEEP = timedelta(days=30)
@@ -64,6 +65,14 @@ class SqlStore:
     def _watch(
         self, tell: Callable[[News], None], member: str | None, ended: threading.Event
     ) -> None:
+        raise NotImplementedError
+
+    def snapshot(self) -> AbstractContextManager[Tables]:
+        """The tables at one moment. They are not migrated, and no writer waits."""
+        raise NotImplementedError
+
+    def filling(self, version: int) -> AbstractContextManager[Tables]:
+        """Empty tables of a schema version. Unless the block ends well, nothing is kept."""
         raise NotImplementedError
 
     def close(self) -> None:

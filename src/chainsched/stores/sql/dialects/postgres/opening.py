@@ -1,6 +1,7 @@
 """Finding a store's tables in a database, and making or migrating them."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from chainsched.stores import base
@@ -13,7 +14,7 @@ from chainsched.stores.sql.session import Row
 
 MIGRATION_PATIENCE = 3600
 
-_WORDS = {
+WORDS = {
     "id": "BIGINT",
     "text": 'TEXT COLLATE "C"',
     "time": "DOUBLE PRECISION",
@@ -61,12 +62,17 @@ def find(link: Link, name: str | None) -> Place:
     return Place._make((*found, version))
 
 
-def set_up(link: Link, place: Place, owner: object) -> Place:
-    def query(sql: str, args: Sequence[Any] = ()) -> list[Row]:
-        return link.send(bound(sql, args).encode(), MIGRATION_PATIENCE)[-1]
+def _query(link: Link, sql: str, args: Sequence[Any] = ()) -> list[Row]:
+    return link.send(bound(sql, args).encode(), MIGRATION_PATIENCE)[-1]
 
+
+def begin(link: Link, place: Place, owner: object) -> Place:
+    """Open a transaction in the schema, in which no other process sets it up."""
+    query = partial(_query, link)
     if place.schema is None:
-        raise StoreError(f"{owner!r}: no schema of the search path exists; pass schema=")
+        raise StoreError(
+            f"{owner!r}: no schema of the search path exists; name one with schema= in the DSN"
+        )
     query(
         "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = 0; "
         "SET LOCAL idle_in_transaction_session_timeout = 30000; "
@@ -78,8 +84,13 @@ def set_up(link: Link, place: Place, owner: object) -> Place:
     place = find(link, place.schema)
     if not place.has_schema:
         query(f"CREATE SCHEMA {place.namespace}")
+    return place
+
+
+def set_up(link: Link, place: Place, owner: object) -> Place:
+    query, place = partial(_query, link), begin(link, place, owner)
     if not schema.is_current(place.version, owner):
-        schema.migrate(query, place.version, _WORDS)
+        schema.migrate(query, place.version, WORDS)
     if not place.has_functions:
         query(functions.DEFINITIONS)
     query("COMMIT")

@@ -1,10 +1,12 @@
 """The store for processes on many hosts."""
 
+import re
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from math import inf
 from typing import Any, TypeVar
+from urllib.parse import unquote
 from weakref import WeakSet
 
 from chainsched._values import Duration, checked_name
@@ -15,12 +17,13 @@ from chainsched.stores.borrowed import Borrowed
 from chainsched.stores.sql import codec, schema
 from chainsched.stores.sql.session import Row, Session
 from chainsched.stores.sql.store import INSERT_ORDER, KEEP, SqlStore
+from chainsched.stores.sql.tables import Tables
 
 try:
     import psycopg
     from psycopg.conninfo import conninfo_to_dict
 
-    from chainsched.stores.sql.dialects.postgres import opening
+    from chainsched.stores.sql.dialects.postgres import opening, tables
     from chainsched.stores.sql.dialects.postgres.borrowed import BorrowedSession
     from chainsched.stores.sql.dialects.postgres.functions import CHANNEL, FLUSH
     from chainsched.stores.sql.dialects.postgres.link import Broken, Link, Refused
@@ -41,6 +44,8 @@ ANYTHING = News(True, -inf, True, None)
 _COULD_WRITE = "UPDATE chainsched_work SET tied = tied WHERE false"
 _MISSING = ("3F000", "42P01", "42883")
 """The schema, a table or a function."""
+_IN_URL = re.compile(r"(?<=[?&])schema=([^&@]*)(?:&|$)")
+_KEYWORD = re.compile(r"(\w+)\s*=\s*(?:'((?:\\.|[^'\\])*)'|((?:\\.|\S)*))")
 T = TypeVar("T")
 
 
@@ -48,6 +53,7 @@ class PostgresStore(SqlStore):
     """Keeps everything in tables named `chainsched_*`, and history for as long as `keep`.
 
     They are in `schema`, or else where the search path finds them, or else in its first schema.
+    The DSN can name it too, as in `postgresql://host/database?schema=jobs`.
     Its commits wait for the disk. With `flush=False`, the server's `synchronous_commit` decides.
     """
 
@@ -63,7 +69,8 @@ class PostgresStore(SqlStore):
         keep: Duration | None = KEEP,
         flush: bool = True,
     ) -> None:
-        self._options = _parse(dsn)
+        dsn, named = _without_schema(dsn)
+        self._options, schema = _parse(dsn), named if schema is None else schema
         self._schema = None if schema is None else checked_name(schema, "schema")
         self.flush = flush
         self._place: opening.Place | None = None
@@ -167,6 +174,14 @@ class PostgresStore(SqlStore):
             self._vouched_for.add(theirs.driver)
         return nullcontext(BorrowedSession(channel, theirs))
 
+    def snapshot(self) -> AbstractContextManager[Tables]:
+        found = tables.PostgresTables(self._links, self._describe)
+        return tables.snapshot(found, self._schema, self)
+
+    def filling(self, version: int) -> AbstractContextManager[Tables]:
+        found = tables.PostgresTables(self._links, self._describe)
+        return tables.filling(found, self._schema, self, version)
+
     def _identity_now(self) -> Row:
         sql = "SELECT current_database(), 'chainsched_work'::regclass::oid"
         return self._reading(lambda session: session.query(sql)[0], None)
@@ -243,6 +258,20 @@ def _news(words: list[list[str]]) -> News:
         )
     except (ValueError, IndexError):  # another release, or another program, has sent it
         return ANYTHING
+
+
+def _without_schema(dsn: str) -> tuple[str, str | None]:
+    """Take out the one parameter that libpq does not know."""
+    if not isinstance(dsn, str):
+        return dsn, None
+    if dsn.startswith(("postgresql://", "postgres://")):
+        found = _IN_URL.search(dsn)
+        return _IN_URL.sub("", dsn), found and unquote(found[1])
+    for found in _KEYWORD.finditer(dsn):
+        if found[1] == "schema":
+            name = re.sub(r"\\(.)", r"\1", found[2] or found[3] or "")
+            return dsn[: found.start()] + dsn[found.end() :], name
+    return dsn, None
 
 
 def _parse(dsn: str) -> dict[str, Any]:

@@ -5,8 +5,8 @@ import shutil
 import sqlite3
 import threading
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager, closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import cache, partial
 from math import inf
 from pathlib import Path
@@ -15,15 +15,18 @@ from typing import Any, TypeVar
 from chainsched._pacing import hurrying
 from chainsched._values import Duration
 from chainsched.model.records import OrderWork
+from chainsched.stores import base
 from chainsched.stores.base import News, StoreError
 from chainsched.stores.borrowed import Borrowed
 from chainsched.stores.sql import codec, schema
 from chainsched.stores.sql.dialects.sqlite.borrowed import BorrowedSession
 from chainsched.stores.sql.dialects.sqlite.connections import Connections
 from chainsched.stores.sql.dialects.sqlite.files import Change
-from chainsched.stores.sql.dialects.sqlite.session import GuardedSession, SQLiteSession, lost
+from chainsched.stores.sql.dialects.sqlite.session import Busy, GuardedSession, SQLiteSession, lost
+from chainsched.stores.sql.dialects.sqlite.tables import SQLiteTables, new_file
 from chainsched.stores.sql.session import Row, Session
 from chainsched.stores.sql.store import INSERT_ORDER, KEEP, SqlStore
+from chainsched.stores.sql.tables import Tables, check_empty, create, no_store
 
 OLDEST = (3, 24)
 """The first SQLite with `ON CONFLICT`."""
@@ -225,6 +228,47 @@ class SQLiteStore(SqlStore):
                 schema.migrate(session.query, self._version(session), _WORDS)
         return session.part()
 
+    @contextmanager
+    def snapshot(self) -> Iterator[Tables]:
+        if not self.path.is_file():
+            raise no_store(self)
+        with self._whole(write=False) as (session, tables):
+            if not self._version(session):
+                raise no_store(self)
+            yield tables
+
+    @contextmanager
+    def filling(self, version: int) -> Iterator[Tables]:
+        if not os.path.exists(self.path):
+            with new_file(repr(self), self.path, version, _WORDS) as tables:
+                yield tables
+            return
+        with self._whole(write=True) as (session, tables):
+            if self._version(session):
+                check_empty(tables, version, self)
+            else:
+                create(tables.query, version, _WORDS)
+            yield tables
+
+    @contextmanager
+    def _whole(self, write: bool) -> Iterator[tuple[GuardedSession, SQLiteTables]]:
+        """A long transaction on a connection of its own, which does not set the file up."""
+        deadline = time.monotonic() + base.PATIENCE
+        with closing(self._open()) as session:
+            while True:
+                try:
+                    has_log = _begin(session, write)
+                    break
+                except Busy:
+                    session.rollback()
+                    if time.monotonic() > deadline:
+                        raise
+            tables = SQLiteTables(repr(self), session.connection)
+            with closing(tables.cursor):
+                yield session, tables
+            session.commit() if has_log and write else SQLiteSession.commit(session)
+            session.check()
+
     def _watch(
         self, tell: Callable[[News], None], member: str | None, ended: threading.Event
     ) -> None:
@@ -263,6 +307,18 @@ class SQLiteStore(SqlStore):
         except OSError as error:
             return [f"{self!r}: {error}"]
         return [f"the disk of {self.path} has only {free // 2**20} MiB free"] * (free < LOW_DISK)
+
+
+def _begin(session: GuardedSession, write: bool) -> bool:
+    """Return whether the file has a log."""
+    session.query("PRAGMA synchronous = FULL")
+    if has_log := session.query("PRAGMA journal_mode") == [("wal",)]:
+        session.use_log()
+        session.start(write)
+    else:  # a backup, which may be read-only, has no log to guard and is not given one
+        SQLiteSession.start(session, write)
+    session.query("PRAGMA schema_version")  # the first read fixes the moment
+    return has_log
 
 
 def _is_same_file(one: str, other: Path) -> bool:
