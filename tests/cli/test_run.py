@@ -367,3 +367,48 @@ def test_mailto_without_a_server_gets_a_warning(run):
     process.expect("WARNING MAILTO has no effect")
     process.expect(r"\| fine")
     process.end()
+
+
+RESTORED_APP = """
+from chainsched import *
+scheduler = Scheduler(store=SQLiteStore("jobs.db"))
+for name in ("boot", "once", "step", "launched"):
+    scheduler.register(Job(lambda: None, name=name))
+scheduler.register(JobChain.of("chain", scheduler.jobs["step"]))
+scheduler.schedule("@reboot", scheduler.jobs["boot"], id="boot")
+"""
+
+
+def test_a_paused_run_starts_nothing_and_loses_nothing_until_it_is_released(run, cli):
+    exec(RESTORED_APP, app := {})
+    scheduler = app["scheduler"]
+    scheduler.schedule(scheduler.now(), "once", id="once")
+    scheduler.launch("launched")
+    order = scheduler.orders.add("chain")
+    for is_released in (False, True):
+        process = run("app.py", RESTORED_APP, "--paused", "--web", "0")
+        process.expect("paused: nothing starts")
+        assert scheduler.health().is_paused and "once" in cli("entries", "list", "jobs.db")
+        if not is_released:
+            assert "the hold stays" in process.end()
+            assert (scheduler.history.list(), order.steps()) == ([], [])
+    cli("release", "jobs.db")
+    assert order.wait(WAIT).status == "succeeded"
+    eventually(lambda: len(scheduler.history.list()) == 3)
+    assert {it.outcome for it in scheduler.history.list()} == {"succeeded"}
+    process.end()
+    scheduler.store.close()
+
+
+def test_a_paused_run_that_nothing_could_release_is_refused(run):
+    process = run("jobs", "@reboot true\n", "--paused")
+    process.expect("give --store or --web")
+    assert process.wait(WAIT) == 1
+
+
+def test_advice_on_a_bad_edit_names_the_option(run):
+    process = run("jobs", "@daily true\n")
+    process.expect("running jobs")
+    Path("jobs").write_text("0 0 1 * 1 true\n")
+    process.send_signal(signal.SIGHUP)
+    assert process.expect(r"both day fields; pass (\S+ \w+)")[1] == "--dialect unix"

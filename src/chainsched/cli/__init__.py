@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 import chainsched
+from chainsched.cli.advice import reworded
 from chainsched.cli.arguments import parser
 from chainsched.cli.output import Mistake, complain, discard_output
 from chainsched.operations import OperationError
@@ -28,7 +29,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 141
     except KeyboardInterrupt:
         return 130
-    except (Mistake, OperationError, chainsched.StoreError) as error:
+    except Mistake as error:
         complain(*error.args)
+        return 1
+    except (OperationError, chainsched.StoreError) as error:
+        complain(*(reworded(str(line)) for line in error.args))
         return 1
     return code or 0

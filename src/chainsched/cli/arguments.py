@@ -129,6 +129,7 @@ def parser() -> Parser:
     _backfill(top)
     _hold(top)
     _orders(top)
+    _store_tools(top)
     return top
 
 
@@ -142,6 +143,7 @@ def _run(top: Parser) -> None:
         "run live/ --tcp-port 4444 --allow 127.0.0.1=all",
     ).target()
     run.option("--grace", "SECONDS", "the time for runs to end at a stop", type=float, default=7)
+    run.flag("--paused", 'hold the store, and start nothing until "release"')
     run.flag("--quiet", "log only warnings and failures")
     run.option("--bind", "ADDRESS", "where all that listens does so; 127.0.0.1 if left out")
     run.option(
@@ -301,6 +303,27 @@ def _hold(top: Parser) -> None:
     hold.option("--until", "TIME", 'when it ends by itself; else it lasts until "release"')
     hold.flag("--catch-up", "afterwards, have the times that it covered follow their misfire rules")
     top.command("release", "steering:release", "end a hold", "release jobs.db").store()
+
+
+def _store_tools(top: Parser) -> None:
+    store = "a SQLite file or a PostgreSQL DSN"
+    tools = top.command("store", None, "back up or copy a store", "store backup jobs.db monday.db")
+    backup = tools.command(
+        "backup",
+        "store_tools:backup",
+        "write a store, which may be in use, to a new SQLite file",
+        "store backup postgresql://app@db/jobs monday.db",
+    )
+    backup.add_argument("source", metavar="STORE", help=store)
+    backup.word("file", "it must not exist")
+    copy = tools.command(
+        "copy",
+        "store_tools:copy",
+        "copy a store that is not in use to an empty one, and verify it",
+        'store copy jobs.db "postgresql://app@db/app?schema=jobs"',
+    )
+    copy.add_argument("source", metavar="FROM", help=store)
+    copy.word("to", f"{store}, new or empty")
 
 
 def _orders(top: Parser) -> None:

@@ -6,13 +6,14 @@ from datetime import UTC, datetime, timedelta
 from itertools import islice
 
 from chainsched import Predictor, Timetable, as_timetable
+from chainsched.cli.advice import in_options
 from chainsched.cli.output import plainly, show, table, when
 from chainsched.operations import Data, read_time
 from chainsched.support import zone_of
 
 
 def next_times(options: Namespace) -> None:
-    with plainly():
+    with in_options(), plainly():
         now = datetime.now(zone_of(options.timezone))
         pattern = as_timetable(options.pattern, options.dialect)
     # By way of UTC, which turns a time that the clocks skipped into a real one.

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from urllib.parse import urlsplit
 
-from chainsched import FileTaskCollector, ManualService, ProcessTask, Scheduler
+from chainsched import FileTaskCollector, ManualService, MemoryStore, ProcessTask, Scheduler
 from chainsched.cli import targets
 from chainsched.cli.first_process import leave_init_behind
 from chainsched.cli.output import Mistake, counted, plainly, without_password
@@ -32,7 +32,7 @@ def run(options: Namespace) -> None:
     if isinstance(scheduler.service, ManualService):
         raise Mistake(f"{options.target} has a ManualService, so its own program must run it")
     options.remote_bind = options.bind
-    log_to_terminal(scheduler, quiet=options.quiet)
+    log_to_terminal(scheduler, quiet=options.quiet, is_crontab=kind == "crontab")
     signals.catch(*STOPS)
     with ExitStack() as stack:
         if kind == "configuration":
@@ -40,6 +40,9 @@ def run(options: Namespace) -> None:
         with plainly():
             for add in (_mail, _metrics, _dashboard, _remote):
                 add(scheduler, options, stack)
+        if options.paused and not _hold(scheduler, options, signals):
+            logger.info("stopped; the hold stays")
+            return
         scheduler.start()
         entries = counted(scheduler.count_entries(), "entry", "entries")
         logger.info("running %s, with %s", without_password(options.target), entries)
@@ -52,6 +55,20 @@ def run(options: Namespace) -> None:
             sys.stdout.flush()
         os._exit(1)  # a thread cannot be killed, and a normal exit would wait for it again
     logger.info("stopped")
+
+
+def _hold(scheduler: Scheduler, options: Namespace, signals: Signals) -> bool:
+    """Return whether it was released.
+
+    A pause alone is not enough: a started scheduler would still run what was launched by hand,
+    skip its start-up triggers, and prune old history.
+    """
+    can_be_reached = (options.web, options.tcp_port, options.udp_port) != (None, None, None)
+    if isinstance(scheduler.store, MemoryStore) and not can_be_reached:
+        raise Mistake("nothing could end --paused on a store in memory; give --store or --web")
+    scheduler.pause_all(catch_up=True)
+    logger.warning('paused: nothing starts until "chainsched release", or Resume in the dashboard')
+    return signals.await_release(scheduler)
 
 
 def _take_settings(scheduler: Scheduler, options: Namespace, stack: ExitStack) -> None:

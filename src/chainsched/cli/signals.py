@@ -20,6 +20,7 @@ ECHO = 0.1
 KILL_WAIT = 2.0
 """Seconds after the grace, for programs to be killed and their ends recorded."""
 READ_WAIT = 1.0
+RELEASE_WAIT = 0.25
 
 
 def numbers(*names: str) -> list[signal.Signals]:
@@ -36,6 +37,15 @@ class Signals:
     def catch(self, *names: str) -> None:
         for number in numbers(*names):
             signal.signal(number, lambda it, _: self._events.put(signal.Signals(it).name))
+
+    def await_release(self, scheduler: Scheduler) -> bool:
+        """Return False if a signal asks for a stop before the hold has ended."""
+        while _is_held(scheduler):
+            with suppress(Empty):
+                if (name := self._events.get(timeout=RELEASE_WAIT)) in STOPS:
+                    return False
+                logger.warning("%s has no effect before the release", name)
+        return True
 
     def serve(self, scheduler: Scheduler, target: str, *, is_module: bool) -> str | None:
         """Return the signal that asks for a stop, or None if a task has stopped the scheduler."""
@@ -93,6 +103,16 @@ class Signals:
                 self._events.put(has_ended)
 
         threading.Thread(target=stop, name="chainsched-stop", daemon=True).start()
+
+
+def _is_held(scheduler: Scheduler) -> bool:
+    if scheduler.health().is_paused:
+        return True
+    try:
+        scheduler.stopped_jobs()  # which raises, where `health` takes an outage for no pause
+    except StoreError:
+        return True
+    return scheduler.health().is_paused
 
 
 def _report_reading(scheduler: Scheduler) -> None:

@@ -16,6 +16,7 @@ from typing import Any
 
 import chainsched
 from chainsched import MemoryStore, Scheduler
+from chainsched.cli.advice import in_options
 from chainsched.cli.cron_folder import CronFolder, FolderCrontab, crontabs_in
 from chainsched.cli.output import Mistake, plainly
 from chainsched.operations import Operations
@@ -33,10 +34,14 @@ _TAKEN_BY = {
 }
 
 
+def is_dsn(name: str) -> bool:
+    return bool(_DSN.match(name))
+
+
 def kind_of(target: str) -> str:
     """Return "crontab", "configuration", "module" or "store"."""
     path = Path(target)
-    if _DSN.match(target):
+    if is_dsn(target):
         return "store"
     with plainly():
         if not (target and path.exists()):
@@ -59,8 +64,8 @@ def kind_of(target: str) -> str:
 
 def store_of(options: Namespace) -> Any:
     """Return the store that `--store` names, if any. It is not opened yet."""
-    with plainly():
-        return None if options.store is None else _store(options.store)
+    with in_options(), plainly():
+        return None if options.store is None else store_named(options.store)
 
 
 def load(target: str, options: Namespace, swap: Callable[[Any], Any]) -> Scheduler:
@@ -74,9 +79,10 @@ def load(target: str, options: Namespace, swap: Callable[[Any], Any]) -> Schedul
             raise Mistake(f"--{name} is for a {' or a '.join(kinds)}, and {target} is a {kind}")
     if kind == "store":
         with plainly():
-            return Scheduler(store=_existing(_store(target)), timezone=options.timezone)
+            return Scheduler(store=_existing(store_named(target)), timezone=options.timezone)
     if kind == "crontab":
-        return _crontabs(Path(target), options, swap(None))
+        with in_options():
+            return _crontabs(Path(target), options, swap(None))
     if sys.path[0] not in ("", os.getcwd()):  # as with `python -m`, for modules and their tasks
         sys.path.insert(0, os.getcwd())
     if kind == "module":
@@ -145,10 +151,10 @@ def _viewer(target: str, defined: Scheduler, store: Any, zone: str | None) -> Op
     return Operations(viewer, "all")
 
 
-def _store(name: str) -> Any:
+def store_named(name: str) -> Any:
     if name == "memory":
         return MemoryStore()
-    if _DSN.match(name):
+    if is_dsn(name):
         return chainsched.PostgresStore(name)
     if "://" in name:
         raise Mistake(f"{name} is neither a file's name nor a postgresql:// URL")

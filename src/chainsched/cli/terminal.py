@@ -18,6 +18,7 @@ from chainsched import (
     TaskExecutor,
     TaskExecutorListener,
 )
+from chainsched.cli.advice import reworded
 from chainsched.cli.output import complain, discard_output, length, lines_of
 from chainsched.cli.task_logging import is_news, keep_in_run_logs
 from chainsched.support import printable
@@ -28,10 +29,10 @@ MAX_LABEL = 60
 logger = logging.getLogger("chainsched.run")
 
 
-def log_to_terminal(scheduler: Scheduler, *, quiet: bool) -> None:
+def log_to_terminal(scheduler: Scheduler, *, quiet: bool, is_crontab: bool) -> None:
     keep_in_run_logs()
     handler = _Terminal(sys.stdout)
-    handler.setFormatter(_Formatter(scheduler, quiet))
+    handler.setFormatter(_Formatter(scheduler, quiet, is_crontab))
     library = logging.getLogger("chainsched")
     library.addHandler(handler)
     library.setLevel(logging.WARNING if quiet else logging.INFO)
@@ -55,13 +56,16 @@ class _Terminal(logging.StreamHandler[TextIO]):
 
 
 class _Formatter(logging.Formatter):
-    def __init__(self, scheduler: Scheduler, is_quiet: bool) -> None:
+    def __init__(self, scheduler: Scheduler, is_quiet: bool, is_crontab: bool) -> None:
         super().__init__()
-        self._is_quiet = is_quiet
+        self._is_quiet, self._is_crontab = is_quiet, is_crontab
         self._zone = scheduler.timezone
 
     def format(self, record: logging.LogRecord) -> str:
         text = record.getMessage()
+        # A task's own output stays as it is.
+        if self._is_crontab and record.levelno > logging.INFO and record.name != "chainsched.task":
+            text = reworded(text)
         # The narrator shows the scheduler's own tracebacks; a task's is part of its output.
         is_ours_to_show = self._is_quiet or record.name != "chainsched"
         if is_ours_to_show and record.exc_info and _needs_traceback(record.exc_info[1]):

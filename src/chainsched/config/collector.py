@@ -42,6 +42,8 @@ class Configuration(TaskCollector):
         self._warned: set[tuple[str, str]] = set()
         blueprint, self.table = self._read()
         if self._problems:
+            self._warnings = blueprint.warnings
+            self.warn()
             raise ConfigError(*self._problems)
         self.settings, self.arguments = blueprint.settings, blueprint.scheduler
         self.names_store = blueprint.names_store
