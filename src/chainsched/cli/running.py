@@ -67,7 +67,7 @@ def _hold(scheduler: Scheduler, options: Namespace, signals: Signals) -> bool:
     if isinstance(scheduler.store, MemoryStore) and not can_be_reached:
         raise Mistake("nothing could end --paused on a store in memory; give --store or --web")
     scheduler.pause_all(catch_up=True)
-    logger.warning('paused: nothing starts until "chainsched release", or Resume in the dashboard')
+    logger.warning('paused: nothing starts until "chainsched release", or the dashboard resumes it')
     return signals.await_release(scheduler)
 
 
