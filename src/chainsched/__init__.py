@@ -6,6 +6,7 @@ from importlib import import_module
 # Type checkers read the same list from __init__.pyi.
 _MODULES = {
     "audit": "Audit",
+    "backups": "backup_store copy_store",
     "chains.chain": "JobChain",
     "chains.nodes": "End FileOrderSource FileSink Fork Goto Node",
     "chains.wait": "Wait",

@@ -158,7 +158,7 @@ class RunOperations(Base):
 
     @operation("info")
     def jobs(self, search: str | None = None, limit: int = 50, offset: int = 0) -> Data:
-        """total, and a page of the `jobs` of all members: name, title, limits, why it is `stopped`."""
+        """total, and a page of all members' `jobs`: name, title, limits, why it is `stopped`."""
         page(limit, offset)
         jobs, stopped = self._jobs(), self._scheduler.stopped_jobs()
         names = matching(jobs, search, lambda job: job and job.title)
