@@ -50,7 +50,7 @@ def test_the_table_of_consecutive_errors_ends_by_stopping_the_job(sim):
     waits = [later - earlier for earlier, later in pairwise(starts(sim, failed))]
     assert waits == [0] + [10] * 3 + [60] * 5 + [86400] * 10
     assert "stopped" in skipped.reason and "20 errors in a row" in sim.scheduler.explain(id)
-    sim.scheduler.resume(id)
+    sim.scheduler.resume_job("poll")
     sim.advance(days=30)
     assert sim.runs[-1].outcome == "succeeded"
 
@@ -261,9 +261,10 @@ def test_a_stopped_job_is_known_by_its_functions_name(sim, by_name):
     scheduler, job = sim.scheduler, Job(boom, stop_on_error=True)
     scheduler.register(*[job] * by_name)
     scheduler.schedule("0 * * * *", "boom" if by_name else job, id="x")
-    for resume, name in ((scheduler.resume, "x"), (scheduler.resume_job, "boom")):
+    for _ in range(2):
         sim.advance(hours=2)
-        resume(name)
+        assert scheduler.pause("x") and scheduler.resume("x") and "error" in scheduler.get("x").stopped
+        assert scheduler.resume_job("boom") and not scheduler.resume_job("boom")
     assert [run.outcome for run in sim.runs] == ["failed", "skipped"] * 2
     assert scheduler.stopped_jobs() == {}
 

@@ -39,7 +39,10 @@ def sound_arguments(name):
     values = {"chain": "etl", "state": "attempt", "mode": "stop", "trigger": "0 0 * * *"}
     values["id"] = "o" if "order" in name else "hourly"
     values["name"] = "etl" if name == "chain" else "talk"
-    values |= {"since": "2027-02-27", "until": "2027-02-28"}
+    values |= {"since": "2027-02-27", "until": "2027-02-28", "to": "2027-03-09 12:00"}
+    values |= {"action": "cancel", "number": "1"}
+    if name in ("order", "order_log"):
+        return {"chain": "etl", "id": "o"}
     if name == "signal_order":
         values |= {"chain": "deal", "name": "ok"}
     _, *parameters = signature(getattr(Operations, name)).parameters.values()
@@ -52,6 +55,8 @@ def test_an_operation_is_refused_below_its_level_and_gives_json_at_it(name, memo
     if name.endswith("run"):
         arguments["id"] = ops.run_now("hourly")["id"]
         memory_sim.advance(1)
+    if name == "branches":
+        arguments["number"] = ops.order("etl", "o")["number"]
     if name == "run_again":
         (stopped := memory_sim.scheduler.launch("talk")).stop()
         arguments["id"] = stopped.id
@@ -65,7 +70,9 @@ def test_an_operation_is_refused_below_its_level_and_gives_json_at_it(name, memo
 def test_the_read_only_level_only_reads():
     reading = "health entries entry explain timeline preview running history run jobs job chains"
     allowed = filter(Operations(Scheduler(), "info").may, NEEDS)
-    assert set(allowed) == {*reading.split(), "chain", "orders", "order", "order_log"}
+    reading += " chain orders order order_log branches waiting"
+    reading += " attention failures load outlook backlog limits audit"
+    assert set(allowed) == {*reading.split()}
 
 
 def test_any_value_in_any_argument_gives_an_answer_or_an_operators_error(ops):
@@ -262,11 +269,12 @@ def test_a_day_with_several_times_names_no_run(ops):
         ops.run_now("hourly", due="2027-02-26")
 
 
-def test_a_backfills_dates_are_in_the_entrys_zone_and_its_times_in_the_schedulers(ops, sim):
+def test_a_backfills_dates_and_times_are_in_the_entrys_zone(ops, sim):
     sim.scheduler.schedule("0 3 * * *", nothing, id="tokyo", timezone="Asia/Tokyo")
     for span, day in (
         (("2027-02-01", "2027-02-02"), 1),
-        (("2027-02-01 00:00", "2027-02-02 00:00"), 2),
+        (("2027-02-01 00:00", "2027-02-02 00:00"), 1),
+        (("2027-02-01 00:00+01:00", "2027-02-02 00:00+01:00"), 2),
     ):
         [due] = ops.backfill("tokyo", *span, dry_run=True)["times"]
         assert datetime.fromisoformat(due) == datetime.fromisoformat(f"2027-02-0{day} 03:00+09:00")

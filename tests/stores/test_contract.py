@@ -26,6 +26,7 @@ from chainsched.model.records import (
     Described,
     EntryState,
     Member,
+    OrderFilter,
     OrderWork,
     RunFilter,
     RunRecord,
@@ -113,6 +114,10 @@ def run(id, entry=None, name="job", due=100.0, outcome="succeeded", ended=200.0,
     return RunRecord(id, entry, name, due, due, ended, 1, outcome, **fields)
 
 
+def orders(tx, *wanted, limit=None, offset=0):
+    return tx.order_ids(OrderFilter(*wanted), limit, offset)
+
+
 def saving(*records):
     def save(tx):
         for record in records:
@@ -157,11 +162,11 @@ def test_an_empty_store_has_nothing(store):
     with ledger(store) as tx:
         assert (tx.work(1), tx.order("c", "k"), tx.entry("e"), tx.noted("s", "k")) == (None,) * 4
         assert tx.unfinished("e") == tx.branches(1) == tx.waiting_for("r", 5) == []
-        assert tx.orders(None, None, None, None, 0) == tx.entries(None, None, 0) == []
+        assert orders(tx) == tx.entries(None, None, 0) == []
         assert tx.runs(RunFilter(), None) == tx.steps(None) == []
         assert tx.due(["job"], 1e10, 5) == ([], [], None)
         assert (tx.active("e"), tx.entry_count(None), tx.holders("r")) == (0, 0, (0, False))
-        assert not (tx.heads() or tx.marks or tx.notes("s") or tx.order_counts(None, None))
+        assert not (tx.heads() or tx.marks or tx.notes("s") or tx.order_counts(OrderFilter()))
 
 
 def test_every_field_of_work_comes_back(store):
@@ -363,7 +368,7 @@ def test_an_orders_id_belongs_to_its_chain(tx_after):
 def test_an_order_can_take_the_id_of_one_that_makes_way(committed, make_way):
     committed(saving(order(1, key="x")))
     tx = committed(lambda tx: (make_way(tx), tx.save(order(2, key="x"))))
-    assert (tx.order("chain", "x").id, ids(tx.orders(None, None, None, None, 0))) == (2, [2])
+    assert (tx.order("chain", "x").id, orders(tx)) == (2, [2])
 
 
 def test_deleting_a_replaced_order_leaves_its_successor(tx_after):
@@ -383,14 +388,15 @@ def test_orders_are_listed_newest_first_and_counted_without_their_branches(commi
             work(7),
         )
     )
-    assert ids(tx.orders(None, None, None, None, 0)) == [6, 5, 3, 2, 1]
-    assert ids(tx.orders("a", None, None, 2, 1)) == [5, 2]
-    assert ids(tx.orders(None, (FAILED, JOINING), None, None, 0)) == [3, 2]
-    assert ids(tx.orders("a", None, "s", None, 1)) == [1]
-    assert tx.orders("a", None, None, 0, 0) == tx.orders("b", None, None, 5, 0) == []
-    assert tx.order_counts("a", None) == {("s", READY): 2, ("s2", FAILED): 1, (None, READY): 1}
-    assert tx.order_counts(None, (JOINING, CANCELLED)) == {("s", JOINING): 1}
-    assert tx.order("a", "k4") is None
+    assert orders(tx) == [6, 5, 3, 2, 1]
+    assert orders(tx, "a", limit=2, offset=1) == [5, 2]
+    assert orders(tx, None, (FAILED, JOINING)) == [3, 2]
+    assert orders(tx, "a", None, "s", offset=1) == [1]
+    assert orders(tx, "a", limit=0) == orders(tx, "b", limit=5) == []
+    assert orders(tx, None, None, None, None, 5) == [3, 2, 1]
+    counts = tx.order_counts(OrderFilter("a"))
+    assert counts == {("s", READY): 2, ("s2", FAILED): 1, (None, READY): 1}
+    assert tx.order_counts(OrderFilter(None, (JOINING, CANCELLED))) == {("s", JOINING): 1}
 
 
 def test_dropping_an_orders_branches_takes_theirs_along_and_leaves_their_steps(committed):
@@ -447,11 +453,11 @@ def test_every_field_of_an_entry_comes_back(store, trigger):
 
 
 def test_entries_are_paged_by_code_point_and_searched_literally(committed):
-    names = ["B", "a%b", "a_b", "ab", "z", "é"]
+    names = ["B", "a%b", "a_b", "ab", "z", "É"]
     tx = committed(saving(*map(entry, reversed(names))))
     assert (ids(tx.entries(None, None, 0)), ids(tx.entries("", 2, 3))) == (names, ["ab", "z"])
-    assert [ids(tx.entries(text, None, 0)) for text in "%_B?"] == [["a%b"], ["a_b"], ["B"], []]
-    assert (tx.entry_count(None), tx.entry_count("b")) == (6, 3)
+    assert [ids(tx.entries(text, None, 0)) for text in "%_é?"] == [["a%b"], ["a_b"], ["É"], []]
+    assert [tx.entry_count(text) for text in (None, "a", "job", "b\t")] == [6, 3, 6, 4]
 
 
 def test_entries_that_have_a_next_time_are_paged_by_it(committed):

@@ -1,17 +1,17 @@
 """Keeping entries' stored state in step with what is declared and asked for."""
 
 from collections.abc import Collection, Iterable, Sequence
-from contextlib import suppress
 from datetime import tzinfo
 from math import inf
 
 from attrs import evolve
 
 from chainsched._values import timestamp
-from chainsched.model import firing, inheritance, journal, steering, timing, works
+from chainsched.model import eras, firing, inheritance, journal, steering, switches, timing, works
 from chainsched.model.definitions import Declaration, Definitions, identity
 from chainsched.model.ledger import is_member
 from chainsched.model.records import (
+    ONCE,
     RECURRING,
     RUNNING,
     Described,
@@ -113,31 +113,13 @@ def _set_trigger(
     old, own = state.trigger, tx.catalog.zone
     differs = trigger is not old and identity(old) != identity(trigger)
     if differs or zone_key(state.zone or own) != zone_key(zone or own):
-        _record_times(tx, state)
+        eras.end(tx, state, "changed")
     if differs and not _same_times(old, trigger):
         if state.declared and state.last_due:
             timing.note_earlier(state, state.declared, state.declared)
         state.declared = state.declared and tx.now
         state.fired = state.fired if trigger.counts_firings else 0
     state.trigger = trigger
-
-
-def _record_times(tx: Transaction, state: EntryState, *, is_removed: bool = False) -> None:
-    """Keep what its times were until now, for `explain`."""
-    if state.declared is not None:
-        zone, trigger = zone_key(state.zone or tx.catalog.zone), None
-        with suppress(TypeError):
-            trigger = state.trigger.to_data()
-        journal.write(
-            tx,
-            journal.times_of(state.id),
-            "removed" if is_removed else "changed",
-            trigger=trigger,
-            words=state.trigger.describe(),
-            zone=zone if isinstance(zone, str | int) else None,
-            declared=state.declared,
-            next_due=state.next_due,
-        )
 
 
 def _same_times(one: Timetable, other: Timetable) -> bool:
@@ -203,7 +185,8 @@ def boot(tx: Transaction, entry: Declaration, state: EntryState, has_company: bo
     if state.booted == tx.member or not (state.booted and is_member(tx.ledger, str(state.booted))):
         state.booted = tx.member or True
         tx.ledger.save_entry(state)
-        firing.fire_now(tx, entry, state, RECURRING)
+        is_put_off = switches.holds_entries(tx.ledger.marks) and not state.paused
+        firing.fire_now(tx, entry, state, ONCE if is_put_off else RECURRING)
         tx.stir()
 
 
@@ -278,7 +261,7 @@ def remove(tx: Transaction, id: str) -> bool:
     """
     ledger = tx.ledger
     if (state := ledger.entry(id)) and (type(state.trigger) is not At or state.original):
-        _record_times(tx, state, is_removed=True)
+        eras.end(tx, state, "removed")
         timing.retire_moves(tx, state, inf)
     if not ledger.delete_entry(id) and id not in tx.catalog.entries:
         return False
@@ -303,7 +286,8 @@ def fire_due(tx: Transaction, ids: Sequence[str]) -> None:
             continue
         if state.spec is not None:
             entry = Declaration.from_state(state)
-            if tx.catalog.holidays is not None and not state.fired and state.next_due:
+            is_first = not state.fired and (state.next_due or 0) >= (state.declared or 0)
+            if tx.catalog.holidays is not None and is_first and state.next_due:
                 # The process that planned its first time may not have had these holidays.
                 timing.plan_from(tx, entry, state, just_before(state.next_due))
         if entry is not None:

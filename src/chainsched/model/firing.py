@@ -7,7 +7,7 @@ from typing import Any
 from attrs import evolve
 
 from chainsched._values import show
-from chainsched.model import adding, journal, steering, switches, timing, works
+from chainsched.model import adding, eras, journal, steering, switches, timing, works
 from chainsched.model.definitions import Declaration
 from chainsched.model.misfire import Missed, Reckoning, reckon, wake_time
 from chainsched.model.records import (
@@ -53,6 +53,10 @@ def fire(tx: Transaction, entry: Declaration, state: EntryState, known: Reckonin
     try:
         if type(trigger) is At and now - wake <= rules.misfire_after:
             reckoning: Reckoning = ([due], None, due, None)
+        elif due < (state.declared or due) and not (trigger.is_foreign or type(trigger) is At):
+            facts = timing.facts_of(tx.catalog, entry, state, running=True)
+            times = _since(tx, state, due, trigger, facts)
+            reckoning = reckon(state.id, due, wake, now, rules, times, facts)
         elif known and key in known:
             reckoning = known[key]
         elif trigger.needs_facts or trigger.is_foreign:
@@ -76,6 +80,20 @@ def fire(tx: Transaction, entry: Declaration, state: EntryState, known: Reckonin
             timing.set_wake(tx, state, now + TRIGGER_RETRY)
         return
     carry_out(tx, entry, state, trigger, reckoning)
+
+
+def _since(
+    tx: Transaction, state: EntryState, due: float, trigger: Timetable, facts: Facts
+) -> Timetable:
+    """Return the times from `due` on. Each stretch has those that were in force during it."""
+    holidays, earlier = tx.catalog.holidays, []
+    for ending in tx.ledger.journal(journal.times_of(state.id), due, None)[::-1]:
+        if ending.data["kind"] == "changed":
+            old, its, *_ = eras.before(ending, facts.zone)
+            old = old if holidays is None else timing.observing(old, holidays)
+            its.running = True
+            earlier.append((ending.at, timing.with_moves(old, state.moved or ()), its))
+    return eras.Succession(tuple(earlier), trigger) if earlier else trigger
 
 
 def carry_out(

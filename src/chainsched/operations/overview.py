@@ -1,9 +1,11 @@
 """Operations on the scheduler as a whole: its health, load, failures and audit trail."""
 
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 from attrs import asdict
 
+from chainsched import StoreError
 from chainsched.operations.base import BadInput, Base, Data, counted, done, operation, page, when
 from chainsched.operations.plain import zone_name
 
@@ -20,11 +22,13 @@ class OverviewOperations(Base):
         `timezone` names the scheduler's zone.
         """
         scheduler = self._scheduler
-        health, now = scheduler.health(), scheduler.now()
+        health, now, stopped = scheduler.health(), scheduler.now(), {}
+        with suppress(StoreError):  # which is among the problems
+            stopped = scheduler.stopped_jobs()
         return {
             **asdict(health),
             "ok": health.is_working,
-            "stopped_jobs": scheduler.stopped_jobs(),
+            "stopped_jobs": stopped,
             "now": now,
             "timezone": zone_name(now),
         }

@@ -89,6 +89,11 @@ class TaskExecutor(Generic[R]):
         raise NotImplementedError
 
     @property
+    def ready_since(self) -> datetime:
+        """From when the latest attempt could have begun, had nothing held it up."""
+        return self.due
+
+    @property
     def attempt(self) -> int:
         raise NotImplementedError
 

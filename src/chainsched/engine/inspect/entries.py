@@ -12,7 +12,7 @@ from chainsched.engine.cluster import roster
 from chainsched.engine.inspect import forecasts
 from chainsched.engine.inspect.explain import Explainer
 from chainsched.engine.inspect.reasons import Reasons
-from chainsched.engine.inspect.times import Era, Observed, holidays_at, present_era
+from chainsched.engine.inspect.times import Observed, holidays_at, present_era
 from chainsched.engine.pulse import Pulse
 from chainsched.engine.runtime.events import Events
 from chainsched.engine.schedule.calendar import Calendar
@@ -20,6 +20,7 @@ from chainsched.engine.transactions import Transactions
 from chainsched.engine.views import Entry, Forecast, Preview
 from chainsched.model import entries, switches, timing
 from chainsched.model.definitions import Declaration
+from chainsched.model.eras import Era
 from chainsched.model.records import EntryState
 from chainsched.stores.base import Queries
 from chainsched.triggers.base import Facts, Timetable
@@ -44,7 +45,10 @@ class Entries:
     def get(self, id: str) -> Entry:
         self._calendar.sync()
         read, state_of = self._transactions.read, self._calendar.state_of
-        return read(lambda ledger: self._view(state_of(ledger, id), self._stopped(ledger)))
+        found = read(lambda ledger: self._view(state_of(ledger, id), self._stopped(ledger)))
+        if found is None:
+            raise self._calendar.unknown(id)
+        return found
 
     def find(self, search: str | None, limit: int | None, offset: int, by: str) -> list[Entry]:
         is_by_id, search = one_of(by, "by", get_args(EntriesBy)) == "id", checked_search(search)
@@ -61,7 +65,7 @@ class Entries:
             )
             states = sorted(filter(None, found), key=lambda state: state.next_due or 0)
         stopped = self._transactions.read(self._stopped)
-        return [self._view(state, stopped) for state in paced(states)]
+        return list(filter(None, (self._view(state, stopped) for state in paced(states))))
 
     def count(self, search: str | None) -> int:
         self._calendar.sync()
@@ -132,9 +136,12 @@ class Entries:
         names = roster.names(ledger) if found else {}
         return {names.get(label, label): why for label, why in found.items()} | found
 
-    def _view(self, state: EntryState, stopped: dict[str, str]) -> Entry:
+    def _view(self, state: EntryState, stopped: dict[str, str]) -> Entry | None:
+        """Return None if it has been descheduled since it was read."""
         catalog, load = self._catalog, self._catalog.store.load
         entry = catalog.entries.get(state.id) if state.spec is None else None
+        if not (entry or state.spec or state.hints):
+            return None
         trigger = timing.own_trigger(entry, state)
         zone = timing.zone_in_force(catalog, entry, state)
         task: object = catalog.named.get(state.name, state.name)

@@ -7,8 +7,9 @@ from math import inf
 from chainsched._values import once, show, timestamp
 from chainsched.engine.cluster import roster
 from chainsched.engine.inspect.reasons import Reasons
-from chainsched.engine.inspect.times import Era, holidays_at, past_era, present_era
-from chainsched.model import backfills, firing, journal, switches, timing, works
+from chainsched.engine.inspect.times import holidays_at, present_era
+from chainsched.model import backfills, eras, firing, journal, switches, timing, works
+from chainsched.model.eras import Era
 from chainsched.model.records import (
     Described,
     EntryState,
@@ -110,7 +111,7 @@ class Explainer:
         )
         if ending is None:
             return present_era(self._catalog, self._state) if self._state else None
-        return None if ending.data["kind"] == "returned" else past_era(ending, self.zone)
+        return None if ending.data["kind"] == "returned" else eras.before(ending, self.zone)
 
     def _due(self, era: Era, moment: float, noticed: float) -> float:
         """Return the first due time from that moment on, or -inf if nobody here can tell."""
@@ -217,12 +218,13 @@ class Explainer:
 
     def _of_move(self, era: Era, moment: float, until: float) -> str | None:
         undone = [(*it.data["move"], it.at) for it in self._noted("unmoved")]
+        unmoved = holidays_at(self._catalog, self._ledger, moment).by(era.trigger, None)
         for source, target, end in [*undone, *((*it, inf) for it in self._moves)]:
             moved = f"The run due at {self._show(source)} was moved to {self._show(target)}"
             moved += f", which was undone at {self._show(end)}" if end < inf else ""
             if moment <= source < until:
                 return f"{moved}."
-            if source < moment < min(target, end) and _has_time(era.trigger, era, moment, until):
+            if source < moment < min(target, end) and _has_time(unmoved, era, moment, until):
                 return f"{moved}, past this time."
         return None
 

@@ -8,8 +8,9 @@ from attrs import evolve
 
 from chainsched._pacing import paced
 from chainsched.engine.catalog.catalog import Catalog
-from chainsched.engine.inspect.times import Era, Observed, present_era
+from chainsched.engine.inspect.times import Observed, present_era
 from chainsched.engine.views import Forecast
+from chainsched.model.eras import Era
 from chainsched.model.records import EntryState
 from chainsched.triggers.base import Timetable
 from chainsched.triggers.moments import just_before, zone_key

@@ -1,44 +1,22 @@
 """The times that an entry had at some moment, as the journal and the members have left them."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from datetime import tzinfo
 from typing import NamedTuple
 
 from chainsched.engine.catalog.catalog import Catalog
 from chainsched.engine.cluster import roster
 from chainsched.model import journal, timing
+from chainsched.model.eras import Era
 from chainsched.model.ledger import Ledger
-from chainsched.model.records import Described, EntryState, JournalRecord
-from chainsched.triggers.base import Facts, Timetable
+from chainsched.model.records import EntryState
+from chainsched.triggers.base import Timetable
 from chainsched.triggers.holidays import Holidays, from_sketch
-from chainsched.triggers.moments import zone_from_data
-from chainsched.triggers.storage import from_data
-
-
-class Era(NamedTuple):
-    """A stretch of time in which an entry had one trigger."""
-
-    trigger: Timetable
-    facts: Facts
-    next_due: float | None
-    """As it was at the end, or is now."""
-    ending: JournalRecord | None
 
 
 def present_era(catalog: Catalog, state: EntryState) -> Era:
     entry = timing.declaration_of(catalog, state)
     facts = timing.facts_of(catalog, entry, state)
     return Era(timing.own_trigger(entry, state), facts, state.next_due, None)
-
-
-def past_era(ending: JournalRecord, zone: tzinfo) -> Era:
-    data = ending.data
-    trigger: Timetable = Described(data["words"])
-    with suppress(ValueError):
-        trigger = from_data(data["trigger"])
-    facts = Facts(zone_from_data(data["zone"]) or zone, data["declared"])
-    return Era(trigger, facts, data["next_due"], ending)
 
 
 class Observed(NamedTuple):

@@ -348,6 +348,8 @@ def arm(run: Execution, work: Work) -> None:
     run._phase = "running"
     if work.holds:
         run.holds, run.called = work.holds, None
+    if work.ready_since is not None:
+        run.ready = work.ready_since
     if work.params is not None:
         run.given_params = work.params
     if work.origin is LAUNCH:

@@ -81,6 +81,7 @@ class Execution(TaskExecutor):
     holds: tuple[Need, ...] = ()
     member: str | None = None
     try_number = 1
+    ready: float | None = None
     began: float | None = None
     called: float | None = None
     """When the task itself was called, if it holds any places."""
@@ -183,6 +184,11 @@ class Execution(TaskExecutor):
     def started(self) -> datetime | None:
         self._refresh()
         return moment(self.began, self.work.zone or self.host.catalog.zone)
+
+    @property
+    def ready_since(self) -> datetime:
+        zone = self.work.zone or self.host.catalog.zone
+        return datetime.fromtimestamp(self.ready or self.work.due, zone)
 
     @property
     def attempt(self) -> int:
