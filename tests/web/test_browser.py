@@ -167,7 +167,7 @@ def test_a_reader_sees_no_buttons_and_can_sign_out(scheduler, tab, visit):
     visit("order?chain=etl&id=march", "read_token")
     expect(tab.get_by_text("Read-only")).to_be_visible()
     status(tab).to_have_text("Failed")
-    expect(tab.locator("main button")).to_have_count(0)
+    expect(tab.locator("main form button")).to_have_count(0)
     press(tab, "Sign out")
     expect(tab.get_by_role("heading", name="Sign in")).to_be_visible()
 

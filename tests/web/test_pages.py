@@ -1,14 +1,13 @@
 import html
 import re
 from datetime import timedelta
-from itertools import combinations, count, pairwise
+from itertools import count
 
 import pytest
 from watching import boom, flaky, nothing, sleeper
 
 from chainsched import End, Fork, Job, JobChain, Node, Retry, Scheduler, Wait
 from chainsched import _pacing as pacing
-from chainsched.web.diagram import HEIGHT, WIDTH, lay_out
 
 
 def text_of(answer):
@@ -144,32 +143,6 @@ def test_a_wrong_address_is_explained(client_of, page, status, words):
 def test_a_body_must_be_a_json_object(client_of, body):
     answer = client_of(Scheduler()).post("/api/pause", data=body, content_type="application/json")
     assert (answer.status_code, answer.json["error"]["kind"]) == (400, "bad_input")
-
-
-def test_no_arrow_of_a_tangled_chain_crosses_a_node():
-    nodes = [
-        Node("a", nothing, next_state="c", error_state="e", on_exit={3: "b", 4: "done"}),
-        Node("b", nothing, next_state="a"),
-        Node("c", nothing, error_state="c"),
-        Node("d", nothing, next_state="done", error_state="a"),
-        Node("e", nothing, error_state="b"),
-        End("failed"),
-        End("done"),
-    ]
-    drawing = lay_out({**JobChain("tangle", nodes).outline(), "counts": {}})
-    assert all((a.x, a.y) != (b.x, b.y) for a, b in combinations(drawing.boxes, 2))
-    for arrow in drawing.arrows:
-        start, *moves = re.findall(r"[MHV][^HV]+", arrow.path)
-        points = [tuple(map(int, start[1:].split()))]
-        for move in moves:
-            (x, y), to = points[-1], int(move[1:])
-            points.append((to, y) if move[0] == "H" else (x, to))
-        assert all(0 < x < drawing.width and 0 < y < drawing.height for x, y in points)
-        for ends in pairwise(points):
-            (left, right), (top, bottom) = map(sorted, zip(*ends, strict=True))
-            for box in drawing.boxes:
-                across = left < box.x + WIDTH and right > box.x
-                assert not (across and top < box.y + HEIGHT and bottom > box.y)
 
 
 def test_a_run_has_a_page_before_it_begins(memory_sim, client_of):

@@ -9,7 +9,7 @@ from chainsched.operations import OperationError, Operations
 from chainsched.web import formats, templating
 from chainsched.web.access import HOST_ROLE, LEVELS, Tokens, is_same_origin
 from chainsched.web.api import api
-from chainsched.web.diagram import lay_out
+from chainsched.web.diagram import diagram_of
 from chainsched.web.pages import pages, render
 
 MAX_BODY = 2_000_000
@@ -31,7 +31,7 @@ def build_app(scheduler: Scheduler, tokens: Tokens, title: str) -> Flask:
     app.json.sort_keys = False  # type: ignore[attr-defined]
     app.jinja_options = templating.OPTIONS
     app.jinja_env.filters.update(formats.FILTERS)
-    app.jinja_env.globals.update(site=title, lay_out=lay_out, has_tokens=bool(tokens))
+    app.jinja_env.globals.update(site=title, diagram_of=diagram_of, has_tokens=bool(tokens))
     app.register_blueprint(pages)
     app.register_blueprint(api)
     app.register_error_handler(
