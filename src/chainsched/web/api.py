@@ -5,6 +5,7 @@ from inspect import getdoc, signature
 from flask import Blueprint, Response, abort, g, jsonify, request
 
 from chainsched.operations import NEEDS, BadInput
+from chainsched.operations.exact import read_json
 
 api = Blueprint("api", __name__, url_prefix="/api")
 
@@ -25,10 +26,9 @@ def read(name: str) -> Response:
 def act(name: str) -> Response:
     if name in NEEDS and not g.operations.may(name):
         abort(403, f'{name} needs the role "operator", and yours is "{g.role}".')
-    try:
-        arguments = request.get_json(silent=True) if request.get_data() else {}
-    except RecursionError:
-        arguments = None
+    arguments: object = {}
+    if body := request.get_data():
+        arguments = read_json(body, "the body") if request.is_json else None
     if not isinstance(arguments, dict):
         raise BadInput("the body must be a JSON object, with the Content-Type application/json")
     return jsonify(g.operations.call(name, arguments))
