@@ -5,7 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from urllib.request import ProxyHandler, Request, build_opener
 
@@ -13,6 +13,8 @@ import pytest
 from aiosmtpd.controller import Controller
 from postgres_server import free_port
 from watching import WAIT, eventually
+
+from chainsched import Scheduler, SQLiteStore
 
 COMMAND = [sys.executable, "-m", "chainsched"]
 OWN_PIDS = ["unshare", "--pid", "--fork", "--kill-child"]
@@ -295,6 +297,30 @@ def test_the_dashboard_has_the_environments_token_which_no_program_inherits(run)
     process.expect(r"\| is \.$")
     assert fetch(Request(f"{url}api/health", headers={"Authorization": f"Bearer {token}"})).read()
     assert token not in process.end()
+
+
+def test_named_tokens_come_from_the_environment_and_the_configuration(run, cli):
+    night, deploy, wall = (f"{name}-token-0123456789=" for name in ("night", "deploy", "wall"))
+    text = '[dashboard]\ntokens.night-shift = "${NIGHT}"'
+    env = {"CHAINSCHED_TOKENS": f"deploy={deploy}", "CHAINSCHED_READ_TOKENS": f"wall={wall}\n"}
+    process = run("jobs.toml", text, "--web", "0", "--store", "jobs.db", NIGHT=night, **env)
+    url = process.expect(r"Dashboard: (http://127.0.0.1:\d+/)$")[1]
+    for token, page, body in [
+        (night, "pause_all", b"{}"),
+        (deploy, "resume_all", b"{}"),
+        (wall, "health", None),
+    ]:
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        fetch(Request(f"{url}api/{page}", body, headers)).close()
+    process.end()
+    with closing(SQLiteStore("jobs.db")) as store:
+        assert [it.who for it in Scheduler(store=store).audit.list()] == ["deploy", "night-shift"]
+
+
+def test_a_token_that_lacks_its_name_is_refused_and_not_shown(run):
+    process = run("jobs", "", "--web", "0", CHAINSCHED_TOKENS="hunter2-0123456789")
+    output = process.stdout.read()
+    assert process.wait(WAIT) and "NAME=TOKEN" in output and "hunter2" not in output
 
 
 def test_a_dashboard_token_is_made_up_and_shown_once(run):

@@ -11,7 +11,7 @@ from werkzeug.test import Client
 
 from chainsched import Job, JobChain, Wait
 from chainsched.operations import NEEDS, WEB_PORT
-from chainsched.web import Dashboard, access, serve
+from chainsched.web import Dashboard, serve, sessions
 
 ORDER = {"chain": "etl", "id": "march"}
 ACTIONS = {
@@ -120,9 +120,9 @@ def test_a_session_hides_its_token_and_ends_with_it(busy, client_of, tokens, mon
         return client.get("/api/", headers={"Cookie": cookie.split(";")[0]}).json.get("role")
 
     assert role(cookie) == "read"
-    assert role(cookie.replace("=read.", "=operator.")) is None
+    assert role(cookie.replace("=", "=0", 1)) is None
     assert role(cookie, read_token="another-token-0123456789") is None
-    monkeypatch.setattr(access, "SESSION_SECONDS", -1)
+    monkeypatch.setattr(sessions, "SESSION_SECONDS", -1)
     assert role(cookie) is None
 
 

@@ -38,12 +38,13 @@ def in_flask(dashboard, access, request):
 
 def in_django(dashboard, access, request):
     if not settings.configured:
-        middleware = ["django.middleware.csrf.CsrfViewMiddleware"]
-        settings.configure(ALLOWED_HOSTS=["testserver"], MIDDLEWARE=middleware, LOGGING_CONFIG=None)
+        settings.configure(LOGGING_CONFIG=None)
         django.setup()
     urls = ModuleType("urls")
     urls.urlpatterns = [path("admin/jobs/", include(dashboard.for_django(access)))]
-    (override := override_settings(ROOT_URLCONF=urls)).enable()
+    csrf = ["django.middleware.csrf.CsrfViewMiddleware"]
+    override = override_settings(ROOT_URLCONF=urls, ALLOWED_HOSTS=["testserver"], MIDDLEWARE=csrf)
+    override.enable()
     request.addfinalizer(override.disable)
     return wsgi_client(WSGIHandler())
 
@@ -88,6 +89,20 @@ def test_the_hosts_own_check_sets_the_level(mount, memory_sim):
     assert not memory_sim.scheduler.entries[0].paused
     assert pause(**{"X-Role": "operator", "Origin": BASE}) == 200
     assert memory_sim.scheduler.entries[0].paused
+
+
+@pytest.mark.parametrize(
+    ("verdict", "who"),
+    [
+        (("operator", "night-shift"), "night-shift"),
+        (("operator", "night\nshift"), "night shift"),
+        ("operator", "a user of the application"),
+        ((None, "night-shift"), None),
+    ],
+)
+def test_the_hosts_check_may_name_its_user(mount, memory_sim, verdict, who):
+    mount(lambda request: verdict).post(f"{PREFIX}/api/pause_all", json={})
+    assert [it.who for it in memory_sim.scheduler.audit.list()] == ([who] if who else [])
 
 
 def test_a_token_signs_in_under_the_prefix(mount, tokens):

@@ -31,7 +31,7 @@ def run(options: Namespace) -> None:
     scheduler = targets.load(options.target, options, lambda own: store or own)
     if isinstance(scheduler.service, ManualService):
         raise Mistake(f"{options.target} has a ManualService, so its own program must run it")
-    options.remote_bind = options.bind
+    options.remote_bind, options.tokens, options.read_tokens = options.bind, {}, {}
     log_to_terminal(scheduler, quiet=options.quiet, is_crontab=kind == "crontab")
     signals.catch(*STOPS)
     with ExitStack() as stack:
@@ -81,6 +81,7 @@ def _take_settings(scheduler: Scheduler, options: Namespace, stack: ExitStack) -
         if getattr(options, name) is None:
             setattr(options, name, getattr(settings, name))
     options.remote_bind = options.bind or settings.bind
+    options.tokens, options.read_tokens = settings.tokens, settings.read_tokens
     if options.tcp_port is not None or options.udp_port is not None:
         options.allow = settings.allowed_hosts | dict(options.allow)
     if configuration.mailer is not None:  # giving up on a task skips what is left to `atexit`
@@ -135,12 +136,14 @@ def _dashboard(scheduler: Scheduler, options: Namespace, stack: ExitStack) -> No
     if options.web is None:
         return
     from chainsched import web
+    from chainsched.web.access import named
 
-    token, read_token = _secret("TOKEN"), _secret("READ_TOKEN")
+    token = {**options.tokens, **named("operator", _secret("TOKEN")), **_pairs("TOKENS")}
+    read = {**options.read_tokens, **named("read", _secret("READ_TOKEN")), **_pairs("READ_TOKENS")}
     host = options.bind or LOOPBACK
     with _listening("--web"):
         server = stack.enter_context(
-            web.serve(scheduler, host=host, port=options.web, token=token, read_token=read_token)
+            web.serve(scheduler, host=host, port=options.web, token=token, read_token=read)
         )
     # Printed, so that it shows with --quiet, and a made-up token reaches no logging handler.
     print(f"Dashboard: {server.sign_in_url}", flush=True)
@@ -172,6 +175,17 @@ def _listening(what: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise Mistake(f"cannot listen for {what}: {error.strerror or error}") from error
+
+
+def _pairs(variable: str) -> dict[str, str]:
+    """Read "NAME=TOKEN NAME=TOKEN". No message may quote it."""
+    pairs = [word.partition("=") for word in (_secret(variable) or "").split()]
+    tokens = {name: token for name, _, token in pairs if token.strip("=")}
+    if len(tokens) < len(pairs):
+        raise Mistake(
+            f"CHAINSCHED_{variable} is NAME=TOKEN for each name once, with spaces between them"
+        )
+    return tokens
 
 
 def _secret(name: str) -> str | None:

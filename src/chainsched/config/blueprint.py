@@ -6,7 +6,7 @@ from datetime import datetime, tzinfo
 from functools import partial
 from typing import Any, NamedTuple
 
-from attrs import Factory, define
+from attrs import Factory, define, field
 
 from chainsched import (
     At,
@@ -38,12 +38,14 @@ _NO_STORE = (
 
 @define
 class Settings:
-    """Where `chainsched run` listens for SOS's commands, and to whom."""
+    """Where `chainsched run` listens for SOS's commands and to whom, and its dashboard's tokens."""
 
     allowed_hosts: dict[str, Level] = Factory(dict)
     tcp_port: int | None = None
     udp_port: int | None = None
     bind: str | None = None
+    tokens: dict[str, str] = field(factory=dict, repr=False)
+    read_tokens: dict[str, str] = field(factory=dict, repr=False)
 
 
 class Entry(NamedTuple):

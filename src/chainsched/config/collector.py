@@ -90,8 +90,9 @@ class Configuration(TaskCollector):
         fixed = blueprint.settings, blueprint.scheduler, blueprint.mail.mailer
         if fixed != (self.settings, self.arguments, self.mailer):
             message = (
-                "the scheduler's zone, dialect, store, workers, middleware, ports, allowed hosts "
-                "or [mail] have changed, which takes a restart; until then no edit takes effect"
+                "the scheduler's zone, dialect, store, workers, middleware, ports, allowed hosts, "
+                "tokens or [mail] have changed, which takes a restart; until then no edit takes "
+                "effect"
             )
             self._problems = [Problem(str(self.path), None, message)]
             return

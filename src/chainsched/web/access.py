@@ -1,76 +1,64 @@
 """Who a request is from, and whether another site may have forged it."""
 
+from collections.abc import Mapping
 from contextlib import suppress
-from hashlib import sha256
 from hmac import compare_digest
+from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
-from itsdangerous import BadSignature, TimestampSigner
-from werkzeug import Request, Response
+from werkzeug import Request
 
 from chainsched.types import Level, Role
 
 LEVELS: dict[Role, Level] = {"read": "info", "operator": "all"}
 """The dashboard's roles, and the levels of operations that they stand for."""
-HOST_ROLE = "chainsched.role"
-"""Where in the WSGI environment a mount puts the verdict of the host application's check."""
+HOST_USER = "chainsched.user"
+"""Where in the WSGI environment a mount puts the user that the host application has admitted."""
 MIN_TOKEN = 16
-SESSION_SECONDS = 12 * 3600
+MAX_NAME = 200
+
+Given = str | Mapping[str, str] | None
+"""One token, or several by their names."""
+Verdict = Role | tuple[Role | Literal[False] | None, str] | Literal[False] | None
 
 
-class Tokens:
-    """A session is a role signed with its token, so all processes accept it until that changes."""
+class User(NamedTuple):
+    role: Role
+    name: str
 
-    def __init__(self, operator: str | None, read: str | None) -> None:
-        given = {"operator": operator, "read": read}
-        self._tokens = {role: token for role, token in given.items() if token is not None}
-        for token in self._tokens.values():
-            if len(token) < MIN_TOKEN or not all("!" <= char <= "~" for char in token):
+
+def named(role: Role, given: Given) -> Mapping[str, str]:
+    return {f"the {role} token": given} if isinstance(given, str) else given or {}
+
+
+def tokens_of(operator: Given, read: Given) -> dict[str, User]:
+    """Check the tokens, and return whose each is."""
+    users: dict[str, User] = {}
+    roles: dict[Role, Given] = {"operator": operator, "read": read}
+    for role, given in roles.items():
+        for name, token in named(role, given).items():
+            if not isinstance(name, str) or not name.strip() or name != _printable(name):
+                raise ValueError(f"a token's name is 1 to {MAX_NAME} printable characters")
+            if len(token or "") < MIN_TOKEN or not all("!" <= char <= "~" for char in token):
                 raise ValueError(
-                    f"a token needs at least {MIN_TOKEN} ASCII characters and no spaces; "
+                    f"{name}: a token needs at least {MIN_TOKEN} ASCII characters and no spaces; "
                     'make one with: python -c "import secrets; print(secrets.token_urlsafe())"'
                 )
-        if operator is not None and operator == read:
-            raise ValueError("token and read_token must differ, or every reader is an operator")
-
-    def __bool__(self) -> bool:
-        return bool(self._tokens)
-
-    def role_of(self, offered: str) -> str | None:
-        text = offered.strip().encode(errors="replace")
-        matches = (role for role, it in self._tokens.items() if compare_digest(it.encode(), text))
-        return next(matches, None)
-
-    def role_of_bearer(self, request: Request) -> str | None:
-        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-        return self.role_of(token) if scheme.lower() == "bearer" else None
-
-    def role_of_session(self, request: Request) -> str | None:
-        cookie = request.cookies.get(_cookie_name(request), "")
-        for role in self._tokens:
-            with suppress(BadSignature):
-                self._signer(role).unsign(cookie, max_age=SESSION_SECONDS)
-                return role
-        return None
-
-    def set_session(self, request: Request, response: Response, role: str | None) -> None:
-        response.set_cookie(
-            _cookie_name(request),
-            self._signer(role).sign(role).decode() if role else "",
-            max_age=SESSION_SECONDS if role else 0,
-            path=request.script_root or "/",
-            secure=request.is_secure or request.headers.get("Origin", "").startswith("https:"),
-            httponly=True,
-            samesite="Lax",
-        )
-
-    def _signer(self, role: str) -> TimestampSigner:
-        return TimestampSigner(self._tokens[role], salt="chainsched.web", digest_method=sha256)
+            if token in users:
+                raise ValueError(f"tokens must differ, but {users[token].name} and {name} do not")
+            users[token] = User(role, name)
+    return users
 
 
-def _cookie_name(request: Request) -> str:
-    """Browsers share a host's cookies among its ports, where other dashboards may listen."""
-    return f"chainsched-{sha256(request.host.encode()).hexdigest()[:8]}"
+def find_token(tokens: Mapping[str, User], offered: str) -> str | None:
+    text = offered.strip().encode(errors="replace")
+    return next((token for token in tokens if compare_digest(token.encode(), text)), None)
+
+
+def bearer_of(tokens: Mapping[str, User], request: Request) -> User | None:
+    scheme, _, offered = request.headers.get("Authorization", "").partition(" ")
+    token = find_token(tokens, offered) if scheme.lower() == "bearer" else None
+    return tokens[token] if token else None
 
 
 def is_same_origin(request: Request) -> bool:
@@ -84,9 +72,19 @@ def is_same_origin(request: Request) -> bool:
     return request.is_json  # no browser, then; and no form on another site can send JSON
 
 
-def checked_role(verdict: object) -> str | None:
-    if verdict is None or verdict is False:
+def user_of(verdict: object) -> User | None:
+    """Read what the host application's check has returned."""
+    role, name = verdict if isinstance(verdict, tuple) and len(verdict) == 2 else (verdict, None)
+    if role is None or role is False:
         return None
-    if not isinstance(verdict, str) or verdict not in LEVELS:
-        raise TypeError(f'an access check returns "operator", "read" or None, not {verdict!r}')
-    return verdict
+    if role not in ("operator", "read") or not isinstance(name, str | None):
+        raise TypeError(
+            'an access check returns "operator", "read", one of them with a name as in '
+            f'("read", "night-shift"), or None, not {verdict!r}'
+        )
+    # Users choose their own names, and an odd one must not lock its owner out.
+    return User(role, _printable(name or "").strip() or "a user of the application")
+
+
+def _printable(name: str) -> str:
+    return "".join(char if char.isprintable() else " " for char in name[:MAX_NAME])

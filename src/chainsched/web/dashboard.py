@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterable
 from importlib import import_module
 from inspect import isawaitable
-from typing import Any, Literal
+from typing import Any
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 import flask
@@ -12,28 +12,29 @@ from werkzeug import Response
 from werkzeug.test import EnvironBuilder
 
 from chainsched import Scheduler
-from chainsched.types import Role
-from chainsched.web.access import HOST_ROLE, Tokens, checked_role
+from chainsched.web.access import HOST_USER, Given, Verdict, tokens_of, user_of
 from chainsched.web.app import MAX_BODY, build_app
 
-Verdict = Role | Literal[False] | None
 Access = Callable[[Any], Verdict]
-"""Given the host's own kind of request, returns its role, if it has one."""
+"""Given the host's own kind of request, returns its role or its (role, name), if it has one."""
 AsyncAccess = Callable[[Any], Verdict | Awaitable[Verdict]]
 
 
 class Dashboard:
-    """Admits whoever has `token` (to act) or `read_token`, or passes the check of a mount."""
+    """Admits whoever has `token` (to act) or `read_token`, or passes the check of a mount.
+
+    Either may be a mapping from names to tokens. The audit trail then has the name.
+    """
 
     def __init__(
         self,
         scheduler: Scheduler,
         *,
-        token: str | None = None,
-        read_token: str | None = None,
+        token: Given = None,
+        read_token: Given = None,
         title: str = "chainsched",
     ) -> None:
-        self._tokens = Tokens(token, read_token)
+        self._tokens = tokens_of(token, read_token)
         self._app = build_app(scheduler, self._tokens, title)
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
@@ -49,9 +50,9 @@ class Dashboard:
             request = flask.request
             request.max_content_length = MAX_BODY
             body = request.get_data()
-            query, role = request.query_string.decode("latin-1"), check(request)
+            query, verdict = request.query_string.decode("latin-1"), check(request)
             url = f"{request.scheme}://{request.host}{request.script_root}{request.path}"
-            return self._forward(request, url, page, query, body, role)
+            return self._forward(request, url, page, query, body, verdict)
 
         return blueprint
 
@@ -73,16 +74,16 @@ class Dashboard:
         """Return an application for `app.mount("/jobs", ...)`. The check may be a coroutine."""
         check = self._check(access)
 
-        def with_role(environ: Any, start_response: Any) -> Iterable[bytes]:
-            return self({**environ, HOST_ROLE: environ["asgi.scope"][HOST_ROLE]}, start_response)
+        def with_user(environ: Any, start_response: Any) -> Iterable[bytes]:
+            return self({**environ, HOST_USER: environ["asgi.scope"][HOST_USER]}, start_response)
 
-        bridge = WSGIMiddleware(with_role)
+        bridge = WSGIMiddleware(with_user)
 
         async def app(scope: Any, receive: Any, send: Any) -> None:
-            role = None
+            verdict = None
             if access and scope["type"] == "http":
-                role = check(import_module("starlette.requests").Request(scope))
-            scope[HOST_ROLE] = checked_role(await role if isawaitable(role) else role)
+                verdict = check(import_module("starlette.requests").Request(scope))
+            scope[HOST_USER] = user_of(await verdict if isawaitable(verdict) else verdict)
             await bridge(scope, receive, send)
 
         return app
@@ -93,7 +94,7 @@ class Dashboard:
         return access or (lambda request: None)
 
     def _forward(
-        self, request: Any, url: str, page: str, query: str, body: bytes, role: object
+        self, request: Any, url: str, page: str, query: str, body: bytes, verdict: object
     ) -> Response:
         """Make the host's request again, to an application whose root is the mount point."""
         environ = EnvironBuilder(
@@ -104,7 +105,7 @@ class Dashboard:
             data=body,
             environ_overrides={
                 "PATH_INFO": f"/{page}".encode().decode("latin-1"),
-                HOST_ROLE: checked_role(role),
+                HOST_USER: user_of(verdict),
             },
         ).get_environ()
         return Response.from_app(self, environ, buffered=True)

@@ -37,7 +37,7 @@ def read_toml(blueprint: Blueprint, path: Path, profile: str | None) -> None:
     options = scheduler.pick({"lease": duration, "keep": duration})
     if blueprint.store is None:
         blueprint.store = _store(scheduler, options)
-    blueprint.settings = _remote(root.table("remote"))
+    blueprint.settings = _settings(root.table("remote"), root.table("dashboard"))
     blueprint.holidays = times.holidays(root)
     blueprint.params = root.table("params").every()
     if root.has("mail"):
@@ -104,9 +104,13 @@ def _postgres(dsn: str, **options: Any) -> Any:
         raise ValueError('PostgreSQL needs an extra: pip install "chainsched[postgres]"') from None
 
 
-def _remote(table: Table) -> Settings:
-    rules = table.table("allowed_hosts")
+def _settings(remote: Table, dashboard: Table) -> Settings:
+    rules = remote.table("allowed_hosts")
     for written in rules.given:
         rules.attempt(host, written)
-    hosts = rules.every(choice(LEVELS))
-    return Settings(hosts, **table.pick({"tcp_port": port, "udp_port": port, "bind": name}))
+    return Settings(
+        rules.every(choice(LEVELS)),
+        **remote.pick({"tcp_port": port, "udp_port": port, "bind": name}),
+        tokens=dashboard.table("tokens").every(name),
+        read_tokens=dashboard.table("read_tokens").every(name),
+    )

@@ -59,7 +59,7 @@ async function refresh() {
   let trouble = "Offline";
   try {
     const response = await fetch(location.href, { signal: AbortSignal.timeout(15000) });
-    if (response.status === 401) return location.reload();
+    if ([401, 403].includes(response.status)) return location.reload();
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     if (response.ok && turn === latest) morph(main, page.querySelector("main"));
     trouble = response.ok ? null : "Out of date";
@@ -167,15 +167,21 @@ main.querySelector("[data-preview]")?.addEventListener("input", async ({ target:
 
 // Start
 
-const linkedToken = new URLSearchParams(location.hash.slice(1)).get("token");
-if (linkedToken) {
+// A link that is pasted over the same page changes only the fragment, and loads nothing.
+function signInByLink() {
+  const token = new URLSearchParams(location.hash.slice(1)).get("token");
+  if (!token) return;
   history.replaceState(null, "", location.pathname + location.search);
-  const form = document.getElementById("sign-in");
-  if (form) {
-    form.elements.token.value = linkedToken;
-    form.submit();
-  }
+  const root = new URL("..", new URL(document.body.dataset.api, location)).pathname;
+  const target = location.pathname.slice(root.length - 1) + location.search;
+  const add = (parent, tag, values) => parent.appendChild(Object.assign(document.createElement(tag), values));
+  const form = add(document.body, "form", { method: "post", action: `${root}sign-in` });
+  for (const [name, value] of Object.entries({ token, target })) add(form, "input", { type: "hidden", name, value });
+  form.submit();
 }
+
+addEventListener("hashchange", signInByLink);
+signInByLink();
 
 if (live) {
   live.addEventListener("click", () => {
