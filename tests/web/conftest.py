@@ -55,7 +55,6 @@ def tab(browser):
         tab = context.new_page()
         tab.on("pageerror", lambda error: troubles.append(error))
         tab.on("console", lambda line: "Security Policy" in line.text and troubles.append(line))
-        tab.on("dialog", lambda dialog: dialog.accept())
         yield tab
     assert not troubles
 

@@ -7,23 +7,11 @@ from queue import Queue
 
 from playwright.sync_api import expect
 from watching import boom, flaky, nothing
+from web.browsing import confirm, follow, press, status
 
 from chainsched import Job, JobChain, Node
 
 MARKUP = "<i id=injected>\"'</title></svg>{{7*7}}&amp;/../?#"
-
-
-def press(tab, name, within=None):
-    (within or tab).get_by_role("button", name=name, exact=True).click()
-
-
-def follow(tab, name):
-    with tab.expect_navigation():
-        tab.get_by_role("link", name=name, exact=True).first.click()
-
-
-def status(tab):
-    return expect(tab.locator(".standing .badge"))
 
 
 def test_an_operator_finds_a_failed_order_reads_its_log_and_retries_it(scheduler, tab, visit):
@@ -77,6 +65,8 @@ def test_a_live_log_follows_and_the_run_obeys(scheduler, tab, visit):
         ("Stop run", "Stopped"),
     ]:
         press(tab, button)
+        if button == "Stop run":
+            confirm(tab, "Stop this run of chatty?")
         status(tab).to_have_text(shown)
     assert run.status == "stopped"
 
@@ -108,6 +98,8 @@ def test_an_order_is_added_held_moved_and_cancelled(scheduler, tab, visit):
     visit("chain?name=etl")
     for state, button in [("extract", "Stop"), ("load", "Skip")]:
         press(tab, button, node := tab.get_by_role("group", name=f"Node {state}"))
+        if button == "Skip":
+            confirm(tab)
         expect(node).to_contain_text("Run again")
     assert scheduler.node_modes("etl") == {"extract": "stop", "load": "skip"}
     tab.get_by_label("Id", exact=True).fill("march")
@@ -120,9 +112,12 @@ def test_an_order_is_added_held_moved_and_cancelled(scheduler, tab, visit):
     assert scheduler.orders.get("etl", "march").payload == {"big": 12345678901234567891}
     for button, shown in [("Suspend", "Suspended"), ("Resume", "Waiting"), ("Cancel", "Cancelled")]:
         press(tab, button)
+        if button == "Cancel":
+            confirm(tab)
         status(tab).to_have_text(shown)
     tab.get_by_label("Send it to a state").select_option("load")
     press(tab, "Move")
+    confirm(tab, "It will start again at once")
     status(tab).to_have_text("Succeeded")
 
 

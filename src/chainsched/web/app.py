@@ -8,11 +8,10 @@ from werkzeug.exceptions import HTTPException
 
 from chainsched import Scheduler, StoreError
 from chainsched.operations import OperationError, Operations
-from chainsched.web import formats, templating
+from chainsched.web import formats, order_pages, pages, templating, views  # noqa: F401
 from chainsched.web.access import HOST_USER, LEVELS, User, bearer_of, find_token, is_same_origin
 from chainsched.web.api import api
 from chainsched.web.diagram import diagram_of
-from chainsched.web.pages import pages, render
 from chainsched.web.sessions import ENDED, Sessions, has_cookie, set_cookie
 
 MAX_BODY = 2_000_000
@@ -41,7 +40,7 @@ def build_app(scheduler: Scheduler, tokens: Mapping[str, User], title: str) -> F
     app.jinja_options = templating.OPTIONS
     app.jinja_env.filters.update(formats.FILTERS)
     app.jinja_env.globals.update(site=title, diagram_of=diagram_of, has_tokens=bool(tokens))
-    app.register_blueprint(pages)
+    app.register_blueprint(views.pages)  # to which the modules of pages have added their routes
     app.register_blueprint(api)
     app.register_error_handler(
         OperationError, lambda it: _failure(it.http_status, it.kind, str(it))
@@ -119,7 +118,7 @@ def _turn_away(*, has_tokens: bool) -> Response:
 
 
 def _sign_in_page(status: int, target: str, problem: str = "", has_ended: bool = False) -> Response:
-    return render("sign_in.html", status, target=target, problem=problem, has_ended=has_ended)
+    return views.render("sign_in.html", status, target=target, problem=problem, has_ended=has_ended)
 
 
 def _own_page(app: Flask, target: str) -> str:
@@ -142,7 +141,7 @@ def _http_failure(error: HTTPException) -> Response:
 
 def _failure(status: int, kind: str, message: str) -> Response:
     if not _wants_json():
-        return render("error.html", status, kind=kind, message=message)
+        return views.render("error.html", status, kind=kind, message=message)
     response = jsonify(error={"kind": kind, "message": message})
     response.status_code = status
     return response

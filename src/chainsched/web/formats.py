@@ -63,8 +63,8 @@ def pretty(value: object) -> str:
 
 def run_url(run: dict[str, Any]) -> str:
     """The run of a chain is an order. One that never began has only its entry's explanation."""
-    if run["chain"] and run["order_id"]:
-        return url_for("pages.order", chain=run["chain"], id=run["order_id"], run=run["id"])
+    if run["order_number"]:
+        return url_for("pages.order", number=run["order_number"])
     if run["entry"] and not run["started"] and "due" in run:
         return url_for("pages.entry", id=run["entry"], at=run["due"])
     return url_for("pages.run", id=run["id"])
