@@ -263,7 +263,9 @@ def test_a_stopped_job_is_known_by_its_functions_name(sim, by_name):
     scheduler.schedule("0 * * * *", "boom" if by_name else job, id="x")
     for _ in range(2):
         sim.advance(hours=2)
-        assert scheduler.pause("x") and scheduler.resume("x") and "error" in scheduler.get("x").stopped
+        assert (
+            scheduler.pause("x") and scheduler.resume("x") and "error" in scheduler.get("x").stopped
+        )
         assert scheduler.resume_job("boom") and not scheduler.resume_job("boom")
     assert [run.outcome for run in sim.runs] == ["failed", "skipped"] * 2
     assert scheduler.stopped_jobs() == {}

@@ -52,7 +52,7 @@ def sound_arguments(name):
 @pytest.mark.parametrize("name", NEEDS)
 def test_an_operation_is_refused_below_its_level_and_gives_json_at_it(name, memory_sim):
     ops, arguments = furnish(memory_sim), sound_arguments(name)
-    if name.endswith("run"):
+    if name in ("run", "pause_run", "resume_run", "stop_run"):
         arguments["id"] = ops.run_now("hourly")["id"]
         memory_sim.advance(1)
     if name == "branches":

@@ -147,9 +147,10 @@ class Gauges:
         # A rate's places are given up only when work asks for them.
         frees_at = ledger.frees_at(need.resource) if need.per else inf
         is_known = need.key is None and frees_at > self._catalog.clock.now()
+        kind, name = need._replace(key=None).parts  # as it is no one key's
         return Usage(
-            kind=need.parts[0],
-            name=need.parts[1],
+            kind=kind,
+            name=name,
             limit=need.limit,
             per=need.per,
             key=need.key,

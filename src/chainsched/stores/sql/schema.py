@@ -99,7 +99,7 @@ CREATE TABLE chainsched_receipts (
 
 ALTER TABLE chainsched_work ADD COLUMN words {text};
 CREATE INDEX chainsched_words ON chainsched_work (id, words) WHERE words IS NOT NULL;
-CREATE INDEX chainsched_later ON chainsched_work (ready_at)
+CREATE INDEX chainsched_put_off ON chainsched_work (ready_at)
     WHERE status = 'delayed' AND state IS NULL AND parent IS NULL;
 ALTER TABLE chainsched_steps ADD COLUMN name {text};
 ALTER TABLE chainsched_steps ADD COLUMN ended {time};
