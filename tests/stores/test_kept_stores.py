@@ -186,3 +186,15 @@ def test_a_process_of_version_1_cannot_add_an_order_after_the_migration(busy):
     busy.client.orders.count()
     with pytest.raises((sqlite3.Error, psycopg.Error), match="ON CONFLICT"):
         busy.sql(add.format(2))
+
+
+def test_what_it_held_is_found_by_search_in_the_history_and_among_the_failures(kept):
+    orders, history = kept.client.orders, kept.client.history
+    assert [order.id for order in orders.list(search="THE FIRST")] == ["succeeded"]
+    assert [order.id for order in orders.list(search="a stopped")] == ["at a stopped node"]
+    steps = history.list(outcome="failed", steps=True)
+    assert [step.order_id for step in steps] == ["retrying", "failed"]
+    [failure] = history.failures()
+    assert (failure.name, failure.order_id) == ("ship", "failed") and "boxes" in failure.reason
+    orders.get("ship", "failed").retry()
+    assert history.failures() == []
