@@ -1,6 +1,7 @@
 """A busy scheduler with its dashboard. Needs the `web` extra. Open the address that it prints.
 
-The order "invoice-1042" has failed: read its log, and retry it.
+The order "invoice-1042" has failed: read its log, and retry it. The job "export-ledger" has
+stopped itself after an error, "sync-rates" is rescheduled, and newsletters wait for their rate.
 """
 
 import logging
@@ -9,7 +10,8 @@ import tempfile
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from chainsched import End, Fork, Job, JobChain, Node, Scheduler, SQLiteStore
+from chainsched import End, Fork, Job, JobChain, Limit, Node, Rate, Retry, Scheduler, SQLiteStore
+from chainsched.operations import Operations
 from chainsched.testing import simulate
 from chainsched.web import serve
 
@@ -45,6 +47,17 @@ def sync_rates(context):
     work(context, "currency", 4, 20)
     if context.due.hour in (5, 17) and context.due.minute == 0:
         raise TimeoutError("rates.example.com took too long")
+    return {"EUR": 1, "USD": 1.09}
+
+
+def export_ledger(context):
+    work(context, "account", 6, 90)
+    if datetime.now().astimezone() - context.due < timedelta(hours=6):
+        raise PermissionError("the key for sftp.example.com has expired")
+
+
+def newsletter(context):
+    work(context, "recipient", 4, 2)
 
 
 def backup(context):
@@ -70,11 +83,21 @@ warehouse = JobChain(
 )
 
 
+database = Limit(2, name="database")
+jobs = [
+    Job(backup, name="backup", title="Dump the database", limits=database),
+    Job(reindex, name="reindex", title="Rebuild the search index", limits=database),
+    Job(export_ledger, name="export-ledger", retry=Retry(attempts=2), stop_on_error=True),
+    Job(newsletter, name="newsletter", limits=Rate(2, per=600)),
+]
+
+
 def declare(scheduler):
-    scheduler.register(invoices, warehouse)
-    scheduler.schedule("0 */4 * * *", Job(backup, name="backup"), id="backup")
+    scheduler.register(invoices, warehouse, *jobs)
+    scheduler.schedule("0 */4 * * *", "backup", id="backup")
+    scheduler.schedule("10 */3 * * *", "export-ledger", id="export-ledger")
     scheduler.schedule("*/15 * * * *", Job(sync_rates, name="sync-rates"), id="sync-rates")
-    scheduler.schedule("20 * * * *", Job(reindex, name="reindex"), id="reindex")
+    scheduler.schedule("20 * * * *", "reindex", id="reindex")
     scheduler.schedule("0 4 * * sun", Job(tidy, name="purge-sessions"), id="purge-sessions")
     scheduler.schedule("40 */2 * * *", warehouse, id="warehouse")
     return scheduler
@@ -88,6 +111,13 @@ def live_through_yesterday(path):
             sim.advance(minutes=55)
             payload = {"customer": f"C-{number * 7 % 900}", "total": number % 13 * 40 + 19.5}
             sim.scheduler.orders.add(invoices, id=f"invoice-{number}", payload=payload)
+        sim.advance_to(now - timedelta(minutes=25))
+        for _ in range(12):
+            sim.scheduler.launch("newsletter")
+        held = sim.scheduler.orders.add(invoices, id="invoice-1044", at=now)
+        operator = Operations(sim.scheduler, "all", who="night-shift")
+        operator.suspend_order("invoices", held.id, reason="the address is in doubt")
+        operator.reschedule("sync-rates", "*/10 * * * *", reason="the markets are restless")
         sim.advance_to(now)
 
 

@@ -51,7 +51,7 @@ def test_a_live_log_follows_and_the_run_obeys(scheduler, tab, visit):
     try:
         began.wait()
         visit()
-        follow(tab, "chatty")
+        follow(tab, f"Run {run.id}")
     finally:
         lines.put("the newest line")
     expect(tab.locator(".log")).to_contain_text("the newest line")
@@ -75,6 +75,7 @@ def test_an_entry_is_steered_and_rescheduled_with_a_preview(scheduler, tab, visi
     ran = threading.Event()
     scheduler.schedule("0 0 1 1 *", ran.set, id="report")
     visit("entry?id=report")
+    tab.get_by_text("Change the schedule").click()
     field = tab.get_by_label("A pattern, or one time")
     field.fill("0 24 * * *")
     expect(tab.locator("output")).to_contain_text("hour 24 is out of range")
@@ -139,12 +140,17 @@ def test_markup_is_text_everywhere_and_fits_a_phone(scheduler, tab, visit):
     for link in [
         "Entries",
         MARKUP,
+        MARKUP + "x" * 80,
+        "Jobs",
         "Timeline",
+        "A week",
         "Runs",
         MARKUP,
         "Chains",
         MARKUP,
         "Overview",
+        "One by one",
+        "Orders",
         MARKUP,
     ]:
         follow(tab, link)
@@ -154,6 +160,12 @@ def test_markup_is_text_everywhere_and_fits_a_phone(scheduler, tab, visit):
     expect(tab.locator(".log")).to_contain_text(MARKUP)
     press(tab, "Retry")
     expect(tab.locator(".attempt")).to_have_count(2)
+    assert tab.locator("#injected").count() == 0
+    follow(tab, "Audit")
+    expect(tab.locator("main")).to_contain_text(MARKUP)
+    tab.get_by_label("Find anything").fill(MARKUP)
+    tab.keyboard.press("Enter")
+    expect(tab.locator("main h2")).to_have_text(["Entries", "Jobs", "Chains", "Orders"])
     assert tab.locator("#injected").count() == 0
 
 

@@ -1,6 +1,6 @@
 import html
 import re
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import count
 
 import pytest
@@ -27,6 +27,15 @@ def text_of(answer):
         ("/entries?offset=50", "To the first page"),
         ("/runs?outcome=faild", "not one of"),
         ("/orders?chain=elt", "There is no chain"),
+        ("/runs?day=yesterday", "Day must be a date"),
+        ("/runs?day=2027-03-01&since=2027-03-01", "not both"),
+        ("/timeline?hours=168", "Nothing in this span"),
+        ("/jobs", "No jobs yet"),
+        ("/failures", "No failure is left"),
+        ("/audit", "Nobody has acted yet"),
+        ("/audit?order=march", "needs its chain"),
+        ("/search", "Type a part of"),
+        ("/search?search=%00", "printable text"),
         ("/chains", "No chains yet"),
         ("/orders", "No orders yet"),
         ("/orders?status=failed&chain=", "No order matches"),
@@ -55,7 +64,7 @@ def test_every_link_of_a_busy_scheduler_leads_to_a_page(sim, client_of):
     sim.advance(hours=2, minutes=1)
     client, links = client_of(scheduler), ["/"]
     for link in links:
-        answer = client.get(link)
+        answer = client.get(link, follow_redirects=True)
         assert answer.status_code == 200, link
         found = map(html.unescape, re.findall(r'<a [^>]*href="(/[^"]*)"', answer.text))
         links += set(found) - set(links)
@@ -126,6 +135,8 @@ def test_a_long_page_lets_other_threads_run_all_along(memory_sim, client_of, mon
     ("page", "status", "words"),
     [
         ("/entry?id=gone", 404, "gone"),
+        ("/job?name=gone", 404, "gone"),
+        ("/?hours=2", 400, "must be one of"),
         ("/entry", 400, "lacks its"),
         ("/run?id=x", 404, "No run with the id"),
         ("/entries?offset=many", 400, "must be a whole number"),
@@ -175,3 +186,39 @@ def test_a_wait_is_drawn_with_its_timeout_and_its_order_says_what_it_waits_for(
 def test_the_overview_says_when_a_pause_ends(memory_sim, client_of):
     memory_sim.scheduler.pause_all(until=memory_sim.now + timedelta(hours=6))
     assert "until 06:00:00" in text_of(client_of(memory_sim.scheduler).get("/"))
+
+
+def test_a_week_of_many_entries_is_summed_up_and_says_that_it_is_an_estimate(memory_sim, client_of):
+    scheduler, job = memory_sim.scheduler, Job(nothing, name="report")
+    client = client_of(scheduler)
+    scheduler.schedule("30 0 * * *", Job(boom, name="export"))
+    memory_sim.advance(hours=1)
+    text = text_of(client.get("/timeline?hours=168"))
+    assert "export 1 ran, 1 failed, 7 to fall due" in text and "estimate" not in text
+    for number in range(5000):
+        scheduler.schedule(f"{number % 60} 12 * * *", job, id=f"report-{number}")
+    text = text_of(client.get("/timeline?hours=168"))
+    [due] = re.findall(r"report 0 ran, 0 failed, about (\S+) to fall due", text)
+    assert "an estimate" in text and int(due.replace(",", "")) == pytest.approx(35_000, rel=0.01)
+
+
+def test_the_timelines_days_are_named_once_when_the_clocks_go_back(simulation, client_of):
+    sim = simulation(Scheduler(timezone="Europe/Berlin"), datetime(2027, 10, 31))
+    sim.scheduler.schedule("0 3 * * *", nothing)
+    text = text_of(client_of(sim.scheduler).get("/timeline?hours=24"))
+    assert "18:00 Sun 31 06:00 12:00 18:00" in text
+
+
+def test_a_reader_is_offered_no_action_on_any_page(memory_sim, client_of):
+    scheduler = memory_sim.scheduler
+    scheduler.schedule("0 * * * *", Job(boom, name="export", stop_on_error=True), id="hourly")
+    scheduler.register(Job(nothing, name="export-all"))
+    waiting = scheduler.launch("export-all", at=memory_sim.now + timedelta(days=1))
+    memory_sim.advance(hours=1)
+    scheduler.reschedule("hourly", "0 3 * * *")
+    [failure] = scheduler.history.failures()
+    pages = ["/", "/failures", "/entries", "/entry?id=hourly", "/jobs", "/job?name=export-all"]
+    for page in (*pages, "/runs", f"/run?id={failure.id}", f"/run?id={waiting.id}"):
+        assert "data-operation" in client_of(scheduler).get(page).text, page
+        answer = client_of(scheduler, "read_token").get(page)
+        assert answer.status_code == 200 and not re.search("data-operation|panel", answer.text)

@@ -154,10 +154,17 @@ class EntryOperations(Base):
         return entry | done(changed, f"Resumed the entry.{still}", f"It was not paused.{still}")
 
     @operation("all", ENTRY)
-    def reschedule(self, id: str, trigger: str) -> Data:
-        """Give an entry a pattern, or one time to come, until restore_schedule."""
+    def reschedule(self, id: str, trigger: str, dry_run: bool = False) -> Data:
+        """Give an entry a pattern, or one time to come, until restore_schedule.
+
+        With `dry_run`, `is_drastic` says whether that would be the end of the entry.
+        """
         timetable = self._timetable(trigger)
         preview = self._scheduler.preview(timetable, id, limit=1)
+        if dry_run:
+            would = f"It would be scheduled: {preview.description}. {_warning(preview) or ''}"
+            is_drastic = preview.is_one_off == bool(preview.times)
+            return done(False, "", would.strip(), id=id, is_drastic=is_drastic)
         self._scheduler.reschedule(id, timetable)
         did = f"It is now scheduled: {preview.description}. {_warning(preview) or ''}"
         return self._after(id) | done(True, did.strip())

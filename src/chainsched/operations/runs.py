@@ -169,16 +169,22 @@ class RunOperations(Base):
 
     @operation("info")
     def job(self, name: str) -> Data:
-        """One job as in `jobs`, with what of it is `running`, and its `audit`."""
+        """One job as in `jobs`, with what of it is `running`, and its `audit`.
+
+        `is_chain` says that the name is only a chain's, as that of what an entry runs may be.
+        """
         scheduler, jobs = self._scheduler, self._jobs()
+        is_chain = name not in jobs and name in scheduler.outlines()
         if name not in jobs and not (
-            scheduler.history.list(job=name, limit=1, steps=True)
+            is_chain
+            or scheduler.history.list(job=name, limit=1, steps=True)
             or scheduler.history.waiting(job=name, limit=1)
             or any(it.name == name for it in scheduler.find_entries(name))
         ):
             known(name, "job", jobs)
         return {
             **_job(name, jobs.get(name), scheduler.stopped_jobs()),
+            "is_chain": is_chain,
             "running": self.running(name)["runs"],
             "audit": self._trail("job", name),
         }

@@ -8,9 +8,10 @@ from werkzeug.exceptions import HTTPException
 
 from chainsched import Scheduler, StoreError
 from chainsched.operations import OperationError, Operations
-from chainsched.web import formats, order_pages, pages, templating, views  # noqa: F401
+from chainsched.web import formats, order_pages, pages, run_pages, templating, views  # noqa: F401
 from chainsched.web.access import HOST_USER, LEVELS, User, bearer_of, find_token, is_same_origin
 from chainsched.web.api import api
+from chainsched.web.charts import charts_of
 from chainsched.web.diagram import diagram_of
 from chainsched.web.sessions import ENDED, Sessions, has_cookie, set_cookie
 
@@ -40,6 +41,7 @@ def build_app(scheduler: Scheduler, tokens: Mapping[str, User], title: str) -> F
     app.jinja_options = templating.OPTIONS
     app.jinja_env.filters.update(formats.FILTERS)
     app.jinja_env.globals.update(site=title, diagram_of=diagram_of, has_tokens=bool(tokens))
+    app.jinja_env.globals.update(charts_of=charts_of, load_spans=views.LOAD_SPANS)
     app.register_blueprint(views.pages)  # to which the modules of pages have added their routes
     app.register_blueprint(api)
     app.register_error_handler(

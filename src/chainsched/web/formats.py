@@ -9,6 +9,13 @@ from flask import g, url_for
 
 MAX_SHOWN = 100_000
 UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
+THINGS = {
+    "entry": ("id",),
+    "job": ("name",),
+    "run": ("id",),
+    "chain": ("name",),
+    "order": ("chain", "id"),
+}
 
 
 def instant(text: str) -> float:
@@ -22,6 +29,18 @@ def clock(text: str) -> str:
         return f"{moment:%H:%M:%S}"
     year = f" {moment.year}" * (moment.year != g.now.year)
     return f"{moment:%a} {moment.day} {moment:%b}{year}, {moment:%H:%M}"
+
+
+def minute(text: str) -> str:
+    moment = datetime.fromisoformat(text).astimezone(g.now.tzinfo)
+    return f"{moment:%a} {moment.day} {moment:%b, %H:%M}"
+
+
+def wall(text: str) -> str:
+    """In the zone that it came in, with the offset that tells a repeated hour apart."""
+    moment = datetime.fromisoformat(text)
+    seconds = ":%S" * bool(moment.second)
+    return f"{moment:%a} {moment.day} {moment:%b %Y, %H:%M{seconds}} {text[-6:]}"
 
 
 def duration(seconds: float) -> str:
@@ -43,6 +62,10 @@ def relative(text: str) -> str:
             amount = f"{round(abs(ahead) / size):,} {unit}"
             return f"in {amount}" if ahead > 0 else f"{amount} ago"
     return "now"
+
+
+def age(text: str) -> str:
+    return relative(text).removesuffix(" ago") if instant(text) < g.now.timestamp() - 1 else "< 1 s"
 
 
 def compact(number: int) -> str:
@@ -70,15 +93,27 @@ def run_url(run: dict[str, Any]) -> str:
     return url_for("pages.run", id=run["id"])
 
 
+def thing_url(about: list[str]) -> str | None:
+    """An application may record actions on things of its own, which have no page."""
+    kind, *names = about
+    if len(keys := THINGS.get(kind, ())) != len(names) or not names:
+        return None
+    return url_for(f"pages.{kind}", **dict[str, Any](zip(keys, names, strict=True)))
+
+
 FILTERS: dict[str, Callable[..., Any]] = {
+    "age": age,
     "clock": clock,
     "compact": compact,
+    "counted": lambda number, thing: f"{number:,} {thing}{'s' * (number != 1)}",
     "duration": duration,
-    "newest_first": lambda runs: sorted(runs, key=lambda run: -instant(run["ended"])),
+    "minute": minute,
     "number": "{:,}".format,
     "pretty": pretty,
     "relative": relative,
     "run_url": run_url,
     "sentence": lambda text: text[:1].upper() + text[1:],
+    "thing_url": thing_url,
+    "wall": wall,
     "words": lambda text: text.replace("_", " "),
 }

@@ -1,78 +1,63 @@
-"""The pages of the scheduler, its entries and its runs."""
+"""The pages about the scheduler as a whole."""
 
-from datetime import timedelta
+from datetime import UTC, timedelta
 
-from flask import Response, abort, g, request
+from flask import Response, g
 
 from chainsched.operations import MAX_PAGE
-from chainsched.web.timeline import FAILURES, plot
-from chainsched.web.views import GLANCE, PAGE, listing, operations, pages, query, render, required
+from chainsched.web.timeline import FAILURES, plot, sum_up
+from chainsched.web.views import GLANCE, hours_of, listing, operations, pages, query, render
 
-SPANS = {"1": "An hour", "6": "6 hours", "24": "A day", "168": "A week"}
+TIMELINE_SPANS = {1: "An hour", 6: "6 hours", 24: "A day", 168: "A week"}
+SUMMED_FROM = 24
+GROUPS = 30
 
 
 @pages.get("/")
 def overview() -> Response:
     ops = operations()
-    since = g.now - timedelta(days=1)
-    failures = [
-        run
-        for outcome in FAILURES
-        for run in ops.history(outcome=outcome, since=since.isoformat(), limit=GLANCE)["runs"]
-    ]
     return render(
         "overview.html",
         health=ops.health(),
+        attention=ops.attention(limit=2 * GLANCE),
         running=ops.running(limit=2 * GLANCE),
-        entries=ops.entries(limit=1)["total"],
-        coming=ops.entries(by="next_run", limit=GLANCE)["entries"],
-        failures=failures,
-        held={it: ops.orders(status=it, limit=GLANCE) for it in ("failed", "suspended")},
+        backlog=ops.backlog(limit=GLANCE),
+        load=ops.load(hours=hours_of()),
+        coming=ops.entries(by="next_run", limit=GLANCE),
+        failed=ops.orders(status="failed", limit=1),
+        suspended=ops.orders(status="suspended", limit=GLANCE),
     )
 
 
-@pages.get("/entries")
-def entries() -> Response:
-    found = listing(operations().entries, "entries", **query("search", "by"))
-    return render("entries.html", found=found)
-
-
-@pages.get("/entry")
-def entry() -> Response:
-    ops, id = operations(), required("id")
-    return render(
-        "entry.html",
-        entry=ops.entry(id),
-        history=ops.history(entry=id, limit=20),
-        explanation=ops.explain(id, **query("at"))["explanation"],
-    )
+@pages.get("/failures")
+def failures() -> Response:
+    ops = operations()
+    found = listing(ops.failures, "failures", **query("job"))
+    return render("failures.html", found=found, attention=ops.attention(limit=GROUPS))
 
 
 @pages.get("/timeline")
 def timeline() -> Response:
-    hours = request.args.get("hours", "6")
-    if hours not in SPANS:
-        abort(400, f"hours must be one of {', '.join(SPANS)}.")
-    span = timedelta(hours=int(hours))
-    ops = operations()
-    found = ops.timeline((g.now - span).isoformat(), (g.now + span).isoformat(), MAX_PAGE)
-    chart = plot(found, ops.running()["runs"], g.now)
-    return render("timeline.html", **found, chart=chart, spans=SPANS, hours=hours)
-
-
-@pages.get("/runs")
-def runs() -> Response:
-    ops = operations()
-    history = listing(ops.history, "runs", **query("entry", "outcome", "until"))
-    return render("runs.html", running=ops.running(limit=PAGE), history=history)
-
-
-@pages.get("/run")
-def run() -> Response:
-    return render("run.html", **operations().run(required("id")))
+    ops, hours = operations(), hours_of(TIMELINE_SPANS, 6)
+    if hours >= SUMMED_FROM:
+        outlook = ops.outlook(hours)
+        chart = sum_up(outlook, g.now)
+        return render("outlook.html", **outlook, chart=chart, spans=TIMELINE_SPANS)
+    now, span = g.now.astimezone(UTC), timedelta(hours=hours)  # as the wall clock may jump
+    found = ops.timeline((now - span).isoformat(), (now + span).isoformat(), MAX_PAGE)
+    lanes = plot(found, ops.running()["runs"], g.now)
+    return render("timeline.html", **found, chart=lanes, failures=FAILURES, spans=TIMELINE_SPANS)
 
 
 @pages.get("/audit")
 def audit() -> Response:
     filters = query("entry", "job", "run", "chain", "order", "who", "since")
     return render("audit.html", found=listing(operations().audit, "actions", **filters))
+
+
+@pages.get("/search")
+def search() -> Response:
+    ops, part = operations(), query("search")
+    kinds = {"entries": ops.entries, "jobs": ops.jobs, "chains": ops.chains, "orders": ops.orders}
+    found = {kind: listing(kinds[kind], kind, 2 * GLANCE, **part) for kind in kinds if part}
+    return render("search.html", found=found)

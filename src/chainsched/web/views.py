@@ -12,6 +12,7 @@ from chainsched.operations import BadInput, Data, NotFound, Operations
 
 PAGE = 50
 GLANCE = 5
+LOAD_SPANS = {1: "An hour", 6: "6 hours", 24: "A day", 168: "A week", 720: "30 days"}
 
 pages = Blueprint("pages", __name__)
 
@@ -33,6 +34,14 @@ def query(*names: str) -> Data:
 
 def required(name: str) -> str:
     return request.args.get(name) or abort(400, f'This address lacks its "{name}".')
+
+
+def hours_of(spans: dict[int, str] = LOAD_SPANS, default: int = 24) -> int:
+    """Return the span that the address asks for, and keep it for the macro `spans`."""
+    choices = {str(hours): hours for hours in spans}
+    hours = choices.get(request.args.get("hours") or str(default))
+    g.hours = hours
+    return hours or abort(400, f"hours must be one of {', '.join(choices)}.")
 
 
 def listing(operation: Callable[..., Data], rows: str, size: int = PAGE, **filters: Any) -> Data:

@@ -119,7 +119,9 @@ async function submit(form, button) {
   // A second press must still find this button, and not its opposite.
   await settled;
   await update(form);
-  if (answer.changed) form.reset();
+  if (!answer.changed) return;
+  form.reset();
+  form.querySelector("output")?.replaceChildren();
 }
 
 async function update(form) {

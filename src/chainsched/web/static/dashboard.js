@@ -1,20 +1,5 @@
 // What every page loads. A page's own script may import from actions.js and live.js.
-import { bodyOf, call } from "./actions.js";
-
-// The time as the entry's zone has it, which the browser's may not be.
-function wallClock(iso) {
-  const day = { weekday: "short", day: "numeric", month: "short", year: "numeric", timeZone: "UTC" };
-  return `${new Date(iso.slice(0, 10)).toLocaleDateString("en-GB", day)}, ${iso.slice(11, 19)}`;
-}
-
-document.querySelector("[data-preview]")?.addEventListener("input", async ({ target: field }) => {
-  const typed = field.value;
-  const result = !typed.trim() ? [""] : await call("preview", bodyOf(field.form)).then(
-    ({ description, times }) => [[description, ...times.map(wallClock)].join("\n")],
-    (error) => [error.message, true],
-  );
-  if (field.value === typed) field.form.querySelector("output").textContent = result[0];
-});
+import "./actions.js";
 
 // Back may bring a page as it was left, with the filters that led away from it.
 addEventListener("pageshow", ({ persisted }) => {
