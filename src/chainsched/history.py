@@ -10,6 +10,7 @@ from chainsched._pacing import paced
 from chainsched._twins import twin
 from chainsched._values import Duration, check_page, checked_name, one_of, seconds, timestamp
 from chainsched.engine.assembly import Engine
+from chainsched.engine.cluster import roster
 from chainsched.engine.runtime.aside import Aside
 from chainsched.model import backfills, tallies, works
 from chainsched.model.records import (
@@ -58,7 +59,7 @@ class History:
             return []
         wanted = RunFilter(
             entry=entry,
-            name=job and engine.catalog.label_of(job),
+            name=self._label(job),
             work=work,
             since=None if since is None else timestamp(since, zone),
             until=None if until is None else timestamp(until, zone),
@@ -105,9 +106,14 @@ class History:
         zone = engine.catalog.zone
         return [datetime.fromtimestamp(due, zone) for due in engine.transactions.read(dues)]
 
-    def running(self) -> builtins.list["LiveRun"]:
+    def running(self, job: str | None = None) -> builtins.list["LiveRun"]:
         """Return what runs now, in every process that shares the store."""
-        return self._engine().monitor.live_runs()
+        label = self._label(job)
+        return [
+            run
+            for run in self._engine().monitor.live_runs()
+            if run.name in (job or run.name, label)
+        ]
 
     def waiting(
         self,
@@ -120,17 +126,18 @@ class History:
         """Return the launches and the runs of entries that wait for an attempt, the next first."""
         check_page(limit, 0)
         number = None if id is None else work_id(id) or 0
-        return self._engine().gauges.waiting(entry, job, number, limit)
+        return self._engine().gauges.waiting(entry, job, self._label(job), number, limit)
 
-    def backlog(self) -> builtins.list["Backlog"]:
+    def backlog(self, job: str | None = None) -> builtins.list["Backlog"]:
         """Return what could start and has not, by job and node, the longest wait first."""
-        return self._engine().gauges.backlog()
+        label = self._label(job)
+        return [it for it in self._engine().gauges.backlog() if label in (None, it.name)]
 
     def load(
         self, job: str | None = None, *, since: datetime, step: Duration = 3600
     ) -> builtins.list["Load"]:
         """Sum up the attempts of a job, or of all, for each `step` until now."""
-        name = tallies.ALL if job is None else self._engine().catalog.label_of(job)
+        name = self._label(job) or tallies.ALL
         return self._load(name, 1, since, step)[name]
 
     def load_by_job(
@@ -163,7 +170,8 @@ class History:
 
         engine = self._engine()
         check_page(limit, offset)
-        found = engine.transactions.read(lambda it: self._failures(it, job, id, limit, offset))
+        label = self._label(job)
+        found = engine.transactions.read(lambda it: _failures(it, label, id, limit, offset))
         return [Failure.of(record, engine.catalog.zone) for record in found]
 
     def failure_counts(self) -> dict[str, int]:
@@ -175,11 +183,11 @@ class History:
         self, job: str | None = None, *, id: str | None = None, until: datetime | None = None
     ) -> int:
         """Take those that had ended by `until` off the failures, and return their number."""
-        engine, total, kept = self._engine(), 0, 0
+        engine, label, total, kept = self._engine(), self._label(job), 0, 0
         last = inf if until is None else timestamp(until, engine.catalog.zone) + 1e-6
 
         def dismiss(tx: Transaction, offset: int) -> tuple[int, int]:
-            found = self._failures(cast(Queries, tx.ledger), job, id, SLICE, offset)
+            found = _failures(cast(Queries, tx.ledger), label, id, SLICE, offset)
             tx.ledger.close_failures(seen := [it.work for it in found if it.ended <= last])
             return len(seen), len(found)
 
@@ -189,12 +197,10 @@ class History:
             if found < SLICE:
                 return total
 
-    def _failures(
-        self, ledger: Queries, job: str | None, id: str | None, limit: int | None, offset: int
-    ) -> builtins.list[FailureRecord]:
-        if id is not None:
-            return [*filter(None, [ledger.failure(work_id(id) or 0)])]
-        return ledger.failures(job and self._engine().catalog.label_of(job), limit, offset)
+    def _label(self, job: str | None) -> str | None:
+        """What history calls it, which for a function has its module too."""
+        engine = self._engine()
+        return job and engine.transactions.read(lambda it: roster.label_of(engine.catalog, it, job))
 
     alist = twin(list)
     asteps = twin(steps)
@@ -209,3 +215,11 @@ class History:
     @property
     def _aside(self) -> Aside:
         return self._engine().aside
+
+
+def _failures(
+    ledger: Queries, name: str | None, id: str | None, limit: int | None, offset: int
+) -> list[FailureRecord]:
+    if id is None:
+        return ledger.failures(name, limit, offset)
+    return [*filter(None, [ledger.failure(work_id(id) or 0)])]

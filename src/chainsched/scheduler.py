@@ -282,8 +282,11 @@ class Scheduler:
         """Return the `outline()` of each chain that this process or a live member knows."""
         return self._engine.monitor.outlines()
 
-    def job_names(self) -> list[str]:
-        """Name the jobs and steps of all live members, and the tasks that this one schedules."""
+    def job_names(self) -> dict[str, str]:
+        """Name the jobs and steps of all live members, and the tasks that this one schedules.
+
+        Each comes with what history calls it, which for a function has its module too.
+        """
         return self._engine.monitor.job_names()
 
     def limits(self) -> list["Usage"]:

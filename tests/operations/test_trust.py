@@ -347,3 +347,22 @@ def test_the_trail_outlasts_history_and_then_goes_too(open_store):
             store.write(lambda ledger, days=days: ledger.prune(start.timestamp() + days * 86400))
             assert (len(scheduler.audit.list()), scheduler.history.failures()) == (actions, [])
             assert scheduler.history.load(since=start)[0].runs == 0
+
+
+def test_a_job_is_found_by_its_name_or_its_label_from_any_process(open_store):
+    scheduler = Scheduler()
+    scheduler.register(job := Job(boom, max_instances=1, retry=Retry(attempts=2, delay=600)))
+    with simulate(scheduler, datetime(2027, 3, 1), store=open_store()) as sim:
+        scheduler.launch("boom").join()
+        scheduler.launch("boom")
+        sim.advance(1)
+        scheduler.stop_job("boom")
+        scheduler.launch("boom")
+        viewer = Scheduler(store=open_store(), clock=scheduler._engine.catalog.clock)
+        assert job.label != "boom"
+        for ops in (Operations(scheduler), Operations(viewer)):
+            for name in ("boom", job.label):
+                assert len(ops.history(job=name)["runs"]) == 3
+                assert (len(ops.waiting(name)["runs"]), ops.backlog(name)["total"]) == (2, 1)
+                assert len(ops.failures(name)["failures"]) == 1
+                assert ops.job(name)["stopped"] == "by request"

@@ -251,7 +251,7 @@ def _fail(tx: Transaction, work: Work, reason: str, started: float | None) -> No
             for start, params in adding.follow_ups(tx.store, plan.job, error, work.params, {}):
                 adding.follow_up(tx, start, params, work, put_off=True)
     if not isinstance(work, OrderWork):
-        works.open_failure(tx, work, work.name, text)
+        works.open_failure(tx, work, tx.catalog.label_of(work.name), text)
         works.conclude(tx, work)
     elif plan is not None and plan.place is not None:
         orders.fail_at(tx, work, plan.place, error, text)

@@ -262,6 +262,7 @@ def remove(tx: Transaction, id: str) -> bool:
     ledger = tx.ledger
     if (state := ledger.entry(id)) and (type(state.trigger) is not At or state.original):
         eras.end(tx, state, "removed")
+        _take_back_move(tx, state)
         timing.retire_moves(tx, state, inf)
     if not ledger.delete_entry(id) and id not in tx.catalog.entries:
         return False

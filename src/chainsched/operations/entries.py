@@ -39,7 +39,8 @@ class EntryOperations(Base):
         """total, and a page of the entries with `search` in id or job, by "id" or "next_run"."""
         page(limit, offset)
         found = self._scheduler.find_entries(search, limit=limit, offset=offset, by=by)
-        total = self._scheduler.count_entries(search)
+        is_last = by == "id" and len(found) < limit and (found or not offset)
+        total = offset + len(found) if is_last else self._scheduler.count_entries(search)
         return {"total": total, "entries": [self._entry(entry) for entry in found]}
 
     @operation("info")

@@ -131,7 +131,7 @@ class OverviewOperations(Base):
         Each of those has name, chain, state, count, since and the `reason` of its oldest.
         """
         page(limit)
-        found = [it for it in self._scheduler.history.backlog() if job in (None, it.name)]
+        found = self._scheduler.history.backlog(job)
         return {
             "total": sum(it.count for it in found),
             "oldest": found[0].since if found else None,

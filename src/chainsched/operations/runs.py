@@ -39,8 +39,7 @@ class RunOperations(Base):
     ) -> Data:
         """total, and the `runs` that go on now in any member, without their logs."""
         page(limit)
-        live = self._scheduler.history.running()
-        runs = [run for run in live if job in (None, run.name) and entry in (None, run.entry)]
+        runs = [run for run in self._scheduler.history.running(job) if entry in (None, run.entry)]
         return {"total": len(runs), "runs": [run_data(run) for run in runs[:limit]]}
 
     @operation("info")
@@ -171,6 +170,7 @@ class RunOperations(Base):
     def job(self, name: str) -> Data:
         """One job as in `jobs`, with what of it is `running`, and its `audit`."""
         scheduler, jobs = self._scheduler, self._jobs()
+        name = next((own for own, label in scheduler.job_names().items() if label == name), name)
         if name not in jobs and not (
             scheduler.history.list(job=name, limit=1, steps=True)
             or scheduler.history.waiting(job=name, limit=1)

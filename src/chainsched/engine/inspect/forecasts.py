@@ -11,7 +11,7 @@ from chainsched.engine.catalog.catalog import Catalog
 from chainsched.engine.inspect.times import Observed, present_era
 from chainsched.engine.views import Forecast
 from chainsched.model.eras import Era
-from chainsched.model.records import EntryState
+from chainsched.model.records import Described, EntryState
 from chainsched.triggers.base import Timetable
 from chainsched.triggers.moments import just_before, zone_key
 
@@ -53,7 +53,8 @@ def forecast(
     for number, (trigger, era, names) in enumerate(paced(alike.values())):
         share = max(left // (len(alike) - number), 8)
         counts, used = _counted(trigger, era, starts, now, until, share)
-        is_estimate, left = is_estimate or used > share or trigger.is_foreign, left - used
+        is_hidden = trigger.is_foreign or type(era.trigger) is Described
+        is_estimate, left = is_estimate or used > share or is_hidden, left - used
         for name, entries in names.items():
             sums = runs.setdefault(name, [0.0] * len(starts))
             for place, count in counts.items():

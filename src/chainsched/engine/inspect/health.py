@@ -157,7 +157,7 @@ class Monitor:
         theirs = {name: it for chains in noted.values() for name, it in chains.items()}
         return theirs | {name: chain.outline() for name, chain in self._catalog.chains().items()}
 
-    def job_names(self) -> list[str]:
+    def job_names(self) -> dict[str, str]:
         catalog = self._catalog
         served = self._read(roster.served) | {
             k: demands_of(v) for k, v in list(catalog.plans.items())
@@ -165,7 +165,7 @@ class Monitor:
         names = self._read(roster.names) | {catalog.label_of(it): it for it in catalog.named}
         labels = {it.label for it in served.values() if it.label}
         labels.update(it.name for it in list(catalog.entries.values()) if it.plan)
-        return sorted({names.get(label, label) for label in labels})
+        return dict(sorted((names.get(label, label), label) for label in labels))
 
     def live_runs(self) -> list[LiveRun]:
         def running(ledger: Queries) -> list[LiveRun]:

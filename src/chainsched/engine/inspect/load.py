@@ -94,29 +94,38 @@ class Gauges:
                 yield (reasons.label_of(queue) or name, chain, at), count, works[0]
 
     def waiting(
-        self, entry: str | None, job: str | None, id: int | None, limit: int
+        self, entry: str | None, job: str | None, label: str | None, id: int | None, limit: int
     ) -> list[WaitingRun]:
-        label = job and self._catalog.label_of(job)
-
-        def candidates(ledger: Queries) -> list[Work | None]:
+        def candidates(reasons: Reasons) -> list[Work | None]:
+            ledger = reasons.ledger
             if id is not None or entry is not None:
                 return [*ledger.unfinished(entry, limit + 1)] if entry else [ledger.work(id or 0)]
             found: list[Work | None] = []
-            for name in {job, label}:
+            prefix, names = job_queue(""), {job, label}
+            for queue in reasons.served if label else ():
+                if queue.startswith(prefix) and reasons.label_of(queue) == label:
+                    names.add(queue.removeprefix(prefix))
+            for name in names:
                 found += ledger.held_runs(name, limit)
             for subqueue in list(ledger.subqueues):
-                if subqueue[0].startswith((LOCAL, job_queue(job or ""))):
+                kind, _, name = subqueue[0].partition("\t")
+                if subqueue[0].startswith(LOCAL) or (kind == "job" and names & {None, name}):
                     found += ledger.backlog(subqueue, max(limit, MIXED) if job else limit)[1]
             return found
 
         def look(ledger: Queries) -> list[WaitingRun]:
             reasons = Reasons(self._catalog, self._pulse, ledger)
-            works = [it for it in candidates(ledger) if type(it) is Work and it.status in WAITING]
-            works = [it for it in works if job is None or it.name in (job, label)]
+            works = [it for it in candidates(reasons) if type(it) is Work and it.status in WAITING]
+            works = [
+                it for it in works if job is None or label in (self._label(it, reasons), it.name)
+            ]
             works.sort(key=lambda it: it.ready_at if it.status is DELAYED else _ready_since(it))
             return [self._waiting(work, reasons) for work in works[:limit]]
 
         return self._read(look)
+
+    def _label(self, work: Work, reasons: Reasons) -> str:
+        return reasons.label_of(work.queue) or work.name
 
     def _waiting(self, work: Work, reasons: Reasons) -> WaitingRun:
         zone, starts_at = work.zone or self._catalog.zone, None
@@ -124,7 +133,7 @@ class Gauges:
             starts_at = moment(work.ready_at if work.status is DELAYED else None, zone)
         return WaitingRun(
             id=str(work.id),
-            name=self._catalog.label_of(work.name),
+            name=self._label(work, reasons),
             entry=work.entry,
             due=datetime.fromtimestamp(work.due, zone),
             attempt=work.attempt,
