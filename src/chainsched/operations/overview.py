@@ -9,7 +9,7 @@ from chainsched import StoreError
 from chainsched.operations.base import BadInput, Base, Data, counted, done, operation, page, when
 from chainsched.operations.plain import zone_name
 
-STEPS = {1: 60, 6: 300, 24: 1800, 168: 4 * 3600, 720: 12 * 3600}
+STEPS = {1: 60, 6: 300, 24: 3600, 168: 4 * 3600, 720: 12 * 3600}
 """The seconds of each point of a chart, by the most hours that it spans."""
 LANES = 30
 

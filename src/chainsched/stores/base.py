@@ -148,7 +148,7 @@ class Queries(StepLedger, Protocol):
     def entry_count(self, search: str | None) -> int: ...
 
     def entry_sample(self, size: int) -> tuple[int, list[EntryState]]:
-        """Count the entries that have a next time, and return so many of them, picked at random."""
+        """Count the entries, and return so many of them, picked at random."""
 
     def stored_names(self) -> Collection[str]:
         """Return the names of the jobs and chains that stored entries wait for."""

@@ -105,8 +105,8 @@ class Listings:
         return len(self._entries if search is None else self._ids(search))
 
     def entry_sample(self, size: int) -> tuple[int, list[EntryState]]:
-        timed = [state for state in list(self._entries.values()) if state.next_due is not None]
-        return len(timed), Random(0).sample(timed, min(size, len(timed)))
+        states = list(self._entries.values())
+        return len(states), Random(0).sample(states, min(size, len(states)))
 
     def _states(self, ids: Iterable[str]) -> list[EntryState]:
         return list(filter(None, map(self._entries.get, ids)))

@@ -174,7 +174,7 @@ class ListingTables(QueryTables):
         return int(self.db.query(f"SELECT count(*) FROM chainsched_entries {where}", args)[0][0])
 
     def entry_sample(self, size: int) -> tuple[int, list[EntryState]]:
-        ids = self.db.query("SELECT id FROM chainsched_entries WHERE next_due + 0 IS NOT NULL")
+        ids = self.db.query("SELECT id FROM chainsched_entries")
         among, arg = self.db.among([id for (id,) in Random(0).sample(ids, min(size, len(ids)))])
         return len(ids), self.select_entries(f"WHERE id {among}", (arg,)) if ids else []
 
