@@ -6,38 +6,37 @@ from typing import Any
 from chainsched.model.records import FAILURES, RunRecord
 
 MINUTE, HOUR = SPANS = 60, 3600
-MINUTES_KEPT = 86400.0
+MINUTES_KEPT = 7 * 3600.0
 """Seconds. The hours are kept for as long as history."""
 FIGURES = ("runs", "failures", "not_run", "seconds", "waited")
 ALL = ""
 """In place of a job's name: the sum of all."""
 
-Tallies = dict[tuple[int, str], list[Any]]
+Tallies = dict[tuple[float, str], list[Any]]
 """The FIGURES, by the start of a span and a job."""
 
 
 def add_runs(tallies: Tallies, runs: Iterable[RunRecord], span: int) -> None:
-    for run in runs:
-        if run.order and run.root is None:  # an entry's order, whose steps are counted
+    for _, _, name, _, started, ended, _, outcome, _, _, _, times, _, order, root, _, ready in runs:
+        if order and root is None:  # an entry's order, whose steps are counted
             continue
-        key = int(run.ended // span) * span, run.name
-        if (tally := tallies.get(key)) is None:
+        if (tally := tallies.get(key := (ended - ended % span, name))) is None:
             tally = tallies[key] = [0, 0, 0, 0.0, 0.0]
-        if (ready := run.ready) is not None and (started := run.started) is not None:
+        if ready is not None and started is not None:
             tally[0] += 1
-            tally[3] += run.ended - started
+            tally[3] += ended - started
             if started > ready:
                 tally[4] += started - ready
-            if run.outcome in FAILURES:
+            if outcome in FAILURES:
                 tally[1] += 1
-        elif run.outcome in ("failed", "interrupted"):  # cut off, at a time that nobody knows
+        elif outcome in ("failed", "interrupted"):  # cut off, at a time that nobody knows
             tally[0] += 1
             tally[1] += 1
         else:
-            tally[2] += run.times
+            tally[2] += times
 
 
-def add(tallies: Tallies, key: tuple[int, str], figures: Iterable[Any]) -> None:
+def add(tallies: Tallies, key: tuple[float, str], figures: Iterable[Any]) -> None:
     known = tallies.get(key) or [0] * len(FIGURES)
     tallies[key] = [one + other for one, other in zip(known, figures, strict=True)]
 
@@ -50,5 +49,5 @@ def as_rows(minutes: Tallies) -> list[tuple[Any, ...]]:
         for (start, name), figures in minutes.items():
             add(sums, (start // span * span, name), figures)
             add(sums, (start // span * span, ALL), figures)
-        rows += [(span, name, start, *figures) for (start, name), figures in sums.items()]
+        rows += [(span, name, int(start), *figures) for (start, name), figures in sums.items()]
     return sorted(rows)

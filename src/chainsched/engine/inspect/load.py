@@ -33,6 +33,8 @@ class Gauges:
         """With no name, that of the `most` jobs that have failed and run most."""
         starts = stretches(since, self._catalog.clock.now() + 1e-3, step)
         span = tallies.MINUTE if step < tallies.HOUR else tallies.HOUR
+        if span == tallies.MINUTE and starts.stop - starts.start > tallies.MINUTES_KEPT:
+            raise ValueError("the load by minutes is kept for seven hours; take a step of an hour")
 
         def look(ledger: Queries) -> tuple[list[str], tallies.Tallies]:
             totals = ledger.totals(span, starts.start) if name is None else {name: (0, 0)}

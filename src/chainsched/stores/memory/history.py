@@ -21,7 +21,7 @@ LOG_BUDGET = 20_000_000
 """Characters of logs and results in all; beyond it the oldest records lose theirs."""
 SMALL = 100
 """Characters of a result that are not worth counting."""
-DIGESTED_AT = 250
+DIGESTED_AT = 1000
 TALLIES_KEPT = {tallies.MINUTE: tallies.MINUTES_KEPT, tallies.HOUR: 30 * 86400.0}
 MAX_TALLIES = 100_000
 
@@ -136,9 +136,11 @@ class MemoryHistory:
         fresh, self._fresh = self._fresh, []
         self._recent_steps += [run for run in fresh if run.root is not None]
         for span, kept in self._tallies.items() if fresh else ():
-            tallies.add_runs(kept, fresh, span)
+            cutoff = fresh[-1].ended - TALLIES_KEPT[span]
+            tallies.add_runs(
+                kept, fresh[bisect_left(fresh, cutoff, key=attrgetter("ended")) :], span
+            )
             if len(kept) > self._pruned[span] * 5 // 4:
-                cutoff = fresh[-1].ended - TALLIES_KEPT[span]
                 live = [item for item in kept.items() if item[0][0] >= cutoff][-MAX_TALLIES:]
                 self._tallies[span], self._pruned[span] = dict(live), len(live)
 
