@@ -1,7 +1,7 @@
 """`scheduler.history`: what ran, what did not, and why."""
 
 import builtins
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from datetime import datetime
 from math import inf
 from typing import TYPE_CHECKING, cast
@@ -76,6 +76,16 @@ class History:
             return ledger.runs(filters[0], limit)
 
         return [engine.catalog.view(record) for record in paced(engine.transactions.read(find))]
+
+    def recent(self, entries: Iterable[str], *, limit: int = 5) -> dict[str, builtins.list["Run"]]:
+        """Return the last runs of each of these entries, with one question to the store."""
+        engine, ids = self._engine(), [*entries]
+        check_page(limit, 0)
+        found = engine.transactions.read(lambda ledger: ledger.last_runs(ids, limit))
+        return {
+            id: [*map(engine.catalog.view, runs)]
+            for id, runs in paced(zip(ids, found, strict=True))
+        }
 
     def steps(self, chain: str, id: str, *, limit: int | None = 100) -> builtins.list["Run"]:
         """Return the steps of the order with this id and of those it replaced, the newest first."""

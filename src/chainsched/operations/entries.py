@@ -41,14 +41,14 @@ class EntryOperations(Base):
         found = self._scheduler.find_entries(search, limit=limit, offset=offset, by=by)
         is_last = by == "id" and len(found) < limit and (found or not offset)
         total = offset + len(found) if is_last else self._scheduler.count_entries(search)
-        return {"total": total, "entries": [self._entry(entry) for entry in found]}
+        return {"total": total, "entries": self._entries(found)}
 
     @operation("info")
     def entry(self, id: str) -> Data:
         """One entry as in `entries`, with `upcoming`, `explanation`, `unfinished` and `audit`."""
         scheduler = self._scheduler
         return {
-            **self._entry(scheduler.get(id)),
+            **self._entries([scheduler.get(id)])[0],
             "upcoming": scheduler.upcoming(id, limit=RECENT),
             "explanation": scheduler.explain(id),
             "unfinished": len(scheduler.history.unfinished(id)),
@@ -186,9 +186,12 @@ class EntryOperations(Base):
         except NotFound:  # a one-off that has run at once
             return {"id": id}
 
-    def _entry(self, entry: "chainsched.Entry") -> Data:
+    def _entries(self, entries: list["chainsched.Entry"]) -> list[Data]:
+        recent = self._scheduler.history.recent([it.id for it in entries], limit=RECENT)
+        return [self._entry(entry, recent[entry.id]) for entry in entries]
+
+    def _entry(self, entry: "chainsched.Entry", recent: list["chainsched.Run"]) -> Data:
         give_way()
-        recent = self._scheduler.history.list(entry.id, limit=RECENT)
         return {
             "id": entry.id,
             "name": entry.name,

@@ -163,6 +163,9 @@ class Queries(StepLedger, Protocol):
     ) -> list[RunRecord]:
         """Return the runs and the steps that any of these match, the newest first."""
 
+    def last_runs(self, entries: Sequence[str], limit: int) -> list[list[RunRecord]]:
+        """Return those of each entry, the last written first."""
+
     def failures(self, name: str | None, limit: int | None, offset: int) -> list[FailureRecord]:
         """Return those that are open, the newest first."""
 

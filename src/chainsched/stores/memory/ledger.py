@@ -32,6 +32,8 @@ from chainsched.model.records import (
     EntryState,
     Member,
     OrderWork,
+    RunFilter,
+    RunRecord,
     Work,
 )
 from chainsched.stores.base import Claimed, Due
@@ -397,6 +399,9 @@ class MemoryLedger(Listings):
     def rename_history(self, old: EntryState, id: str, name: str) -> None:
         self._history.rename(old.id, id)
         self._journal.rename(old.id, id)
+
+    def last_runs(self, entries: Sequence[str], limit: int) -> list[list[RunRecord]]:
+        return [self.runs(RunFilter(entry), limit) for entry in entries]
 
     def forgotten_before(self) -> float:
         return max(self._history.forgotten_before(), self._journal.forgotten_before)

@@ -62,6 +62,10 @@ class HistoryTables(ListingTables):
             runs.sort(key=lambda run: -run.due)
         return runs[:limit]
 
+    def last_runs(self, entries: Sequence[str], limit: int) -> list[list[RunRecord]]:
+        questions = [_of_runs("data, log, NULL", RunFilter(it), limit) for it in entries]
+        return list(map(_decoded, self.db.queries(questions)))
+
     def steps(
         self, root: int | None, branch: int | None = None, last: int | None = None
     ) -> list[RunRecord]:

@@ -13,7 +13,7 @@ from chainsched.stores.sql.queries import QueryTables
 from chainsched.stores.sql.session import Row, Statement
 from chainsched.stores.sql.work import OPEN, only_orders
 
-SEARCHED_ROWS = 30_000
+SEARCHED_ROWS = 120_000
 """Up to so many orders, their own rows are quicker to search than the words of all."""
 MAX_LETTERS = 20
 
@@ -72,17 +72,22 @@ class ListingTables(QueryTables):
             )
             for it in sources
         ]
-        # An expression keeps the database off the index of a column that narrows less.
+        # Apart, so that the database looks at the rows of only those whose words match.
         among, arg = self.db.among(["\t".join(group) for group in groups])
-        rest = f"AND chain || '\t' || status || '\t' || state {among}{bound}"
+        its = (
+            "SELECT chain || '\t' || status || '\t' || state FROM chainsched_work WHERE id = it.id"
+        )
+        rest = f"AND ({its}) {among}{bound}"
         if sum(count for [(count,)] in self.db.queries(sizes)) < SEARCHED_ROWS:
             sources = [Statement(f"{it.sql} AND {has_words}", (*it.args, search)) for it in sources]
         else:
             where = f"words IS NOT NULL AND {has_words} {rest}"
-            sources = [Statement(f"FROM chainsched_work WHERE {where}", (search, arg))]
+            sources = [Statement(f"FROM chainsched_work AS it WHERE {where}", (search, arg))]
         if number := work_id(search):
             where = f"id = ? AND key IS NULL AND (words IS NULL OR NOT {has_words}) {rest}"
-            sources.append(Statement(f"FROM chainsched_work WHERE {where}", (number, search, arg)))
+            sources.append(
+                Statement(f"FROM chainsched_work AS it WHERE {where}", (number, search, arg))
+            )
         return sources, groups
 
     def _groups(self, wanted: OrderFilter) -> list[Row]:
