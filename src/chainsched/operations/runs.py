@@ -39,8 +39,7 @@ class RunOperations(Base):
     ) -> Data:
         """total, and the `runs` that go on now in any member, without their logs."""
         page(limit)
-        live = self._scheduler.history.running()
-        runs = [run for run in live if job in (None, run.name) and entry in (None, run.entry)]
+        runs = [run for run in self._scheduler.history.running(job) if entry in (None, run.entry)]
         return {"total": len(runs), "runs": [run_data(run) for run in runs[:limit]]}
 
     @operation("info")
@@ -174,6 +173,7 @@ class RunOperations(Base):
         `is_chain` says that the name is only a chain's, as that of what an entry runs may be.
         """
         scheduler, jobs = self._scheduler, self._jobs()
+        name = next((own for own, label in scheduler.job_names().items() if label == name), name)
         is_chain = name not in jobs and name in scheduler.outlines()
         if name not in jobs and not (
             is_chain

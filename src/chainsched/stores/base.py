@@ -148,7 +148,7 @@ class Queries(StepLedger, Protocol):
     def entry_count(self, search: str | None) -> int: ...
 
     def entry_sample(self, size: int) -> tuple[int, list[EntryState]]:
-        """Count the entries that have a next time, and return so many of them, picked at random."""
+        """Count the entries, and return so many of them, picked at random."""
 
     def stored_names(self) -> Collection[str]:
         """Return the names of the jobs and chains that stored entries wait for."""
@@ -162,6 +162,9 @@ class Queries(StepLedger, Protocol):
         self, runs: Sequence[RunFilter], steps: Sequence[RunFilter], limit: int | None, offset: int
     ) -> list[RunRecord]:
         """Return the runs and the steps that any of these match, the newest first."""
+
+    def last_runs(self, entries: Sequence[str], limit: int) -> list[list[RunRecord]]:
+        """Return those of each entry, the last written first."""
 
     def failures(self, name: str | None, limit: int | None, offset: int) -> list[FailureRecord]:
         """Return those that are open, the newest first."""
