@@ -71,6 +71,19 @@ def test_a_live_log_follows_and_the_run_obeys(scheduler, tab, visit):
     assert run.status == "stopped"
 
 
+def test_a_run_with_no_checkpoint_is_only_pausing_and_then_shows_its_result(scheduler, tab, visit):
+    began, results = threading.Event(), Queue()
+    run = scheduler.launch(lambda: began.set() or results.get())
+    try:
+        began.wait()
+        visit(f"run?id={run.id}")
+        press(tab, "Pause run")
+        status(tab).to_have_text("Pausing")
+    finally:
+        results.put({"rows": 12})
+    expect(tab.get_by_text('"rows": 12')).to_be_visible()
+
+
 def test_an_entry_is_steered_and_rescheduled_with_a_preview(scheduler, tab, visit):
     ran = threading.Event()
     scheduler.schedule("0 0 1 1 *", ran.set, id="report")

@@ -64,7 +64,8 @@ def test_every_link_of_a_busy_scheduler_leads_to_a_page(sim, client_of):
     sim.advance(hours=2, minutes=1)
     client, links = client_of(scheduler), ["/"]
     for link in links:
-        answer = client.get(link, follow_redirects=True)
+        answer = client.get(link)
+        answer = client.get(answer.location) if answer.location else answer
         assert answer.status_code == 200, link
         found = map(html.unescape, re.findall(r'<a [^>]*href="(/[^"]*)"', answer.text))
         links += set(found) - set(links)

@@ -170,10 +170,12 @@ class RunOperations(Base):
     def job(self, name: str) -> Data:
         """One job as in `jobs`, with what of it is `running`, and its `audit`.
 
+        `label` is what history and limits call it.
         `is_chain` says that the name is only a chain's, as that of what an entry runs may be.
         """
         scheduler, jobs = self._scheduler, self._jobs()
-        name = next((own for own, label in scheduler.job_names().items() if label == name), name)
+        labels = scheduler.job_names()
+        name = next((own for own, label in labels.items() if label == name), name)
         is_chain = name not in jobs and name in scheduler.outlines()
         if name not in jobs and not (
             is_chain
@@ -184,6 +186,7 @@ class RunOperations(Base):
             known(name, "job", jobs)
         return {
             **_job(name, jobs.get(name), scheduler.stopped_jobs()),
+            "label": labels.get(name, name),
             "is_chain": is_chain,
             "running": self.running(name)["runs"],
             "audit": self._trail("job", name),

@@ -60,7 +60,7 @@ def job() -> Response:
         job=found,
         load=ops.load(name, hours_of()),
         backlog=ops.backlog(name),
-        limits=[it for it in ops.limits()["limits"] if name in it["users"]],
+        limits=[it for it in ops.limits()["limits"] if found["label"] in it["users"]],
         failures=ops.failures(name, limit=GLANCE),
         waiting=ops.waiting(name, limit=2 * GLANCE),
         history=ops.history(job=name, limit=RECENT),
