@@ -451,6 +451,13 @@ class Scheduler:
         end = inf if until is None else timestamp(until, self.timezone)
         return self._engine.entries.upcoming(id, start, end, limit)
 
+    def coming(
+        self, ids: Iterable[str], *, since: datetime, until: datetime, limit: int = 100
+    ) -> list[tuple[datetime, str]]:
+        """Return the first due times of those of these entries that exist, each with its id."""
+        start, end = (timestamp(it, self.timezone) for it in (since, until))
+        return self._engine.entries.coming([*ids], start, end, limit)
+
     def preview(
         self, trigger: "TriggerLike", id: str | None = None, *, limit: int = 5
     ) -> "Preview":

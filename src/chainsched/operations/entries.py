@@ -1,6 +1,5 @@
 """Operations on entries."""
 
-from bisect import insort
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
@@ -227,18 +226,8 @@ def soonest(
     limit: int,
 ) -> list[Data]:
     """Return the first `limit` due times of these entries, from `start` and before `end`."""
-    found: list[Data] = []
-    for entry in entries:
-        give_way()
-        try:
-            times = scheduler.upcoming(entry.id, since=start, until=end, limit=limit)
-        except KeyError:  # a one-off that has just run
-            continue
-        about = {"entry": entry.id, "name": entry.name, "paused": entry.paused}
-        for due in times:
-            # By timestamp: datetimes of one zone compare by the wall clock, which may repeat.
-            insort(found, {"due": due, **about}, key=lambda start: start["due"].timestamp())
-        if len(found) >= limit:
-            del found[limit:]
-            end = found[-1]["due"]
-    return found
+    by_id = {entry.id: entry for entry in entries}
+    return [
+        {"due": due, "entry": id, "name": by_id[id].name, "paused": by_id[id].paused}
+        for due, id in scheduler.coming(by_id, since=start, until=end, limit=limit)
+    ]

@@ -1,6 +1,9 @@
 """Reading entries."""
 
+from collections.abc import Iterator
 from datetime import datetime, tzinfo
+from heapq import merge
+from itertools import islice, repeat
 from math import inf
 from typing import Any, cast, get_args
 
@@ -86,17 +89,34 @@ class Entries:
         return self._transactions.read(explain)
 
     def upcoming(self, id: str, start: float, end: float, limit: int) -> list[datetime]:
+        if id not in (times := self._times([id], start, end)):
+            raise self._calendar.unknown(id)
+        return list(islice(times[id], limit))
+
+    def coming(
+        self, ids: list[str], start: float, end: float, limit: int
+    ) -> list[tuple[datetime, str]]:
+        each = [zip(times, repeat(id)) for id, times in self._times(ids, start, end).items()]
+        # By timestamp: datetimes of one zone compare by the wall clock, which may repeat.
+        return list(islice(paced(merge(*each, key=lambda it: it[0].timestamp())), limit))
+
+    def _times(self, ids: list[str], start: float, end: float) -> dict[str, Iterator[datetime]]:
         catalog = self._catalog
 
-        def look(ledger: Queries) -> tuple[Timetable, Era]:
-            era = present_era(catalog, state := self._calendar.state_of(ledger, id))
-            return holidays_at(catalog, ledger).by(era.trigger, state.moved), era
+        def look(ledger: Queries) -> dict[str, tuple[Timetable, Era]]:
+            ledger.expect(entries=ids)
+            holidays, states = holidays_at(catalog, ledger), filter(None, map(ledger.entry, ids))
+            eras = ((state, present_era(catalog, state)) for state in states)
+            return {state.id: (holidays.by(era.trigger, state.moved), era) for state, era in eras}
+
+        def times(trigger: Timetable, era: Era) -> Iterator[datetime]:
+            due = era.next_due
+            if due is None or due < start or start < catalog.clock.now() - 1:
+                due = trigger.next_time(start - 1e-6, era.facts)
+            return _from(trigger, era.facts, due, end)
 
         self._calendar.sync()
-        trigger, (_, facts, due, _) = self._transactions.read(look)
-        if due is None or due < start or start < catalog.clock.now() - 1:
-            due = trigger.next_time(start - 1e-6, facts)
-        return _listed(trigger, facts, due, end, limit)
+        return {id: times(*found) for id, found in paced(self._transactions.read(look).items())}
 
     def preview(self, trigger: Any, id: str | None, limit: int) -> Preview:
         catalog, now = self._catalog, self._catalog.clock.now()
@@ -117,7 +137,9 @@ class Entries:
         return Preview(
             description=timetable.describe() + doubt,
             timezone=zone,
-            times=tuple(_listed(timetable, facts, timetable.next_time(now, facts), inf, limit)),
+            times=tuple(
+                islice(_from(timetable, facts, timetable.next_time(now, facts), inf), limit)
+            ),
             is_one_off=type(own) is At,
         )
 
@@ -176,12 +198,8 @@ class Entries:
         )
 
 
-def _listed(
-    trigger: Timetable, facts: Facts, due: float | None, end: float, limit: int
-) -> list[datetime]:
-    times: list[datetime] = []
-    while due is not None and due < end and len(times) < limit:
-        times.append(datetime.fromtimestamp(due, facts.zone))
+def _from(trigger: Timetable, facts: Facts, due: float | None, end: float) -> Iterator[datetime]:
+    while due is not None and due < end:
+        yield datetime.fromtimestamp(due, facts.zone)
         facts.fired, facts.last_end = facts.fired + 1, due  # as if each run took no time
         due = trigger.next_time(due, facts)
-    return times

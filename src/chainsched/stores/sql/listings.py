@@ -78,7 +78,7 @@ class ListingTables(QueryTables):
             "SELECT chain || '\t' || status || '\t' || state FROM chainsched_work WHERE id = it.id"
         )
         rest = f"AND ({its}) {among}{bound}"
-        if sum(count for [(count,)] in self.db.queries(sizes)) < SEARCHED_ROWS:
+        if any(wanted[:3]) and sum(n for [(n,)] in self.db.queries(sizes)) < SEARCHED_ROWS:
             sources = [Statement(f"{it.sql} AND {has_words}", (*it.args, search)) for it in sources]
         else:
             where = f"words IS NOT NULL AND {has_words} {rest}"
