@@ -45,6 +45,7 @@ class MemoryHistory:
         self._fresh: list[RunRecord] = []
         """Those that are yet to be tallied, which is cheaper for many at once."""
         self._recent_steps: deque[RunRecord] = deque(maxlen=limit)
+        self._unusual_steps: deque[RunRecord] = deque(maxlen=limit)
         self._tallies: dict[int, Tallies] = {span: {} for span in tallies.SPANS}
         self._pruned = dict.fromkeys(tallies.SPANS, 0)
         self.failures = Failures(limit)
@@ -94,7 +95,9 @@ class MemoryHistory:
         self._digest()
         most = limit and offset + limit
         sources = [self._matching(it, most) for it in runs]
-        sources += [filter(it.matches, _narrowed(reversed(self._recent_steps), it)) for it in steps]
+        for it in steps:
+            kept = self._recent_steps if it.outcome in (None, "succeeded") else self._unusual_steps
+            sources.append(filter(it.matches, _narrowed(reversed(kept), it)))
         is_ranged = any(it.is_ranged for it in (*runs, *steps))
         found = heapq.merge(
             *sources, key=time_of if is_ranged else attrgetter("ended"), reverse=True
@@ -134,7 +137,8 @@ class MemoryHistory:
 
     def _digest(self) -> None:
         fresh, self._fresh = self._fresh, []
-        self._recent_steps += [run for run in fresh if run.root is not None]
+        self._recent_steps += (steps := [run for run in fresh if run.root is not None])
+        self._unusual_steps += [step for step in steps if step.outcome != "succeeded"]
         for span, kept in self._tallies.items() if fresh else ():
             cutoff = fresh[-1].ended - TALLIES_KEPT[span]
             tallies.add_runs(
@@ -210,7 +214,9 @@ def _size(log: str | None, result: dict[str, Any] | None) -> int:
 
 def _narrowed(runs: Iterator[RunRecord], wanted: RunFilter) -> Iterator[RunRecord]:
     """A first sieve, several times as quick as `matches`."""
-    work, name = wanted.work, wanted.name
+    work, name, until = wanted.work, wanted.name, wanted.until
+    if until is not None:  # no step is due after it has ended
+        runs = (run for run in runs if run.due < until)
     if work is not None:
         return (run for run in runs if run.work == work)
     return runs if name is None else (run for run in runs if run.name == name)

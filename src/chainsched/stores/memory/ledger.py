@@ -70,7 +70,7 @@ class MemoryLedger(Listings):
         self._branches: dict[int, dict[int, OrderWork]] = {}
         self._open: dict[int, set[int]] = {}
         self._finished: OrderedDict[int, OrderWork] = OrderedDict()
-        self._going, self._ended = {}, {}
+        self._going, self._ended, self._words = {}, {}, {}
         self._keep_orders = keep_orders
         self._entries: dict[str, EntryState] = {}
         self._absent: OrderedDict[str, EntryState] = OrderedDict()
@@ -168,6 +168,8 @@ class MemoryLedger(Listings):
         if type(work) is OrderWork:
             if work.parent is None:
                 self._orders[work.name, work.key] = self._going[work.id] = work
+                if work.title or work.key != str(work.id):
+                    self._words[work.id] = work.words or ""
             else:
                 self._branches.setdefault(work.parent, {})[work.id] = work
         elif work.unique is not None:
@@ -210,6 +212,7 @@ class MemoryLedger(Listings):
             del self._orders[order.name, order.key]
         self._history.forget_steps(order.id)
         self._going.pop(order.id, None)
+        self._words.pop(order.id, None)
         if order.status is FAILED:
             self.close_failures([order.id])
         if order.branches:

@@ -4,21 +4,23 @@ Those that look at all orders or all entries take long, so they work on a copy a
 """
 
 import itertools
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
+from math import inf
 from operator import attrgetter
 from random import Random
 from typing import Any
 
 from chainsched._pacing import paced
 from chainsched.model.queues import Subqueue
-from chainsched.model.records import FINISHED, EntryState, OrderFilter, OrderWork, Work
-from chainsched.model.transaction import slices
+from chainsched.model.records import FINISHED, EntryState, OrderFilter, OrderWork, Work, work_id
+from chainsched.model.transaction import SLICE, slices
 from chainsched.stores.base import URGENT_FIRST, OrderCounts
 from chainsched.stores.memory.heap import Heap
 
-_state_and_status = attrgetter("state", "status")
+_state_and_status, _group = attrgetter("state", "status"), attrgetter("name", "status", "state")
 
 
 class Listings:
@@ -30,47 +32,58 @@ class Listings:
     """The orders, but no branches, that have not ended."""
     _ended: dict[tuple[str, str, str | None], dict[int, OrderWork]]
     """The others, unless they were replaced, by chain, status and state."""
+    _words: dict[int, str]
     _entries: dict[str, EntryState]
     _entry_changes = 0
     _sorted_ids: tuple[int, list[str]] = (0, [])
 
     def order_ids(self, wanted: OrderFilter, limit: int | None, offset: int) -> list[int]:
         most = limit and offset + limit
-        groups = [self._going, *self._ended_groups(wanted).values()]
-        found = (it.id for group in groups for it in islice(self._matching(group, wanted), most))
+        found = (it.id for orders in self._matching(wanted) for it in islice(orders, most))
         return sorted(found, reverse=True)[offset:most]
 
     def order_counts(self, wanted: OrderFilter, most: int | None = None) -> OrderCounts:
+        if wanted.search is not None:
+            found = (it for orders in self._matching(wanted) for it in islice(orders, most))
+            return Counter(map(_state_and_status, found))
         counts: Counter[tuple[str | None, str]] = Counter()
-        is_whole = wanted.search is None and wanted.before is None
+        before = inf if wanted.before is None else wanted.before
         for (_, status, state), group in self._ended_groups(wanted).items():
-            found = islice(self._matching(group, wanted), most)
-            counts[state, status] += len(group) if is_whole else len(list(found))
-        going = islice(self._matching(self._going, wanted), None if is_whole else most)
-        return +counts + Counter(map(_state_and_status, going))
+            counts[state, status] += (
+                len(group) if before == inf else bisect_left(sorted(group), before)
+            )
+        for orders in paced(slices(self._going_for(wanted))):
+            kinds = Counter(
+                map(_group, (it for it in orders if it.id < before and not it.replaced))
+            )
+            counts.update({(key[2], key[1]): n for key, n in kinds.items() if _fits(key, wanted)})
+        return +counts
 
     def _ended_groups(self, wanted: OrderFilter) -> dict[Any, dict[int, OrderWork]]:
-        chain, statuses, state = wanted[:3]
-        return {
-            key: group
-            for key, group in self._ended.copy().items()
-            if chain in (None, key[0])
-            and (statuses is None or key[1] in statuses)
-            and state in (None, key[2])
-        }
+        return {key: group for key, group in self._ended.copy().items() if _fits(key, wanted)}
 
-    def _matching(self, group: dict[int, OrderWork], wanted: OrderFilter) -> Iterator[OrderWork]:
-        """The newest first."""
-        if (
-            group is self._going
-            and wanted.statuses is not None
-            and {*wanted.statuses} <= {*FINISHED}
+    def _going_for(self, wanted: OrderFilter) -> list[OrderWork]:
+        is_about_ended = wanted.statuses is not None and {*wanted.statuses} <= {*FINISHED}
+        return [] if is_about_ended else list(self._going.values())
+
+    def _matching(self, wanted: OrderFilter) -> Iterator[Iterator[OrderWork]]:
+        """Yield the orders of each group, the newest first."""
+        groups = [self._going] * bool(self._going_for(wanted))
+        for group in (*groups, *self._ended_groups(wanted).values()):
+            yield self._of_group(group, wanted)
+
+    def _of_group(self, group: dict[int, OrderWork], wanted: OrderFilter) -> Iterator[OrderWork]:
+        ids, search, words = sorted(group), wanted.search, self._words.get
+        number, rest = search and work_id(search), wanted._replace(search=None)
+        for end in paced(
+            range(bisect_left(ids, inf if rest.before is None else rest.before), 0, -SLICE)
         ):
-            return
-        for ids in paced(slices(sorted(group, reverse=True))):
-            if wanted.before is None or ids[-1] < wanted.before:
-                orders = filter(None, map(group.get, ids))
-                yield from (it for it in orders if wanted.matches(it) and not it.replaced)
+            some = ids[max(end - SLICE, 0) : end][::-1]
+            if search is not None:
+                some = [id for id in some if search in words(id, "") or id == number]
+            yield from (
+                it for it in map(group.get, some) if it and rest.matches(it) and not it.replaced
+            )
 
     def branch_page(self, parent: int, limit: int | None, offset: int) -> list[OrderWork]:
         branches = self._branches.get(parent, {}).values()
@@ -117,5 +130,13 @@ class Listings:
             self._sorted_ids = (latest, ids := sorted(self._entries))
         if search is None:
             return ids
-        states = (it for some in paced(slices(ids)) for it in self._states(some))
-        return [it.id for it in states if search in f"{it.id}\t{it.name}".lower()]
+        found: list[str] = []
+        for states in paced(slices(list(self._entries.values()))):
+            found += [it.id for it in states if search in f"{it.id}\t{it.name}".lower()]
+        return sorted(found)
+
+
+def _fits(group: tuple[Any, ...], wanted: OrderFilter) -> bool:
+    chain, statuses, state = wanted[:3]
+    is_there = chain in (None, group[0]) and state in (None, group[2])
+    return is_there and (statuses is None or group[1] in statuses)
