@@ -227,6 +227,10 @@ class Scheduler:
     def dialect(self) -> Dialect:
         return self._engine.catalog.dialect
 
+    @property
+    def holidays(self) -> "Holidays | None":
+        return self._engine.catalog.holidays
+
     def now(self) -> datetime:
         """Return the time on the scheduler's clock, which in a simulation is the virtual one."""
         return datetime.fromtimestamp(self._engine.catalog.clock.now(), self.timezone)
