@@ -412,12 +412,14 @@ def test_a_paused_run_starts_nothing_and_loses_nothing_until_it_is_released(run,
     scheduler.launch("launched")
     order = scheduler.orders.add("chain")
     for is_released in (False, True):
-        process = run("app.py", RESTORED_APP, "--paused", "--web", "0")
+        process = run("app.py", RESTORED_APP, "--paused", "--reason", "restored", "--web", "0")
         process.expect("paused: nothing starts")
         assert scheduler.health().is_paused and "once" in cli("entries", "list", "jobs.db")
         if not is_released:
             assert "the hold stays" in process.end()
             assert (scheduler.history.list(), order.steps()) == ([], [])
+    hold = scheduler.audit.list()[-1]
+    assert (hold.action, hold.via, hold.reason) == ("pause_all", "command line", "restored")
     cli("release", "jobs.db")
     assert order.wait(WAIT).status == "succeeded"
     eventually(lambda: len(scheduler.history.list()) == 3)

@@ -53,7 +53,7 @@ def test_a_start_for_a_day_that_the_entry_does_not_have_fails(cli, worker, day, 
 
 def test_a_start_that_is_skipped_says_why_and_fails(cli, worker):
     cli("entries", "start", "jobs.db", "slow")
-    assert "was skipped: it would overlap" in cli("entries", "start", "jobs.db", "slow", code=1)
+    assert "was not run: it would overlap" in cli("entries", "start", "jobs.db", "slow", code=1)
 
 
 def test_a_backfill_is_previewed_run_and_repeated_only_on_request(cli, worker):
@@ -62,7 +62,7 @@ def test_a_backfill_is_previewed_run_and_repeated_only_on_request(cli, worker):
     assert preview.startswith("Mon 2021-03-01 03:00:00 +0900\n") and "5 times would" in preview
     assert "Queued 5 times" in cli(*backfill)
     eventually(lambda: len(worker.history.list(outcome="succeeded")) == 5)
-    assert "nothing to run in that span; times that have succeeded need --rerun" in cli(*backfill)
+    assert "nothing to run in that span.\nTimes that have succeeded need --rerun" in cli(*backfill)
     assert "Queued 5 times" in cli(*backfill, "--rerun")
 
 
@@ -70,7 +70,7 @@ def test_cancelling_a_backfill_drops_what_has_not_begun(cli, worker):
     cli("backfill", "jobs.db", "slow", *WEEK)
     eventually(worker.history.running)
     assert "Dropped 4 times" in cli("backfill", "jobs.db", "slow", "--cancel")
-    assert "Nothing was dropped" in cli("backfill", "jobs.db", "slow", "--cancel")
+    assert "No time of a backfill was waiting" in cli("backfill", "jobs.db", "slow", "--cancel")
 
 
 def test_a_backfill_needs_a_whole_id_and_either_a_span_or_cancel(cli, worker):
@@ -91,7 +91,7 @@ def test_a_signal_brings_its_data_and_a_repeat_says_that_it_is_one(cli, worker):
 def test_a_signal_that_can_have_no_effect_fails(cli, worker):
     order, signal = worker.orders.add("deal", id="a"), ("orders", "signal", "jobs.db", "deal")
     assert 'no order "b"' in cli(*signal, "b", "ok", code=1)
-    assert "--data is not JSON" in cli(*signal, "a", "ok", "--data", "yes", code=1)
+    assert "--data is not valid JSON" in cli(*signal, "a", "ok", "--data", "yes", code=1)
     order.cancel()
     assert "cancelled" in cli(*signal, "a", "ok", code=1)
 
@@ -125,11 +125,11 @@ def test_a_hold_shows_in_the_status_until_it_is_released(cli, worker):
     status = cli("status", "jobs.db", "--timezone", "Asia/Tokyo")
     assert status.startswith(f"Paused until {until:%a %Y-%m-%d %H:%M:%S}")
     assert cli("release", "jobs.db") == "Resumed.\n"
-    assert "there was no hold" in cli("release", "jobs.db")
+    assert "It was not paused" in cli("release", "jobs.db")
 
 
 def test_a_hold_lasts_until_release_and_cannot_end_in_the_past(cli, worker):
     assert "until" in cli("hold", "jobs.db", "--until", "2021-03-01", code=1)
     assert not worker.health().is_paused
-    assert 'until "chainsched release"' in cli("hold", "jobs.db")
+    assert "until it is resumed" in cli("hold", "jobs.db")
     assert worker.health().is_paused

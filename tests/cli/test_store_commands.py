@@ -85,7 +85,7 @@ def test_an_order_is_suspended_moved_resumed_and_cancelled(cli, worker):
         order = json.loads(cli("orders", action, "jobs.db", "etl", "a", *more, "--json"))
         assert order["status"] == expected[0] and order["state"] in (None, expected[1])
     assert 'did you mean "etl"' in cli("orders", "add", "jobs.db", "elt", code=1)
-    assert "not JSON" in cli("orders", "add", "jobs.db", "etl", "--payload", "{", code=1)
+    assert "not valid JSON" in cli("orders", "add", "jobs.db", "etl", "--payload", "{", code=1)
 
 
 def test_a_module_lends_its_store_and_chains_but_its_entries_are_not_written(cli, worker):
@@ -157,5 +157,7 @@ def test_adding_an_order_that_exists_says_so_unless_it_is_renewed(cli, worker):
     adding = ("orders", "add", "jobs.db", "etl", "--id", "a")
     assert "Nothing was added" not in cli(*adding)
     worker.orders.get("etl", "a").wait(WAIT)
-    assert "Nothing was added" in cli(*adding)
+    refusal = cli(*adding, "--payload", "1", code=1)
+    assert refusal.startswith('chainsched: Nothing was added: the id "a" exists')
+    assert '"is_new": false' in cli(*adding, "--json", code=1)
     assert json.loads(cli(*adding, "--renew", "--json"))["is_new"]

@@ -25,6 +25,11 @@ def complain(*lines: object) -> None:
         print("chainsched:", printable(without_password(str(line))), file=sys.stderr)
 
 
+def remark(line: str) -> None:
+    """For what is no part of a command's result."""
+    print(printable(line), file=sys.stderr, flush=True)
+
+
 def discard_output(stream: TextIO) -> None:
     """For a stream whose reader has left: let what is written to it vanish without an error."""
     with open(os.devnull, "w") as nowhere:
@@ -41,6 +46,17 @@ def show(options: Namespace, data: Any, render: Callable[[Any], Iterable[str]]) 
     else:
         for line in render(data):
             print(printable(line))
+
+
+def rest(options: Namespace, total: int) -> Iterator[str]:
+    if (seen := options.offset + options.limit) < total:
+        yield f"{total - seen:,} more; go on with --offset {seen}."
+
+
+def more(options: Namespace, page: dict[str, Any]) -> Iterator[str]:
+    """For a list whose length is not known."""
+    if page["more"]:
+        yield f"There are more; go on with --offset {options.offset + options.limit}."
 
 
 def lines_of(text: str) -> list[str]:

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from chainsched import FileTaskCollector, ManualService, MemoryStore, ProcessTask, Scheduler
 from chainsched.cli import targets
+from chainsched.cli.acting import Operator
 from chainsched.cli.first_process import leave_init_behind
 from chainsched.cli.output import Mistake, counted, plainly, without_password
 from chainsched.cli.signals import IDLE, RELOADS, STOPS, Signals
@@ -20,6 +21,8 @@ LOOPBACK = "127.0.0.1"
 
 
 def run(options: Namespace) -> None:
+    if options.reason and not options.paused:
+        options.refuse("--reason needs --paused")
     leave_init_behind()
     signals = Signals()
     signals.catch(*RELOADS, *IDLE)  # before the target's code, which may have a use for them
@@ -66,7 +69,7 @@ def _hold(scheduler: Scheduler, options: Namespace, signals: Signals) -> bool:
     can_be_reached = (options.web, options.tcp_port, options.udp_port) != (None, None, None)
     if isinstance(scheduler.store, MemoryStore) and not can_be_reached:
         raise Mistake("nothing could end --paused on a store in memory; give --store or --web")
-    scheduler.pause_all(catch_up=True)
+    Operator(scheduler, options).act("pause_all", catch_up=True)
     logger.warning('paused: nothing starts until "chainsched release", or the dashboard resumes it')
     return signals.await_release(scheduler)
 

@@ -19,7 +19,6 @@ from chainsched import MemoryStore, Scheduler
 from chainsched.cli.advice import in_options
 from chainsched.cli.cron_folder import CronFolder, FolderCrontab, crontabs_in
 from chainsched.cli.output import Mistake, plainly
-from chainsched.operations import Operations
 from chainsched.support import near_miss, store_in_place
 
 _DSN = re.compile(r"postgres(ql)?://|(.*\s)?(host|hostaddr|dbname|service|user|password)\s*=")
@@ -124,11 +123,11 @@ def rehearsal(target: str, options: Namespace) -> Iterator[tuple[Scheduler, Any]
         yield scheduler, reals.get(scheduler.store, scheduler.store)
 
 
-def operations(options: Namespace) -> Operations:
+def viewer(options: Namespace) -> Scheduler:
     """Open the target's store, without writing the target's own entries to it."""
     target, kind = options.target, kind_of(options.target)
     if kind == "store":
-        return Operations(load(target, options, lambda own: own), "all")
+        return load(target, options, lambda own: own)
     if kind == "crontab":  # which defines no jobs and no chains
         with plainly():
             return _viewer(target, Scheduler(timezone=options.timezone), store_of(options), None)
@@ -137,7 +136,7 @@ def operations(options: Namespace) -> Operations:
         return _viewer(target, defined, store, options.timezone)
 
 
-def _viewer(target: str, defined: Scheduler, store: Any, zone: str | None) -> Operations:
+def _viewer(target: str, defined: Scheduler, store: Any, zone: str | None) -> Scheduler:
     if store is None or isinstance(store, MemoryStore):
         raise Mistake(
             f"the store of {target} is in memory, where no other process can see it; "
@@ -145,10 +144,13 @@ def _viewer(target: str, defined: Scheduler, store: Any, zone: str | None) -> Op
         )
     with plainly():
         viewer = Scheduler(
-            store=_existing(store), timezone=zone or defined.timezone, dialect=defined.dialect
+            store=_existing(store),
+            timezone=zone or defined.timezone,
+            dialect=defined.dialect,
+            holidays=defined.holidays,
         )
         viewer.register(*defined.jobs.values(), *defined.chains.values())
-    return Operations(viewer, "all")
+    return viewer
 
 
 def store_named(name: str) -> Any:
