@@ -162,3 +162,8 @@ def test_stopping_closes_the_connections_and_the_port(scheduler):
         assert reply(client) == b""
     with serve(scheduler, tcp_port=server.tcp_port):
         pass
+
+
+def test_a_command_is_recorded_with_its_senders_address(listen, scheduler):
+    assert b"<ok>" in ask(listen(), START)
+    assert [(it.who, it.via) for it in scheduler.audit.list()] == [("127.0.0.1", "xml")]

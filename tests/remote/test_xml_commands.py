@@ -5,7 +5,7 @@ from datetime import datetime
 from xml.etree import ElementTree
 
 import pytest
-from watching import nothing, sleeper
+from watching import flaky, nothing, sleeper
 
 from chainsched import Job, JobChain, Setback, config
 from chainsched.remote.commands import answer
@@ -128,7 +128,8 @@ def test_an_order_is_added_suspended_changed_and_let_go(send, sim):
 
 def test_an_order_replaces_its_namesake_unless_told_not_to(send):
     for title, how, shown in (("a", "", "a"), ("b", "", "b"), ("c", 'replace="no"', "b")):
-        send(f'<add_order job_chain="etl" id="o" title="{title}" at="now+60" {how}/>')
+        reply = send(f'<add_order job_chain="etl" id="o" title="{title}" at="now+60" {how}/>')
+        assert reply.tag == ("ok" if shown == title else "ERROR")
         assert send('<show_order job_chain="etl" order="o"/>').get("title") == shown
 
 
@@ -275,3 +276,98 @@ def test_a_forced_start_waits_for_a_disabled_job(sim, send, tmp_path, command):
 def test_the_state_of_one_job_is_that_job_alone(send):
     reply = send('<show_state job="talk" what="all"/>')
     assert [job.get("job") for job in reply.iter("job")] == ["talk"]
+
+
+def test_an_id_that_is_taken_is_left_alone_and_is_free_once_its_order_has_ended(send, sim):
+    adding = '<add_order job_chain="etl" id="o" replace="no" at="now+60" {}/>'.format
+    send(adding(""))
+    assert "exists" in send(adding('suspended="yes"')).get("text")
+    sim.advance(minutes=1)
+    assert send(adding("")).find("order").get("status") == "waiting"
+    sim.advance(minutes=1)
+    assert len(sim.steps) == 4
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "remove_order",
+        'modify_order suspended="yes"',
+        'modify_order suspended="no"',
+        'modify_order setback="no"',
+        'modify_order priority="3"',
+        'modify_order state="load" suspended="yes"',
+        'modify_order state="load" at="now+60"',
+    ],
+)
+def test_an_order_that_has_ended_is_not_said_to_be_changed(send, sim, command):
+    send('<add_order job_chain="etl" id="o"/>')
+    assert "ended as succeeded" in send(f'<{command} job_chain="etl" order="o"/>').get("text")
+    assert len(sim.steps) == 2
+
+
+def test_a_start_that_would_overlap_is_an_error(send, sim):
+    sim.scheduler.schedule("0 3 * * *", "long", id="etl,daily")
+    starting = '<modify_order job_chain="etl" order="daily" at="now"/>'
+    assert send(starting).tag == "ok"
+    assert "overlap" in send(starting).get("text")
+
+
+def test_a_task_that_waits_is_killed_only_under_its_own_job(send, sim):
+    id = send('<start_job job="long" at="now+60"/>')[0].get("id")
+    assert send(f'<kill_task job="talk" id="{id}"/>').tag == "ERROR"
+    assert send(f'<kill_task job="long" id="{id}"/>').tag == "ok"
+    assert sim.scheduler.executor(id).status == "stopped"
+
+
+def test_each_command_is_one_action_in_the_trail(send, sim):
+    send('<add_order job_chain="etl" id="o" at="now+600" suspended="yes"/>')
+    send('<modify_order job_chain="etl" order="o" suspended="no"/>')
+    params = '<params><param name="key" value="hunter2"/></params>'
+    send(
+        f'<modify_order job_chain="etl" order="o" state="load" at="now+60">{params}</modify_order>'
+    )
+    actions = sim.scheduler.audit.list()
+    assert [(it.action, it.result) for it in actions[::-1]] == [
+        ("add_order", 'Added order "o", suspended.'),
+        ("modify_order", "Resumed the order. It waits until 2027-03-01 00:10 CET."),
+        ("modify_order", 'Moved it to "load". Changed the order.'),
+    ]
+    assert {(it.who, it.via, it.outcome) for it in actions} == {("test", "xml", "done")}
+    assert sim.scheduler.audit.list(about=("order", "etl", "o")) == actions
+    assert "hunter2" not in str(actions)
+
+
+def test_ending_a_jobs_runs_shows_on_each_of_them(send, sim):
+    ids = [send('<start_job job="long"/>')[0].get("id") for _ in range(2)]
+    send('<modify_job job="long" cmd="end"/>')
+    ending, *starts = sim.scheduler.audit.list()
+    assert len(starts) == 2
+    assert all(sim.scheduler.audit.list(about=("run", id))[0] == ending for id in ids)
+
+
+def test_only_unstop_lets_a_job_go_on_that_an_error_has_stopped(send, sim):
+    job = Job(flaky(1), name="fragile", stop_on_error=True)
+    sim.scheduler.register(JobChain.of("feed", job))
+    sim.scheduler.schedule("0 * * * *", "feed", id="feed,hourly")
+    sim.advance(minutes=61)
+    for suspended in ("yes", "no"):
+        send(f'<modify_order job_chain="feed" order="hourly" suspended="{suspended}"/>')
+    assert not sim.scheduler.get("feed,hourly").paused
+    assert send('<show_job job="fragile"/>').get("state") == "stopped"
+    send('<modify_job job="fragile" cmd="unstop"/>')
+    sim.advance(hours=1)
+    assert sim.scheduler.stopped_jobs() == {} and sim.steps[-1].outcome == "succeeded"
+
+
+def test_a_payload_is_text_so_no_number_in_it_is_rounded(send, sim):
+    send('<add_order job_chain="etl" id="o"><payload>12345678901234567.89</payload></add_order>')
+    assert sim.scheduler.orders.get("etl", "o").payload == "12345678901234567.89"
+
+
+@pytest.mark.parametrize("what", ["", "log"])
+def test_a_jobs_history_has_its_own_steps(send, sim, what):
+    sim.scheduler.register(JobChain.of("chat", nothing, sim.scheduler.jobs["talk"]))
+    send('<add_order job_chain="chat"/>')
+    [entry] = send(f'<show_history job="talk" what="{what}"/>')
+    assert entry.get("job_name") == "talk" and ("<b>" in entry.findtext("log", "")) == bool(what)

@@ -44,7 +44,7 @@ def answer(scheduler: Scheduler, command: Element, level: Level, sender: str) ->
         if len(commands) > MAX_COMMANDS:
             raise BadInput(f"<commands> can hold at most {MAX_COMMANDS}")
         for one in commands:
-            results.append(_obey(Request(one, scheduler, level)))
+            results.append(_obey(Request(one, scheduler, level, sender)))
             if not one.tag.startswith("show_"):
                 logger.info("%s sent <%s> %s", sender, one.tag, one.attrib)
     except OperationError as error:

@@ -1,27 +1,51 @@
 """One command's attributes and children, read as SOS reads them."""
 
 import re
-from collections.abc import Container
-from contextlib import suppress
+from collections.abc import Container, Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from xml.etree.ElementTree import Element
 
-from chainsched import Scheduler
-from chainsched.operations import MAX_PAGE, BadInput, Data, NotFound, Operations, read_time
+from chainsched import Scheduler, StoreError
+from chainsched.operations import (
+    MAX_PAGE,
+    BadInput,
+    Data,
+    NotFound,
+    Operations,
+    Unavailable,
+    read_time,
+)
 from chainsched.remote.answers import UNFINISHED
+from chainsched.remote.steps import Steps
 from chainsched.support import near_miss
 from chainsched.types import Level
 
+VIA = "xml"
+MAX_DETAIL = 200
 _FROM_NOW = re.compile(r"now\s*\+\s*(?:(\d{1,9})|(\d{1,5}):([0-5]\d)(?::([0-5]\d))?)", re.ASCII)
 _TRUTH = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False}
 
 
 class Request:
-    def __init__(self, element: Element, scheduler: Scheduler, level: Level) -> None:
-        self.operations = Operations(scheduler, level)
+    def __init__(self, element: Element, scheduler: Scheduler, level: Level, sender: str) -> None:
+        self.operations = Operations(scheduler, level, who=sender, via=VIA)
         self.element = element
         self.get = element.get
-        self._scheduler = scheduler
+        self._scheduler, self._sender = scheduler, sender
+
+    @contextmanager
+    def steps(self, *about: str) -> Iterator[Steps]:
+        """Yield operations whose actions are recorded as one, under the command's name."""
+        details = {name: value[:MAX_DETAIL] for name, value in self.element.attrib.items()}
+        action = "add_order" if self.element.tag == "order" else self.element.tag
+        try:
+            with self._scheduler.audit.recording(
+                action, who=self._sender, via=VIA, about=about, details=details
+            ) as recording:
+                yield Steps(self._scheduler, self.operations.level, recording)
+        except StoreError as error:
+            raise Unavailable(str(error)) from error
 
     def takes(self, attributes: str, children: str = "") -> None:
         """A command that changes something is refused rather than obeyed in part."""

@@ -3,10 +3,11 @@
 from contextlib import suppress
 from xml.etree.ElementTree import Element
 
-from chainsched.operations import BadInput, Data, NotFound, Operations
+from chainsched.operations import BadInput, Data, NotFound
 from chainsched.remote import answers
 from chainsched.remote.answers import element
 from chainsched.remote.request import Request
+from chainsched.remote.steps import Steps
 
 NEVER = "2999-01-01"
 _FOR_EACH_RUN = {"end": "stop_run", "suspend": "pause_run", "continue": "resume_run"}
@@ -35,9 +36,10 @@ def modify_job(request: Request) -> Element:
     elif command == "unstop":
         operations.resume_job(name)
     elif command in _FOR_EACH_RUN:
-        for run in job["running"]:
-            with suppress(NotFound):  # it has just ended
-                operations.call(_FOR_EACH_RUN[command], {"id": run["id"]})
+        with request.steps("job", name) as steps:
+            for run in job["running"]:
+                with suppress(NotFound):  # it has just ended
+                    steps.call(_FOR_EACH_RUN[command], {"id": run["id"]})
     elif command == "start" or not (job["running"] or job["stopped"]):
         operations.start_job(name, force=command == "start" and request.may_force())
     return element("ok")
@@ -48,7 +50,7 @@ def kill_task(request: Request) -> Element:
     operations, id = request.operations, request.need("id")
     if request.get("job"):
         name = operations.job(request.job())["name"]
-        if any(run["id"] == id and run["name"] != name for run in operations.running()["runs"]):
+        if operations.run(id)["name"] != name:
             raise NotFound(f'task {id} is not one of job "{name}"')
     operations.stop_run(id)
     return element("ok")
@@ -67,28 +69,34 @@ def add_order(request: Request) -> Element:
     request.takes(
         "job_chain id title state end_state priority suspended at replace", "params payload"
     )
-    operations, chain = request.operations, request.chain()
-    at, is_held = request.time("at"), request.truth("suspended")
-    replaces, id = bool(request.truth("replace", True)), request.get("id") or None
-    if id and not replaces:
-        with suppress(NotFound):
-            return element("ok", answers.order(operations.order(chain, id)))
-    order = operations.add_order(
-        chain,
-        id=id,
-        title=request.get("title"),
-        params=request.params(),
-        payload=request.payload(),
-        at=NEVER if is_held else at,  # or a worker could take it before it is suspended
-        priority=request.number("priority") or 0,
-        state=request.get("state") or None,
-        end_state=request.get("end_state") or None,
-        replace=replaces,
-    )
-    if is_held:
-        operations.suspend_order(chain, order["id"])
-        order = operations.update_order(chain, order["id"], at=at or "now")
+    chain, at, id = request.chain(), request.time("at"), request.get("id") or None
+    given: Data = {
+        "id": id,
+        "title": request.get("title"),
+        "params": request.params(),
+        "payload": request.payload(),
+        "priority": request.number("priority") or 0,
+        "state": request.get("state") or None,
+        "end_state": request.get("end_state") or None,
+        # In SOS an order that has ended is gone, and its id is free.
+        "replace" if request.truth("replace", True) else "renew": True,
+    }
+    if not request.truth("suspended"):
+        order = _added(request.operations.add_order(chain, at=at, **given))
+        return element("ok", answers.order(order))
+    with request.steps("chain", chain) as steps:
+        # Far off, or a worker could take it before it is suspended.
+        id = _added(steps.add_order(chain, at=NEVER, **given))["id"]
+        steps.suspend_order(chain, id)
+        order = steps.update_order(chain, id, at=at or "now")
+        steps.recording.result = f'Added order "{id}", suspended.'
     return element("ok", answers.order(order))
+
+
+def _added(order: Data) -> Data:
+    if not order["is_new"]:
+        raise BadInput(order["message"])
+    return order
 
 
 def modify_order(request: Request) -> Element:
@@ -113,46 +121,60 @@ def modify_order(request: Request) -> Element:
         takes_params = at and entry["name"] == chain  # an order that is added once keeps its own
         if priority is not None or at not in (None, "now") or (params and not takes_params):
             raise BadInput(f'order "{id}" is not under way, so it can only be started at="now"')
-    if entry and suspended is not None:
-        (operations.pause if suspended else operations.resume)(entry["id"])
 
-    if not is_between_runs:
-        changes = (priority, None if state and at == "now" else at, params)
-        _change_order(operations, chain, id, state, suspended, changes)
-        if setback is False and operations.order(chain, id)["status"] == "waiting":
-            operations.retry_order(chain, id)
-    elif entry and at:
-        operations.run_now(entry["id"], params)
+    with request.steps("order", chain, id) as steps:
+        if not is_between_runs:
+            changes = (priority, None if state and at == "now" else at, params)
+            _change_order(steps, chain, id, state, suspended, changes)
+            if setback is False and steps.order(chain, id)["status"] == "waiting":
+                steps.retry_order(chain, id)
+        elif entry and at and not (run := steps.run_now(entry["id"], params))["changed"]:
+            raise BadInput(run["message"])
+        if entry and suspended is not None:
+            (steps.pause if suspended else steps.resume)(entry["id"])
     return element("ok")
 
 
 def _change_order(
-    operations: Operations,
+    steps: Steps,
     chain: str,
     id: str,
     state: str | None,
     suspended: bool | None,
     changes: tuple[int | None, str | None, Data | None],
 ) -> None:
-    has_changes = changes != (None, None, None)
-    is_waiting = operations.order(chain, id)["status"] == "waiting"
+    order, has_changes = steps.order(chain, id), changes != (None, None, None)
+    # Moved, it starts again at once, before anything else could be done to it.
+    if order["ended"] and (not state or suspended or has_changes):
+        raise _ended(order)
     # Held while it changes, or a worker could take it half-way.
-    is_held = bool(state) and has_changes and is_waiting and not suspended
+    is_held = bool(state) and has_changes and order["status"] == "waiting" and not suspended
     if suspended or is_held:
-        operations.suspend_order(chain, id)
+        order = (steps if suspended else steps.helper()).suspend_order(chain, id)
+        if order["ended"]:
+            raise _ended(order)
     try:
         if state:
-            operations.move_order(chain, id, state)
+            (steps.helper() if is_held else steps).move_order(chain, id, state)
+            if is_held:  # its own message would call it suspended
+                steps.note(f'Moved it to "{state}".', ("order", chain, id))
         if has_changes:
-            operations.update_order(chain, id, *changes)
+            steps.update_order(chain, id, *changes)
     finally:
         if is_held:
-            operations.resume_order(chain, id)
+            steps.helper().resume_order(chain, id)
     if suspended is False:
-        operations.resume_order(chain, id)
+        steps.resume_order(chain, id)
 
 
 def remove_order(request: Request) -> Element:
     request.takes("job_chain order")
-    request.operations.cancel_order(request.chain(), request.order())
+    order = request.operations.cancel_order(request.chain(), request.order())
+    if order["ended"] and not order["changed"]:
+        raise _ended(order)
     return element("ok")
+
+
+def _ended(order: Data) -> NotFound:
+    """SOS no longer knows such an order."""
+    return NotFound(f'order "{order["id"]}" has already ended as {order["status"]}')
