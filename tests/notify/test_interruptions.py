@@ -81,7 +81,8 @@ def test_a_run_that_a_crash_cuts_off_is_mailed_and_counted(postbox, program, tmp
         with scheduler:
             assert "RunInterrupted" in postbox.next().get_content()
     [runs] = (it for it in registry.collect() if it.name == "chainsched_runs")
-    assert (runs.samples[0].labels["outcome"], runs.samples[0].value) == ("failed", 1)
+    counted = [it for it in runs.samples if it.name == "chainsched_runs_total" and it.value]
+    assert [(it.labels["outcome"], it.value) for it in counted] == [("failed", 1)]
     scheduler.store.close()
 
 

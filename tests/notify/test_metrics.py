@@ -4,8 +4,10 @@ from datetime import datetime
 
 import pytest
 from prometheus_client import CollectorRegistry, generate_latest
+from watching import boom, nothing, sleeper
 
 from chainsched import Job, JobChain, ProcessTask, Retry, Scheduler
+from chainsched.notify import gauges
 from chainsched.notify.metrics import Metrics
 
 
@@ -114,3 +116,62 @@ def test_a_programs_secrets_are_in_no_label(memory_sim, registry):
     memory_sim.scheduler.launch(ProcessTask("true postgres://app:hunter2@db/x")).join()
     assert b"runs_total{" in generate_latest(registry)
     assert b"hunter2" not in generate_latest(registry)
+
+
+def test_a_first_failure_is_an_increase_and_stays_open_until_it_is_dismissed(sim, registry, read):
+    def figures():
+        return [
+            read("runs_total", name="nightly", outcome="failed"),
+            read("open_failures", name="nightly"),
+            read("runs_total", name="upload", outcome="failed"),
+            read("orders_finished_total", chain="thumbs", status="failed"),
+            read("open_failures", name="thumbs"),
+        ]
+
+    Metrics(sim.scheduler, registry=registry)
+    sim.scheduler.schedule("0 1 * * *", Job(boom, name="nightly"))
+    sim.scheduler.register(JobChain.of("thumbs", Job(boom, name="upload")))
+    assert figures() == [0] * 5
+    sim.scheduler.orders.add("thumbs")
+    sim.advance(hours=2)
+    assert figures() == [1] * 5
+    sim.scheduler.history.dismiss()
+    assert figures() == [1, 0, 1, 1, 0]
+
+
+def test_a_filter_by_name_finds_each_metric(memory_sim, registry):
+    Metrics(memory_sim.scheduler, registry=registry)
+    memory_sim.scheduler.orders.add(JobChain.of("thumbs", nothing)).wait()
+    memory_sim.scheduler.launch(nothing).join()
+    families = list(registry.collect())
+    assert all(it.samples for it in families)
+    for name in {sample.name for it in families for sample in it.samples}:
+        [found] = registry.restricted_registry([name]).collect()
+        assert {sample.name for sample in found.samples} == {name}
+
+
+def test_a_step_waits_from_when_it_is_ready(sim, registry, read):
+    Metrics(sim.scheduler, registry=registry)
+    sim.scheduler.register(JobChain.of("thumbs", sleeper(600), Job(nothing, name="upload")))
+    sim.scheduler.set_node("thumbs", "upload", "stop")
+    sim.scheduler.orders.add_many("thumbs", [{}] * 2)
+    sim.advance(minutes=15)
+    assert [read(it, name="upload") for it in ("backlog", "backlog_age_seconds")] == [2, 300]
+    sim.scheduler.set_node("thumbs", "upload", "run")
+    sim.advance()
+    assert [read(it, name="upload") for it in ("backlog", "backlog_age_seconds")] == [0, 0]
+    assert read("run_wait_seconds_sum", name="upload") == 600
+
+
+def test_a_large_count_is_taken_once_a_minute(memory_sim, registry, read, monkeypatch):
+    monkeypatch.setattr(gauges, "LARGE", 3)
+    scheduler = memory_sim.scheduler
+    Metrics(scheduler, registry=registry)
+    scheduler.register(Job(nothing, name="report"))
+    scheduler.stop_job("report")
+    sizes = []
+    for _ in range(5):
+        scheduler.launch("report")
+        memory_sim.advance(seconds=30)
+        sizes.append(read("backlog", name="report"))
+    assert sizes == [1, 2, 3, 3, 5]

@@ -1,9 +1,8 @@
 """Prometheus metrics."""
 
+import os
 import threading
-from collections import Counter as Tally
 from collections.abc import Iterator
-from contextlib import suppress
 from math import inf
 
 from chainsched import (
@@ -12,22 +11,24 @@ from chainsched import (
     RunInterrupted,
     Scheduler,
     SchedulerListener,
-    StoreError,
     TaskExecutor,
     TaskTimeout,
 )
 
 try:
-    from prometheus_client import REGISTRY, CollectorRegistry, Counter, Histogram
-    from prometheus_client.core import GaugeMetricFamily, Metric
+    from prometheus_client import REGISTRY, CollectorRegistry, Counter, Gauge, Histogram
+    from prometheus_client.core import Metric
+    from prometheus_client.multiprocess import MultiProcessCollector
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError('metrics need an extra: pip install "chainsched[metrics]"') from error
 
-OTHER = "(other)"
+from chainsched.notify.gauges import INTERVAL, OTHER, Gauges
+
 MAX_LABEL = 200
-HISTORY_INTERVAL = 60
 DURATIONS = (0.01, 0.1, 1, 5, 15, 60, 300, 900, 3600, 4 * 3600)
 DELAYS = (0.001, 0.01, 0.1, 1, 10, 60, 600)
+OUTCOMES = ("failed", "timed_out", "retried", "succeeded", "stopped", "skipped", "missed")
+ENDINGS = ("failed", "succeeded", "cancelled")
 
 
 class Metrics(SchedulerListener):
@@ -42,26 +43,28 @@ class Metrics(SchedulerListener):
         self._lock = threading.Lock()  # guards the next two
         self._names: set[str] = set()
         self._successes: dict[str, float] = {}
+        self._zeroed: set[str] = set()
         self._history_read = -inf
+        self._is_multi_process = "PROMETHEUS_MULTIPROC_DIR" in map(str.upper, os.environ)
+        self.gauges = Gauges(scheduler, self._label, self._prepare, self._is_multi_process)
+        """What a `MultiProcessCollector` lacks, for a registry that is made for each scrape."""
         # Not "job", which Prometheus keeps for the target that it scrapes.
         self._runs = Counter("chainsched_runs", "Attempts", ["name", "outcome"], registry=None)
         self._orders = Counter(
             "chainsched_orders_finished", "Finished orders", ["chain", "status"], registry=None
         )
-        self._duration = Histogram(
-            "chainsched_run_duration_seconds",
-            "How long attempts took",
+        self._duration = _histogram("duration", "How long attempts took", DURATIONS)
+        self._lateness = _histogram("lateness", "From a run's due time to its start", DELAYS)
+        self._wait = _histogram("wait", "From an attempt's being ready to its start", DURATIONS)
+        self._last_success = Gauge(
+            "chainsched_last_success_timestamp_seconds",
+            "The last success",
             ["name"],
-            buckets=DURATIONS,
             registry=None,
+            multiprocess_mode="max",
         )
-        self._lateness = Histogram(
-            "chainsched_run_lateness_seconds",
-            "From a run's due time to its start",
-            ["name"],
-            buckets=DELAYS,
-            registry=None,
-        )
+        histograms = (self._duration, self._lateness, self._wait)
+        self._recorded = (self._runs, self._orders, *histograms, self._last_success)
         registry.register(self)
         scheduler.add_listener(self)
 
@@ -70,9 +73,10 @@ class Metrics(SchedulerListener):
         self._registry.unregister(self)
 
     def task_launching(self, executor: TaskExecutor) -> None:
+        name, now = self._job(executor.name), self._scheduler.now().timestamp()
+        self._wait.labels(name).observe(max(now - executor.ready_since.timestamp(), 0))
         if executor.attempt == 1 and executor.step is None:
-            late = self._scheduler.now().timestamp() - executor.due.timestamp()
-            self._lateness.labels(self._label(executor.name)).observe(max(late, 0))
+            self._lateness.labels(name).observe(max(now - executor.due.timestamp(), 0))
 
     def task_succeeded(self, executor: TaskExecutor) -> None:
         self._ended(executor, "succeeded")
@@ -99,44 +103,42 @@ class Metrics(SchedulerListener):
             self._succeeded(order.chain, self._scheduler.now().timestamp())
 
     def describe(self) -> Iterator[Metric]:
-        """Without this, registering would collect, and so open the store."""
-        for metric in (self._runs, self._orders, self._duration, self._lateness):
+        """A `name[]` filter goes by this. Without it, registering would also open the store."""
+        for metric in (self.gauges, *self._recorded):
             yield from metric.describe()
 
     def collect(self) -> Iterator[Metric]:
-        for metric in (self._runs, self._orders, self._duration, self._lateness):
-            yield from metric.collect()
-        health = self._scheduler.health()
-        yield GaugeMetricFamily("chainsched_healthy", "At work, with no problem", health.is_working)
-        yield GaugeMetricFamily("chainsched_paused", "All is paused", health.is_paused)
-        yield GaugeMetricFamily("chainsched_running", "Runs in this process", health.running)
-        with suppress(StoreError):  # chainsched_healthy tells of it
-            self._read_history()
-            yield self._orders_by_node()
-        last = GaugeMetricFamily(
-            "chainsched_last_success_timestamp_seconds", "The last success", labels=["name"]
-        )
-        for name, moment in self._successes.copy().items():
-            last.add_metric([name], moment)
-        yield last
+        yield from self.gauges.collect()
+        if not self._is_multi_process:
+            for metric in self._recorded:
+                yield from metric.collect()
+        elif not _merges_workers(self._registry):
+            own = {it.name for metric in self._recorded for it in metric.describe()}
+            merged = MultiProcessCollector(None).collect()  # type: ignore[no-untyped-call]
+            yield from (metric for metric in merged if metric.name in own)
 
-    def _orders_by_node(self) -> Metric:
-        counts: Tally[tuple[str, str, str]] = Tally()
+    def _prepare(self) -> set[str]:
+        """Have each count show at 0, as `increase()` cannot see one that first shows at 1."""
+        self._read_history()
+        for name in self._scheduler.job_names():
+            self._job(name)
         for chain in self._scheduler.outlines():
-            label = self._label(chain)
-            for (state, status), number in self._scheduler.orders.counts(chain).items():
-                counts[label, "" if label == OTHER else state or "", status] += number
-        family = GaugeMetricFamily(
-            "chainsched_orders", "Orders in the store", labels=["chain", "state", "status"]
-        )
-        for labels, number in counts.items():
-            family.add_metric(labels, number)
-        return family
+            for status in ENDINGS:
+                self._orders.labels(self._label(chain), status)
+        with self._lock:
+            return self._names.copy()
+
+    def _job(self, name: str) -> str:
+        if (label := self._label(name)) not in self._zeroed:
+            for outcome in OUTCOMES:
+                self._runs.labels(label, outcome)
+            self._zeroed.add(label)
+        return label
 
     def _read_history(self) -> None:
         """For the successes from before a restart, and those of other members."""
         now = self._scheduler.now().timestamp()
-        if abs(now - self._history_read) >= HISTORY_INTERVAL:
+        if abs(now - self._history_read) >= INTERVAL:
             for entry in self._scheduler.find_entries(limit=self._max_names):
                 for run in self._scheduler.history.list(entry.id, outcome="succeeded", limit=1):
                     self._succeeded(run.name, run.ended.timestamp())
@@ -153,6 +155,7 @@ class Metrics(SchedulerListener):
         name = self._label(name)
         with self._lock:
             self._successes[name] = max(moment, self._successes.get(name, moment))
+            self._last_success.labels(name).set(self._successes[name])
 
     def _label(self, name: str) -> str:
         name = name[:MAX_LABEL]
@@ -160,3 +163,14 @@ class Metrics(SchedulerListener):
             if len(self._names) < self._max_names:
                 self._names.add(name)
             return name if name in self._names else OTHER
+
+
+def _histogram(name: str, about: str, buckets: tuple[float, ...]) -> Histogram:
+    name = f"chainsched_run_{name}_seconds"
+    return Histogram(name, about, ["name"], buckets=buckets, registry=None)
+
+
+def _merges_workers(registry: CollectorRegistry) -> bool:
+    """Then it has the counts already. A registry has no public list of its collectors."""
+    collectors = list(getattr(registry, "_collector_to_names", ()))
+    return any(isinstance(it, MultiProcessCollector) for it in collectors)
