@@ -86,6 +86,7 @@ def test_failures_show_until_they_are_dismissed(cli, data, worker):
     assert "Needs someone: 3 failures" in cli("status", "jobs.db")
     steps = cli("history", "jobs.db", "--outcome", "timed_out,failed", "--job", "load")
     assert "broken a at load" in steps and "Backup" not in steps
+    assert "load, attempt 1: failed" in cli("logs", "jobs.db", steps.split("\n")[1].split()[0])
     assert "Backup  leap" in cli("history", "jobs.db", "--outcome", "failed", "--outcome", "missed")
     [latest] = data("failures", "list", "jobs.db", "-n", "1")["failures"]
     assert "give one of" in cli("failures", "dismiss", "jobs.db", code=2)
@@ -253,7 +254,8 @@ def test_a_module_lends_its_holidays(cli):
 
 def test_a_configurations_entry_keeps_its_holidays(cli):
     Path("a.toml").write_text(
-        'holidays.dates = [2021-03-01]\n[jobs.daily]\ncommand = "true"\nschedule = "0 3 * * *"'
+        'holidays.dates = [2021-03-01]\njobs.j.command = "true"\n'
+        'entries.daily = { cron = "0 3 * * *", job = "j" }'
     )
     with closing(SQLiteStore("jobs.db")) as store, config.load("a.toml", store=store):
         week = ("--since", "2021-03-01", "--until", "2021-03-08", "--dry-run")

@@ -175,3 +175,20 @@ def test_a_large_count_is_taken_once_a_minute(memory_sim, registry, read, monkey
         memory_sim.advance(seconds=30)
         sizes.append(read("backlog", name="report"))
     assert sizes == [1, 2, 3, 3, 5]
+
+
+def test_a_function_is_at_zero_under_the_name_that_its_runs_have(memory_sim, registry, read):
+    Metrics(memory_sim.scheduler, registry=registry)
+    job = memory_sim.scheduler.job(boom)
+    assert read("runs_total", name="watching.boom", outcome="failed") == 0
+    memory_sim.scheduler.launch(job).join()
+    assert read("runs_total", name="watching.boom", outcome="failed") == 1
+    assert read("open_failures", name="watching.boom") == 1
+
+
+def test_idle_jobs_do_not_take_a_chains_label(memory_sim, registry, read):
+    jobs = [Job(dict, name=f"job-{number}") for number in range(5)]
+    memory_sim.scheduler.register(*jobs, JobChain.of("thumbs", nothing))
+    Metrics(memory_sim.scheduler, registry=registry, max_names=3)
+    assert read("open_failures", name="thumbs") == 0
+    assert read("runs_total", name="(other)", outcome="failed") == 0

@@ -27,7 +27,7 @@ def work(fails):
 scheduler = Scheduler(store=SQLiteStore("jobs.db"))
 metrics = Metrics(scheduler, registry=(own := CollectorRegistry()))
 MultiProcessCollector(shared := CollectorRegistry())
-shared.register(metrics)
+scheduler.remove_listener(Metrics(scheduler, registry=shared))  # or each run would count twice
 
 def app(environ, start_response):
     (fresh := CollectorRegistry()).register(metrics.gauges)

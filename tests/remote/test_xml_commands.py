@@ -5,7 +5,7 @@ from datetime import datetime
 from xml.etree import ElementTree
 
 import pytest
-from watching import flaky, nothing, sleeper
+from watching import boom, flaky, nothing, sleeper
 
 from chainsched import Job, JobChain, Setback, config
 from chainsched.remote.commands import answer
@@ -314,9 +314,10 @@ def test_a_start_that_would_overlap_is_an_error(send, sim):
 
 
 def test_a_task_that_waits_is_killed_only_under_its_own_job(send, sim):
-    id = send('<start_job job="long" at="now+60"/>')[0].get("id")
+    sim.scheduler.job(boom)
+    id = send('<start_job job="boom" at="now+60"/>')[0].get("id")
     assert send(f'<kill_task job="talk" id="{id}"/>').tag == "ERROR"
-    assert send(f'<kill_task job="long" id="{id}"/>').tag == "ok"
+    assert send(f'<kill_task job="boom" id="{id}"/>').tag == "ok"
     assert sim.scheduler.executor(id).status == "stopped"
 
 

@@ -76,6 +76,9 @@ def logs(options: Namespace) -> None:
 def _run(store: Operator, word: str) -> Data:
     with suppress(NotFound):
         return store.run(word)
+    with suppress(NotFound):  # in the history, a step has its order's number
+        order = store.order(number=word)
+        return {**order, "attempts": order["steps"], "live": None}
     entry = store.entry_id(word, "run or entry")
     live = store.running(entry=entry)["runs"][::-1]
     for run in live or store.history(entry)["runs"]:

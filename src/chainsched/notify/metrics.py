@@ -119,12 +119,14 @@ class Metrics(SchedulerListener):
 
     def _prepare(self) -> set[str]:
         """Have each count show at 0, as `increase()` cannot see one that first shows at 1."""
-        self._read_history()
-        for name in self._scheduler.job_names():
-            self._job(name)
-        for chain in self._scheduler.outlines():
+        for chain in self._scheduler.outlines():  # first, as jobs may take all other labels
             for status in ENDINGS:
                 self._orders.labels(self._label(chain), status)
+        jobs = self._scheduler.jobs
+        # A process that only watches runs nothing, and has none of the others' labels.
+        for name in self._scheduler.job_names() if self._scheduler.is_started else jobs:
+            self._job(jobs[name].label if name in jobs else name)
+        self._read_history()
         with self._lock:
             return self._names.copy()
 

@@ -98,6 +98,11 @@ class Request:
         renamed = _spelled(f"{path}.job", jobs)
         return renamed if renamed in jobs else _spelled(path, jobs)
 
+    def job_label(self) -> str:
+        """What runs call the job, which for a function has its module too."""
+        job = self._scheduler.jobs.get(name := self.job())
+        return job.label if job else name
+
     def may_force(self) -> bool:
         """A job that its configuration has disabled waits, whatever the command says."""
         job = self._scheduler.jobs.get(self.job())

@@ -1,8 +1,9 @@
 """The commands that only look. Attributes that they don't know ask for detail, and are let be."""
 
+from contextlib import suppress
 from xml.etree.ElementTree import Element
 
-from chainsched.operations import MAX_PAGE
+from chainsched.operations import MAX_PAGE, Data, NotFound, Operations
 from chainsched.remote import answers
 from chainsched.remote.answers import element
 from chainsched.remote.request import Request
@@ -56,9 +57,19 @@ def show_history(request: Request) -> Element:
     else:
         runs = operations.history(job=job, limit=_limit(request, "prev", 10))["runs"]
         if request.wants("log"):
-            ids = dict.fromkeys(run["id"] for run in runs[:MAX_LOGS])
-            runs = [run for id in ids for run in operations.run(id)["attempts"][::-1]]
+            runs = [_with_log(operations, run) for run in runs[:MAX_LOGS]]
     return element("history", *map(answers.history_entry, runs))
+
+
+def _with_log(operations: Operations, run: Data) -> Data:
+    attempts = []
+    with suppress(NotFound):  # it is no longer kept
+        if number := run["order_number"]:
+            attempts = operations.order(number=number)["steps"]
+        else:
+            attempts = operations.run(run["id"])["attempts"]
+    facts = ("id", "state", "attempt", "ended")
+    return next((it for it in attempts if all(it[fact] == run[fact] for fact in facts)), run)
 
 
 def show_calendar(request: Request) -> Element:

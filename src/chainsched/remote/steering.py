@@ -50,7 +50,7 @@ def kill_task(request: Request) -> Element:
     operations, id = request.operations, request.need("id")
     if request.get("job"):
         name = operations.job(request.job())["name"]
-        if operations.run(id)["name"] != name:
+        if operations.run(id)["name"] not in (name, request.job_label()):
             raise NotFound(f'task {id} is not one of job "{name}"')
     operations.stop_run(id)
     return element("ok")
