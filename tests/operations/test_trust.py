@@ -49,7 +49,7 @@ def test_failures_stay_until_they_are_seen_to_and_recoveries_do_not(ops, sim):
     assert attention(ops) == {"broken": 3, "slow": 1}
     repeat = ops.run_again(slow[0].id)
     assert (repeat["changed"], repeat["id"]) == (False, again["id"])
-    assert ops.run(slow[0].id)["ran_again_as"] == again["id"]
+    assert [ops.run(it)["ran_again_as"] for it in (slow[0].id, again["id"])] == [again["id"], None]
 
     assert ops.dismiss("broken", until="2027-03-01 02:30")["dismissed"] == 2
     assert ops.dismiss(id=slow[1].id)["changed"] and not ops.dismiss(id=slow[1].id)["changed"]
@@ -79,6 +79,7 @@ def test_a_failed_order_needs_someone_until_it_is_retried_or_replaced(ops, sim):
     assert attention(ops) == {"etl": 2}
     for wanted in ({"outcome": "failed"}, {"job": "load"}, {"since": "2027-03-01"}, {}):
         assert {run["order_id"] for run in ops.history(**wanted)["runs"]} == {"a", "b"}
+    assert ops.run(ops.history()["runs"][0]["id"])["status"] == "failed"
     ops.retry_order("etl", "a")
     ops.add_order("etl", "b", renew=True)
     assert attention(ops) == {}
@@ -111,6 +112,8 @@ def test_history_pages_through_runs_and_steps_with_no_gap(ops, sim):
 def test_a_run_that_has_to_wait_says_what_for_and_can_be_stopped(ops, sim):
     scheduler = sim.scheduler
     scheduler.register(Job(nothing, name="late", window="22:00-23:00"), Job(nothing, name="off"))
+    with pytest.raises(NotFound, match='did you mean "off"'):
+        ops.stop_job("of")
     ops.stop_job("off")
     assert "window is closed" in ops.start_job("late")["message"]
     held = ops.start_job("off")

@@ -93,6 +93,9 @@ class RunOperations(Base):
         live = next((run for run in history.running() if run.id == id), None)
         attempts = history.list(id=id, limit=20)
         if standing is None:
+            with suppress(KeyError):
+                steps = self._scheduler.orders.find(id).steps(last=MAX_PAGE)
+                attempts = attempts or [step for step in steps[::-1] if step.id == id][:20]
             if not (live or attempts):
                 raise NotFound(f'no run with the id "{id}" is waiting, running or in the history')
             last = live or attempts[0]
@@ -204,6 +207,7 @@ class RunOperations(Base):
     @operation("no_add", JOB)
     def stop_job(self, name: str) -> Data:
         """Skip the job's recurring times, and hold its other work."""
+        self.job(name)  # a shared store would take any name, and stop nothing
         changed = self._scheduler.stop_job(name)
         why = self._scheduler.stopped_jobs().get(name)
         did = "Stopped the job. Its runs that are under way go on."
@@ -245,7 +249,7 @@ class RunOperations(Base):
 
     def _ran_again_as(self, id: str) -> str | None:
         actions = self._scheduler.audit.list(about=("run", id))
-        return next((it.details["as"] for it in actions if "as" in it.details), None)
+        return next((it.details["as"] for it in actions if it.details.get("as", id) != id), None)
 
 
 def started(scheduler: Scheduler, run: TaskExecutor) -> Data:

@@ -32,6 +32,7 @@ class Listings:
     """The orders, but no branches, that have not ended."""
     _ended: dict[tuple[str, str, str | None], dict[int, OrderWork]]
     """The others, unless they were replaced, by chain, status and state."""
+    _works: dict[int, Work]
     _words: dict[int, str]
     _entries: dict[str, EntryState]
     _entry_changes = 0
@@ -69,8 +70,23 @@ class Listings:
     def _matching(self, wanted: OrderFilter) -> Iterator[Iterator[OrderWork]]:
         """Yield the orders of each group, the newest first."""
         groups = [self._going] * bool(self._going_for(wanted))
-        for group in (*groups, *self._ended_groups(wanted).values()):
-            yield self._of_group(group, wanted)
+        groups += self._ended_groups(wanted).values()
+        if (
+            wanted.search
+            and not work_id(wanted.search)
+            and sum(map(len, groups)) > len(self._words) / 4
+        ):
+            yield self._by_words(wanted.search, wanted._replace(search=None))
+        else:
+            yield from (self._of_group(group, wanted) for group in groups)
+
+    def _by_words(self, search: str, rest: OrderFilter) -> Iterator[OrderWork]:
+        """Quicker for most of the orders than to look each one's up."""
+        words = reversed((copy := self._words.copy()).items())
+        for _ in paced(range(0, len(copy), SLICE)):
+            found = map(self._works.get, [id for id, its in islice(words, SLICE) if search in its])
+            orders = (it for it in found if type(it) is OrderWork and not it.replaced)
+            yield from filter(rest.matches, orders)
 
     def _of_group(self, group: dict[int, OrderWork], wanted: OrderFilter) -> Iterator[OrderWork]:
         ids, search, words = sorted(group), wanted.search, self._words.get
