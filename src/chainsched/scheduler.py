@@ -227,6 +227,10 @@ class Scheduler:
     def dialect(self) -> Dialect:
         return self._engine.catalog.dialect
 
+    @property
+    def holidays(self) -> "Holidays | None":
+        return self._engine.catalog.holidays
+
     def now(self) -> datetime:
         """Return the time on the scheduler's clock, which in a simulation is the virtual one."""
         return datetime.fromtimestamp(self._engine.catalog.clock.now(), self.timezone)
@@ -450,6 +454,13 @@ class Scheduler:
         start = timestamp(since or self.now(), self.timezone)
         end = inf if until is None else timestamp(until, self.timezone)
         return self._engine.entries.upcoming(id, start, end, limit)
+
+    def coming(
+        self, ids: Iterable[str], *, since: datetime, until: datetime, limit: int = 100
+    ) -> list[tuple[datetime, str]]:
+        """Return the first due times of those of these entries that exist, each with its id."""
+        start, end = (timestamp(it, self.timezone) for it in (since, until))
+        return self._engine.entries.coming([*ids], start, end, limit)
 
     def preview(
         self, trigger: "TriggerLike", id: str | None = None, *, limit: int = 5
