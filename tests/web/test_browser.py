@@ -73,7 +73,8 @@ def test_a_live_log_follows_and_the_run_obeys(scheduler, tab, visit):
 
 def test_a_run_with_no_checkpoint_is_only_pausing_and_then_shows_its_result(scheduler, tab, visit):
     began, results = threading.Event(), Queue()
-    run = scheduler.launch(lambda: began.set() or results.get())
+    scheduler.register(Job(lambda: began.set() or results.get(), name="export"))
+    run = scheduler.launch("export")
     try:
         began.wait()
         visit(f"run?id={run.id}")
@@ -195,7 +196,7 @@ def test_a_reader_sees_no_buttons_and_can_sign_out(scheduler, tab, visit):
 def test_the_keyboard_is_enough_and_keeps_its_place(scheduler, tab, visit):
     scheduler.schedule("0 0 1 1 *", nothing, id="report")
     visit("entry?id=report")
-    for key in ("Tab", "Enter", "Tab", "Tab", "Enter"):  # skip to the content, and on to Pause
+    for key in ("Tab", "Enter", "Tab", "Tab", "Tab", "Enter"):  # to the content, and on to Pause
         tab.keyboard.press(key)
     expect(tab.get_by_role("button", name="Resume")).to_be_focused()
 

@@ -195,11 +195,11 @@ def test_a_week_of_many_entries_is_summed_up_and_says_that_it_is_an_estimate(mem
     scheduler.schedule("30 0 * * *", Job(boom, name="export"))
     memory_sim.advance(hours=1)
     text = text_of(client.get("/timeline?hours=168"))
-    assert "export 1 ran, 1 failed, 7 to fall due" in text and "estimate" not in text
+    assert "export 1 ran, 1 failed, 7 ahead" in text and "estimate" not in text
     for number in range(5000):
         scheduler.schedule(f"{number % 60} 12 * * *", job, id=f"report-{number}")
     text = text_of(client.get("/timeline?hours=168"))
-    [due] = re.findall(r"report 0 ran, 0 failed, about (\S+) to fall due", text)
+    [due] = re.findall(r"report 0 ran, 0 failed, about (\S+) ahead", text)
     assert "an estimate" in text and int(due.replace(",", "")) == pytest.approx(35_000, rel=0.01)
 
 
@@ -223,3 +223,13 @@ def test_a_reader_is_offered_no_action_on_any_page(memory_sim, client_of):
         assert "data-operation" in client_of(scheduler).get(page).text, page
         answer = client_of(scheduler, "read_token").get(page)
         assert answer.status_code == 200 and not re.search("data-operation|panel", answer.text)
+
+
+def test_no_failing_or_stopped_job_is_out_of_reach_among_many(memory_sim, client_of):
+    for number in range(60):
+        memory_sim.scheduler.launch(Job(boom, name=f"job-{number:02}", stop_on_error=True))
+        memory_sim.advance(1)
+    client = client_of(memory_sim.scheduler)
+    text = text_of(client.get("/"))
+    assert "And 57 more stopped jobs" in text and "And 50 more jobs or chains" in text
+    assert "job-00 1 failure" in text_of(client.get("/attention?offset=50"))

@@ -37,9 +37,7 @@ def test_a_night_of_failures_is_seen_and_dismissed_but_not_a_later_one(memory_si
     visit()
     rows = card(tab, "Failures that need someone").locator("tbody tr")
     expect(rows).to_contain_text(["3 failures", "1 failure"])
-    expect(
-        tab.get_by_role("img", name="Failures: 5. Highest: 3, from Mon 1")
-    ).to_be_visible()
+    expect(tab.get_by_role("img", name="Failures: 5. Highest: 3, from Mon 1")).to_be_visible()
     press(tab, "Dismiss", rows.first)
     memory_sim.advance(hours=1)
     tab.get_by_role("dialog").get_by_role("textbox").fill("the share is back")

@@ -10,7 +10,6 @@ from chainsched.web.views import GLANCE, hours_of, listing, operations, pages, q
 
 TIMELINE_SPANS = {1: "An hour", 6: "6 hours", 24: "A day", 168: "A week"}
 SUMMED_FROM = 24
-GROUPS = 30
 
 
 @pages.get("/")
@@ -29,11 +28,15 @@ def overview() -> Response:
     )
 
 
+@pages.get("/attention")
+def attention() -> Response:
+    found = listing(operations().attention, "groups")
+    return render("attention.html", found=found | {"total": found.get("names")})
+
+
 @pages.get("/failures")
 def failures() -> Response:
-    ops = operations()
-    found = listing(ops.failures, "failures", **query("job"))
-    return render("failures.html", found=found, attention=ops.attention(limit=GROUPS))
+    return render("failures.html", found=listing(operations().failures, "failures", **query("job")))
 
 
 @pages.get("/timeline")
