@@ -10,6 +10,7 @@ from chainsched.web.views import GLANCE, hours_of, listing, operations, pages, q
 
 TIMELINE_SPANS = {1: "An hour", 6: "6 hours", 24: "A day", 168: "A week"}
 SUMMED_FROM = 24
+SEARCHED = ("entries", "jobs", "chains", "orders")
 
 
 @pages.get("/")
@@ -61,6 +62,5 @@ def audit() -> Response:
 @pages.get("/search")
 def search() -> Response:
     ops, part = operations(), query("search")
-    kinds = {"entries": ops.entries, "jobs": ops.jobs, "chains": ops.chains, "orders": ops.orders}
-    found = {kind: listing(kinds[kind], kind, 2 * GLANCE, **part) for kind in kinds if part}
+    found = {it: listing(getattr(ops, it), it, 2 * GLANCE, **part) for it in SEARCHED if part}
     return render("search.html", found=found)

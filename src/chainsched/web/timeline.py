@@ -83,7 +83,7 @@ def sum_up(outlook: Data, now: datetime) -> Chart:
     past, coming, step = outlook["past"], outlook["coming"], outlook["step"]
     befores = [instant(it["start"]) for it in outlook["all_past"]]
     afters = [instant(it) for it in outlook["coming_starts"]]
-    start, here, end = befores[0], now.timestamp(), afters[-1] + step
+    start, here, end = befores[0], now.timestamp(), float(afters[-1] + step)
 
     def place(moment: float) -> float:
         return round(100 * (moment - start) / (end - start), 2)
