@@ -57,7 +57,8 @@ class Listings:
             kinds = Counter(
                 map(_group, (it for it in orders if it.id < before and not it.replaced))
             )
-            counts.update({(key[2], key[1]): n for key, n in kinds.items() if _fits(key, wanted)})
+            for (chain, status, state), number in kinds.items():
+                counts[state, status] += number * _fits((chain, status, state), wanted)
         return +counts
 
     def _ended_groups(self, wanted: OrderFilter) -> dict[Any, dict[int, OrderWork]]:
