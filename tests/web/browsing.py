@@ -23,3 +23,8 @@ def status(tab):
 
 def toast(tab):
     return expect(tab.locator("#toast"))
+
+
+def refresh(tab):
+    """Have the page update itself now, and not in a few seconds."""
+    tab.evaluate("import('/static/live.js').then((live) => live.refresh())")

@@ -3,6 +3,7 @@ from itertools import combinations
 import pytest
 from playwright.sync_api import expect
 from watching import nothing
+from web.browsing import refresh
 
 from chainsched import End, Fork, JobChain, Node, Wait
 
@@ -85,7 +86,7 @@ def test_a_phone_shows_an_orders_node_among_200_and_follows_it(scheduler, tab, s
     expect(node(tab, 17)).to_be_in_viewport(ratio=0.99)
     assert tab.evaluate("document.documentElement.scrollWidth") == 360
     scheduler.orders.get("tangle", "march").move(state(154))
-    tab.evaluate("refresh()")
+    refresh(tab)
     expect(node(tab, 154)).to_have_attribute("aria-current", "step")
     expect(node(tab, 154)).to_be_in_viewport(ratio=0.99)
 
@@ -122,11 +123,11 @@ def test_mouse_keys_and_fingers_set_a_view_that_outlasts_updates(scheduler, tab,
     box = becomes("now.width > old.width * 1.2")
 
     scheduler.orders.add("tangle", state=state(17))
-    tab.evaluate("refresh()")
+    refresh(tab)
     expect(node(tab, 17)).to_contain_text("2 waiting")
     assert second.bounding_box() == pytest.approx(box, abs=2)
     tab.locator(".diagram").evaluate("it => it.remove()")  # as when the page around it changes
-    tab.evaluate("refresh()")
+    refresh(tab)
     expect(tab.locator("[part~=head]").first).to_be_attached()
     assert second.bounding_box() == pytest.approx(box, abs=2)
     assert tab.url == url  # the drag began on a link

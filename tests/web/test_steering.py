@@ -94,6 +94,17 @@ def test_a_form_keeps_its_values_and_says_what_is_wrong(scheduler, tab, visit):
     assert actions(scheduler) == ["start_job"]
 
 
+def test_a_wrong_field_in_a_closed_part_of_a_form_is_brought_out(scheduler, tab, visit):
+    scheduler.register(JobChain.of("etl", nothing))
+    visit("chain?name=etl")
+    tab.get_by_text("More options").click()
+    tab.get_by_label("Not before").press_sequentially("03012027")
+    tab.get_by_text("More options").click()
+    press(tab, "Add order")
+    toast(tab).to_contain_text("needs both a date and a time")
+    expect(tab.get_by_label("Not before")).to_be_focused()
+
+
 def test_a_stopped_job_holds_its_work_until_it_is_resumed_by_itself(memory_sim, tab, visit):
     scheduler = memory_sim.scheduler
     scheduler.register(Job(flaky(1), name="export", stop_on_error=True, limits=Limit(2, name="db")))
