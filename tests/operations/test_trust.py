@@ -190,7 +190,9 @@ def test_a_moved_run_runs_once_and_for_its_own_day_across_restarts(open_store, t
                 assert moved["moved_from"] == "2027-03-01T03:00:00+01:00"
             sim.advance(hours=2)
             told = scheduler.explain("e", datetime(2027, 3, 1, 3))
-            owed = scheduler.backfill("e", since=date(2027, 3, 1), until=date(2027, 3, 2), dry_run=True)
+            owed = scheduler.backfill(
+                "e", since=date(2027, 3, 1), until=date(2027, 3, 2), dry_run=True
+            )
     assert (ran, owed) == (runs, []) and "was moved to" in told
 
 
@@ -310,7 +312,11 @@ def test_each_action_is_in_the_trail_as_it_came_out(ops, sim):
         ops.pause("f")
     refused, started, repeat, paused = ops.audit()["actions"]
     assert [it["outcome"] for it in (refused, repeat, paused)] == ["refused", "no_change", "done"]
-    assert (paused["who"], paused["via"], paused["reason"]) == ("night-shift", "api", "the ledger is late")
+    assert (paused["who"], paused["via"], paused["reason"]) == (
+        "night-shift",
+        "api",
+        "the ledger is late",
+    )
     assert "hunter2" not in str(started) and paused["at"] == "2027-03-01T00:00:00+01:00"
     assert ops.entry("e")["audit"] == [started, repeat, paused]
     assert ops.run(run["id"])["audit"] == [started]
@@ -322,7 +328,9 @@ def test_an_action_that_is_cut_off_is_in_the_trail_and_claims_nothing(sim):
     with pytest.raises(StoreError), audit.recording("purge", who="a", about=("job", "j")):
         assert [it.outcome for it in audit.list()] == ["unknown"]
         raise StoreError("gone")
-    assert [(it.outcome, it.result) for it in audit.list(about=("job", "j"))] == [("unknown", "gone")]
+    assert [(it.outcome, it.result) for it in audit.list(about=("job", "j"))] == [
+        ("unknown", "gone")
+    ]
 
 
 def test_the_trail_outlasts_history_and_then_goes_too(open_store):

@@ -51,6 +51,11 @@ class ChainOperations(Base):
         """
         return self._chain(name, self._outline(name), SHOWN) | {"audit": self._trail("chain", name)}
 
+    @operation("info")
+    def outline(self, name: str) -> Data:
+        """A chain's title, nodes, edges and `modes`, without the cost of counting its orders."""
+        return {**self._outline(name), "name": name, "modes": self._scheduler.node_modes(name)}
+
     @operation("no_add", ("chain", "chain"))
     def set_node(self, chain: str, state: str, mode: NodeMode) -> Data:
         """Have orders wait at a node ("stop"), pass it ("skip"), or run it again ("run")."""
@@ -72,6 +77,7 @@ class ChainOperations(Base):
         """total, and a page of the `orders`, the newest first, and whether there are `more`.
 
         `search` is a part of the id or the title. Its total stops at 10,000: see `total_is_exact`.
+        `nested_total` counts the branches of other orders that are in this chain, and not listed.
         """
         page(limit, offset)
         orders = self._scheduler.orders
@@ -79,27 +85,40 @@ class ChainOperations(Base):
             self._check_chain(chain)
         wanted: Data = {"status": status, "state": state, "search": search}
         found = orders.list(chain, **wanted, limit=limit + 1, offset=offset)
-        total, more = offset + len(found), len(found) > limit
+        total, more, is_exact = offset + len(found) if found else 0, len(found) > limit, True
         if more or (offset and not found):
             give_way()
-            total = orders.count(chain, **wanted, limit=MAX_FOUND)
+            count = orders.count(chain, **wanted, limit=MAX_FOUND)
+            total, is_exact = max(total, count), not (search and count == MAX_FOUND)
+        inner = orders.nested(chain, limit=0)[0] if chain and not search else {}
         return {
             "total": total,
-            "total_is_exact": not (search and more and total == MAX_FOUND),
+            "total_is_exact": is_exact,
+            "nested_total": sum(
+                count
+                for (its_state, its_status), count in inner.items()
+                if state in (None, its_state) and status in (None, its_status)
+            ),
             "more": more,
             "orders": [summary(order) for order in found[:limit]],
         }
 
     @operation("info")
     def order(
-        self, chain: str | None = None, id: str | None = None, number: str | None = None
+        self,
+        chain: str | None = None,
+        id: str | None = None,
+        number: str | None = None,
+        limit: int = MAX_PAGE,
+        offset: int = 0,
     ) -> Data:
         """One order or branch, by its chain and id or by its `number`, as in `orders`.
 
-        It also has params, payload, explanation, audit, its first `branches`, and its last `steps`.
+        It also has params, payload, explanation, audit, a page of `branches` and its last `steps`.
         `earlier_steps` are those of the orders that it replaced. The newest steps have their logs,
         and so has each step that is `running`. For a branch, `within` has the orders about it.
         """
+        page(limit, offset)
         scheduler, order = self._scheduler, self._order(chain, id, number)
         steps, earlier, within = order.steps(last=MAX_PAGE + 1), [], self._within(order)
         if not (within or order.is_replaced):
@@ -109,14 +128,18 @@ class ChainOperations(Base):
             room -= len(step.log)
             shown.append(run_data(step) | {"log": step.log if room >= 0 else "[left out]\n"})
         live = scheduler.history.running() if order.status in ("running", "suspended") else []
-        live = [run for run in live if order.number in (run.id, run.order_number)]
+        root = (within or [order])[0].number
+        # A branch's id is its order's, and then its place in each fork on the way.
+        live = [it for it in live if it.order_number == root]
+        live = [it for it in live if f"{it.order_id}/".startswith(f"{order.id}/")]
+        line = [*map(summary, (*within, order), (None, *within))]
         return {
-            **summary(order),
+            **line.pop(),
             "params": order.params,
             "payload": order.payload,
             "explanation": order.explain(),
-            "within": [summary(it) for it in within],
-            **self._branches(order, MAX_PAGE, 0),
+            "within": line,
+            **self._branches(order, limit, offset),
             "step_count": len(own),
             "more_steps": len(steps) > len(own),
             "steps": shown[: len(own)][::-1],
@@ -146,7 +169,7 @@ class ChainOperations(Base):
     def _branches(self, order: "chainsched.Order", limit: int, offset: int) -> Data:
         counts = order.branch_counts()
         found = order.branches(failed_first=True, limit=limit, offset=offset) if counts else []
-        return {"branch_counts": counts, "branches": [summary(it) for it in found]}
+        return {"branch_counts": counts, "branches": [summary(it, order) for it in found]}
 
     def _within(self, order: "chainsched.Order") -> list["chainsched.Order"]:
         """The outermost first."""
@@ -196,12 +219,15 @@ class ChainOperations(Base):
         }
 
 
-def summary(order: "chainsched.Order") -> Data:
+def summary(order: "chainsched.Order", outer: "chainsched.Order | None" = None) -> Data:
+    """Given the order that it is a branch of, it has its `place` and its `item`."""
     give_way()
     data = {fact: getattr(order, fact) for fact in _FACTS.split()}
-    if order.outer is not None:
-        place = order.id.rpartition("/")[2]
-        data |= {"place": int(place) if place.isdecimal() else None, "item": _brief(order.item)}
+    if order.ended:
+        data["awaited_signal"] = None
+    if outer is not None:
+        place = order.id.removeprefix(outer.id)[1:]  # a nested chain has its order's id
+        data |= {"place": int(place) if place else None, "item": _brief(order.item)}
     return data
 
 

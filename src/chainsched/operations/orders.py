@@ -6,6 +6,7 @@ from typing import Any
 from chainsched import Order
 from chainsched.operations.base import BadInput, Data, counted, done, operation, when
 from chainsched.operations.chains import ChainOperations, summary, thing_of
+from chainsched.support import near_miss
 from chainsched.types import OrderAction, OrderStatus
 
 ORDER = ("order", "chain", "id")
@@ -63,29 +64,35 @@ class OrderOperations(ChainOperations):
         )
         start = f", to start at {when(order.starts_at)}" if order.starts_at else ""
         taken = f'Nothing was added: the id "{order.id}" exists, and that order {_standing(order)}.'
-        return _result(order, f'Added order "{order.id}"{start}.', taken) | {"is_new": order.is_new}
+        return self._result(order, f'Added order "{order.id}"{start}.', taken) | {
+            "is_new": order.is_new
+        }
 
     @operation("no_add", ORDER)
-    def suspend_order(self, chain: str, id: str, number: str | None = None) -> Data:
+    def suspend_order(
+        self, chain: str | None = None, id: str | None = None, number: str | None = None
+    ) -> Data:
         """Hold an order. A step that is running ends first."""
         order = self._order(chain, id, number).suspend()
-        return _result(
+        return self._result(
             order, f"It {_standing(order)}." if order.request else "Suspended the order."
         )
 
     @operation("no_add", ORDER)
-    def resume_order(self, chain: str, id: str, number: str | None = None) -> Data:
+    def resume_order(
+        self, chain: str | None = None, id: str | None = None, number: str | None = None
+    ) -> Data:
         """Let a suspended order go on."""
         order = self._order(chain, id, number).resume()
         start = f" It waits until {when(order.starts_at)}." if order.starts_at else ""
-        return _result(order, f"Resumed the order.{start}")
+        return self._result(order, f"Resumed the order.{start}")
 
     @operation("no_add", ORDER)
     def move_order(
         self,
-        chain: str,
-        id: str,
-        state: str,
+        chain: str | None = None,
+        id: str | None = None,
+        state: str | None = None,
         if_state: str | None = None,
         number: str | None = None,
         dry_run: bool = False,
@@ -95,13 +102,19 @@ class OrderOperations(ChainOperations):
         With `dry_run`, the `message` says what would happen, and `is_drastic` whether the order
         would run before its time, or again.
         """
+        if not state:
+            raise BadInput("state is required, and was left blank")
         order = self._order(chain, id, number)
         if dry_run:
-            is_drastic = bool(order.ended or (order.starts_at and order.status == "waiting"))
-            return _result(order, "", _foretold(order, state)) | {"is_drastic": is_drastic}
+            _check_move(order, if_state)
+            is_end = self._kind(order, state) == "end"
+            is_early = order.starts_at and order.status == "waiting"
+            return self._result(order, "", _foretold(order, state, is_end)) | {
+                "is_drastic": bool(order.ended or is_early) and not is_end
+            }
         order = order.move(state, if_state=if_state)
         later = f'It will move to "{state}" once what is under way has ended.'
-        return _result(
+        return self._result(
             order, later if order.moving_to else f'Moved it to "{state}"; it {_fate(order)}.'
         )
 
@@ -112,28 +125,34 @@ class OrderOperations(ChainOperations):
         """Send an order a signal. A repeat does nothing, and the order's `is_new` is then false."""
         order = self._order(chain, id, None).signal(name, data, id=signal_id)
         repeat = "Nothing was changed, as this repeats an earlier signal."
-        return _result(order, f'The order has the signal "{name}".', repeat) | {
+        return self._result(order, f'The order has the signal "{name}".', repeat) | {
             "is_new": order.is_new
         }
 
     @operation("no_add", ORDER)
-    def retry_order(self, chain: str, id: str, number: str | None = None) -> Data:
+    def retry_order(
+        self, chain: str | None = None, id: str | None = None, number: str | None = None
+    ) -> Data:
         """Run an order on from the step that failed, or end its wait."""
         order = self._order(chain, id, number).retry()
-        return _result(order, f'It goes on at "{order.state}".' if order.state else "It goes on.")
+        return self._result(
+            order, f'It goes on at "{order.state}".' if order.state else "It goes on."
+        )
 
     @operation("no_add", ORDER)
-    def cancel_order(self, chain: str, id: str, number: str | None = None) -> Data:
+    def cancel_order(
+        self, chain: str | None = None, id: str | None = None, number: str | None = None
+    ) -> Data:
         """End an order. A step that is running is asked to stop."""
         order = self._order(chain, id, number).cancel()
         asked = "It is being cancelled: what is under way has been asked to stop."
-        return _result(order, "Cancelled the order." if order.ended else asked)
+        return self._result(order, "Cancelled the order." if order.ended else asked)
 
     @operation("no_add", ORDER)
     def update_order(
         self,
-        chain: str,
-        id: str,
+        chain: str | None = None,
+        id: str | None = None,
         priority: int | None = None,
         at: str | None = None,
         params: Data | None = None,
@@ -142,7 +161,7 @@ class OrderOperations(ChainOperations):
         """Change an order that waits or is suspended. `params` are laid over its own."""
         order = self._order(chain, id, number)
         order = order.update(priority=priority, at=self._time(at, "at"), params=params)
-        return _result(order, "Changed the order.", "It had those values already.")
+        return self._result(order, "Changed the order.", "It had those values already.")
 
     @operation("no_add", ("chain", "chain"))
     def steer_orders(
@@ -160,6 +179,7 @@ class OrderOperations(ChainOperations):
 
         First ask with `dry_run`, for their `count` and a `cursor`. Then call with each cursor until
         it is null. Each call takes up to 1,000 (`seen`), changes `count`, and is safe to repeat.
+        Of that count, `pending` have a step that must end first.
         """
         if numbers is not None and (len(numbers) > MAX_SELECTED or {*map(type, numbers)} - {str}):
             raise BadInput(f"numbers must be up to {MAX_SELECTED:,} orders' numbers, as text")
@@ -176,15 +196,34 @@ class OrderOperations(ChainOperations):
         seen = [order for some in islice(batch, SLICES) for order in some]
         things = [thing_of(order) for order in seen if order.changed]
         did = f"{_DONE[action]} {counted(len(things), 'order')}."
-        if under_way := sum(order.changed and bool(order.request) for order in seen):
-            did += f" For {under_way:,} of them, that follows once their step has ended."
-        data = {"count": len(things), "seen": len(seen), "cursor": batch.cursor}
+        if pending := sum(order.changed and order.request == action for order in seen):
+            did += f" For {pending:,} of them, that follows once their step has ended."
+        data = {"count": len(things), "pending": pending, "seen": len(seen), "cursor": batch.cursor}
         return done(things, did, none, **data, _things=things)
 
+    def _result(self, order: Order, did: str, or_else: str | None = None) -> Data:
+        """What is done to a branch is done to the orders about it, so their trails have it too."""
+        or_else = or_else or f"Nothing was changed, as it {_standing(order)}."
+        things = [thing_of(it) for it in (order, *self._within(order))]
+        return summary(order) | done(order.changed, did, or_else, _things=things)
 
-def _result(order: Order, did: str, or_else: str | None = None) -> Data:
-    or_else = or_else or f"Nothing was changed, as it {_standing(order)}."
-    return summary(order) | done(order.changed, did, or_else, _things=[thing_of(order)])
+    def _kind(self, order: Order, state: str) -> str | None:
+        """None if no live process knows the chain, in which case `move` takes any state."""
+        outline = self._scheduler.outlines().get(order.chain)
+        kinds = {node["state"]: node["kind"] for node in outline["nodes"]} if outline else {}
+        if kinds and state not in kinds:
+            raise BadInput(f'chain "{order.chain}" has no state "{state}"{near_miss(state, kinds)}')
+        return kinds.get(state)
+
+
+def _check_move(order: Order, if_state: str | None) -> None:
+    """Refuse what `move` would, so that nobody is asked to confirm it."""
+    if order.is_replaced:
+        raise BadInput(f'a newer order has the id "{order.id}" now; steer that one')
+    if order.outer and order.ended:
+        raise BadInput(f'branch "{order.id}" has ended; retry or move the order that it is in')
+    if if_state not in (None, order.moving_to or order.state):
+        raise BadInput(f'order "{order.id}" is not at "{if_state}"')
 
 
 def _standing(order: Order) -> str:
@@ -195,11 +234,17 @@ def _fate(order: Order) -> str:
     return f"has ended as {order.status}" if order.ended else _standing(order)
 
 
-def _foretold(order: Order, state: str) -> str:
+def _foretold(order: Order, state: str, is_end: bool) -> str:
+    if order.request == "cancel":
+        return f'It is being cancelled, so it will not reach "{state}".'
+    if order.status == "running":
+        forked = order.branch_counts().keys() & {"waiting", "running", "suspended"}
+        once = "its branches have been cancelled" if forked else "its step has ended"
+        return f'It will {"end at" if is_end else "go to"} "{state}" once {once}.'
+    if is_end:
+        return f'It {_standing(order)}. It will end at "{state}", and run no further step.'
     if order.ended:
         return f'It {_standing(order)}. It will start again at once, from "{state}".'
-    if order.status == "running":
-        return f'It will go to "{state}" once its step has ended, or its branches are cancelled.'
     dropped = f" It will no longer wait until {when(order.starts_at)}." if order.starts_at else ""
     if order.status == "suspended":
         return f'It will go to "{state}", and stay suspended.{dropped}'
