@@ -38,15 +38,16 @@ def ops(sim):
 def sound_arguments(name):
     values = {"chain": "etl", "state": "attempt", "mode": "stop", "trigger": "0 0 * * *"}
     values["id"] = "o" if "order" in name else "hourly"
-    values["name"] = "etl" if name == "chain" else "talk"
+    values["name"] = "etl" if name in ("chain", "outline") else "talk"
     values |= {"since": "2027-02-27", "until": "2027-02-28", "to": "2027-03-09 12:00"}
     values |= {"action": "cancel", "number": "1"}
-    if name in ("order", "order_log"):
-        return {"chain": "etl", "id": "o"}
     if name == "signal_order":
         values |= {"chain": "deal", "name": "ok"}
     _, *parameters = signature(getattr(Operations, name)).parameters.values()
-    return {it.name: values[it.name] for it in parameters if it.default is it.empty}
+    names = [it.name for it in parameters if it.default is it.empty]
+    if {"chain", "id", "number"} <= {it.name for it in parameters}:
+        names += ["chain", "id", *["state"] * (name == "move_order")]
+    return {it: values[it] for it in names}
 
 
 @pytest.mark.parametrize("name", NEEDS)
@@ -70,7 +71,7 @@ def test_an_operation_is_refused_below_its_level_and_gives_json_at_it(name, memo
 def test_the_read_only_level_only_reads():
     reading = "health entries entry explain timeline preview running history run jobs job chains"
     allowed = filter(Operations(Scheduler(), "info").may, NEEDS)
-    reading += " chain orders order order_log branches waiting"
+    reading += " chain outline orders order order_log branches waiting"
     reading += " attention failures load outlook backlog limits audit"
     assert set(allowed) == {*reading.split()}
 
