@@ -70,6 +70,16 @@ def test_an_id_that_exists_adds_nothing_and_says_so(ops, sim):
     assert ops.order("etl", "a")["payload"] == 4
 
 
+@pytest.mark.parametrize("options", [{}, {"id": "a", "replace": True}, {"id": "a", "renew": True}])
+def test_a_request_that_is_sent_again_adds_no_second_order(ops, sim, options):
+    sim.scheduler.register(line("etl", load=nothing))
+    first = ops.add_order("etl", **options, request_id="r1")
+    sim.advance(1)
+    again = ops.add_order("etl", **options, request_id="r1")
+    assert first["changed"] and (again["changed"], again["number"]) == (False, first["number"])
+    assert ops.add_order("etl", **options, request_id="r2")["changed"]
+
+
 @pytest.mark.parametrize("action", ["cancel_order", "suspend_order", "resume_order"])
 def test_an_order_that_has_just_finished_is_said_to_have(ops, sim, action):
     sim.scheduler.orders.add(line("etl", load=nothing), id="a")

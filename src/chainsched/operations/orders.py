@@ -41,13 +41,19 @@ class OrderOperations(ChainOperations):
         replace: bool = False,
         renew: bool = False,
         date: str | None = None,
+        request_id: str | None = None,
     ) -> Data:
         """Add an order. If its id exists, give that order, whose `is_new` is then false.
 
         `replace` adds it all the same, and `renew` does so if the other has ended. `date` is
-        the day that it is for.
+        the day that it is for. A call with the `request_id` of one that has added the order adds
+        nothing, even so; that is also the order's id, if it is given none.
         """
         self._check_chain(chain)
+        id = request_id if id is None else id
+        if id and request_id and self._has_added(chain, id, request_id):
+            repeat = f'Nothing more was added: this request has added "{id}" already.'
+            return self._result(self._order(chain, id, None), "", repeat) | {"is_new": False}
         order = self._scheduler.orders.add(
             chain,
             id=id,
@@ -206,6 +212,10 @@ class OrderOperations(ChainOperations):
         or_else = or_else or f"Nothing was changed, as it {_standing(order)}."
         things = [thing_of(it) for it in (order, *self._within(order))]
         return summary(order) | done(order.changed, did, or_else, _things=things)
+
+    def _has_added(self, chain: str, id: str, request_id: str) -> bool:
+        trail = (it for it in self._trail("order", chain, id) if it["outcome"] == "done")
+        return any(it["details"].get("request_id") == request_id for it in trail)
 
     def _kind(self, order: Order, state: str) -> str | None:
         """None if no live process knows the chain, in which case `move` takes any state."""

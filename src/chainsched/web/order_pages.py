@@ -1,39 +1,67 @@
 """The pages of chains and orders."""
 
 from contextlib import suppress
+from secrets import token_hex
 
-from flask import Response, request
+from flask import Response
 
-from chainsched.operations import NotFound
-from chainsched.web.views import GLANCE, listing, operations, pages, query, render, required
+from chainsched.operations import Data, NotFound
+from chainsched.web.views import (
+    GLANCE,
+    PAGE,
+    listing,
+    operations,
+    pages,
+    query,
+    render,
+    required,
+)
 
 CHAINS_PAGE = 10
 
 
 @pages.get("/chains")
 def chains() -> Response:
-    return render("chains.html", found=listing(operations().chains, "chains", CHAINS_PAGE))
+    found = listing(operations().chains, "chains", CHAINS_PAGE, **query("search"))
+    return render("chains.html", found=found)
 
 
 @pages.get("/chain")
 def chain() -> Response:
     ops, name = operations(), required("name")
-    return render("chain.html", chain=ops.chain(name), **ops.orders(name, limit=2 * GLANCE))
+    return render(
+        "chain.html",
+        chain=ops.chain(name),
+        newest=ops.orders(name, limit=2 * GLANCE),
+        request_id=f"manual-{token_hex(6)}",
+    )
 
 
 @pages.get("/orders")
 def orders() -> Response:
-    filters = query("chain", "status", "state", "search")
-    return render("orders.html", found=listing(operations().orders, "orders", **filters))
+    filters = query("search", "chain", "state", "status")
+    found = listing(operations().orders, "orders", **filters)
+    return render("orders.html", found=found, filters=filters)
 
 
 @pages.get("/order")
 def order() -> Response:
     ops, outline = operations(), None
-    if number := request.args.get("number"):
-        found = ops.order(number=number)
-    else:
-        found = ops.order(required("chain"), required("id"))
+    found = ops.order(**_which(), **query("offset"), limit=PAGE)
     with suppress(NotFound):  # an order outlives its chain's definition
-        outline = ops.chain(found["chain"])
-    return render("order.html", order=found, chain=outline)
+        outline = ops.outline(found["chain"]) | {"counts": {}}
+    total = sum(found["branch_counts"].values())
+    branches = listing(lambda **_: {"rows": found["branches"], "total": total}, "rows")
+    return render("order.html", order=found, chain=outline, branches=branches)
+
+
+@pages.get("/order-log")
+def order_log() -> Response:
+    found = operations().order_log(**_which())
+    cut = f"[{found['left_out']:,} earlier characters are left out]\n" * bool(found["left_out"])
+    text = cut + (found["log"] or "No step has ended yet.\n")
+    return Response(text.encode(errors="backslashreplace"), mimetype="text/plain")
+
+
+def _which() -> Data:
+    return query("number") or {"chain": required("chain"), "id": required("id")}
