@@ -9,7 +9,7 @@ from chainsched import StoreError
 from chainsched.operations.base import BadInput, Base, Data, counted, done, operation, page, when
 from chainsched.operations.plain import zone_name
 
-STEPS = {1: 60, 6: 300, 24: 1800, 168: 4 * 3600, 720: 12 * 3600}
+STEPS = {1: 60, 6: 300, 24: 3600, 168: 4 * 3600, 720: 12 * 3600}
 """The seconds of each point of a chart, by the most hours that it spans."""
 LANES = 30
 
@@ -131,7 +131,7 @@ class OverviewOperations(Base):
         Each of those has name, chain, state, count, since and the `reason` of its oldest.
         """
         page(limit)
-        found = [it for it in self._scheduler.history.backlog() if job in (None, it.name)]
+        found = self._scheduler.history.backlog(job)
         return {
             "total": sum(it.count for it in found),
             "oldest": found[0].since if found else None,
