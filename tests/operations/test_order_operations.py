@@ -136,6 +136,8 @@ def test_moving_a_dated_or_a_finished_order_is_foretold_and_not_done(ops, sim):
     assert ops.move_order("etl", "dated", "load")["changed"]
     sim.advance(1)
     assert ops.order("etl", "dated")["status"] == "succeeded"
+    ops.set_node("etl", "load", "stop")
+    assert "it will wait there" in ops.move_order("etl", "done", "load", dry_run=True)["message"]
 
 
 def test_a_move_to_an_end_is_foretold_as_an_end(ops, sim):

@@ -13,6 +13,10 @@ ORDER = ("order", "chain", "id")
 SLICES = 5
 MAX_SELECTED = 1000
 _DONE = {"retry": "Retried", "cancel": "Cancelled", "suspend": "Suspended", "resume": "Resumed"}
+_MODES: dict[str | None, str] = {
+    "stop": " That node is stopped, so it will wait there.",
+    "skip": " That node is skipped, so it will pass it.",
+}
 _STANDINGS = {
     "succeeded": "had already succeeded",
     "failed": "had already failed",
@@ -115,9 +119,9 @@ class OrderOperations(ChainOperations):
             _check_move(order, if_state)
             is_end = self._kind(order, state) == "end"
             is_early = order.starts_at and order.status == "waiting"
-            return self._result(order, "", _foretold(order, state, is_end)) | {
-                "is_drastic": bool(order.ended or is_early) and not is_end
-            }
+            mode = _MODES.get(self._scheduler.node_modes(order.chain).get(state), "")
+            result = self._result(order, "", _foretold(order, state, is_end) + mode)
+            return result | {"is_drastic": bool(order.ended or is_early) and not is_end}
         order = order.move(state, if_state=if_state)
         later = f'It will move to "{state}" once what is under way has ended.'
         return self._result(

@@ -50,8 +50,8 @@ def order() -> Response:
     found = ops.order(**_which(), **query("offset"), limit=PAGE)
     with suppress(NotFound):  # an order outlives its chain's definition
         outline = ops.outline(found["chain"]) | {"counts": {}}
-    total = sum(found["branch_counts"].values())
-    branches = listing(lambda **_: {"rows": found["branches"], "total": total}, "rows")
+    page = {"rows": found["branches"], "total": sum(found["branch_counts"].values())}
+    branches = listing(lambda **_: page, "rows")  # they came with the order
     return render("order.html", order=found, chain=outline, branches=branches)
 
 

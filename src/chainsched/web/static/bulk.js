@@ -53,7 +53,7 @@ function summary() {
 function show(tone, lead = "") {
   panel.hidden = false;
   panel.className = `notice ${tone}`;
-  panel.querySelector("p").textContent = `${lead} ${summary()}`.trim();
+  panel.querySelector("p").textContent = lead + summary();
   Object.assign(bar, { max: batch.count, value: batch.seen, hidden: !batch.cursor });
   stop.hidden = tone !== "running";
   proceed.hidden = tone === "running" || !batch.cursor;
@@ -71,10 +71,10 @@ async function run() {
       batch.changed += answer.count;
       batch.pending += answer.pending;
     }
-    batch.cursor ? show("stopped", "Stopped.") : show(batch.unsure ? "unknown" : "succeeded");
+    batch.cursor ? show("stopped", "Stopped. ") : show(batch.unsure ? "unknown" : "succeeded");
   } catch (error) {
     batch.unsure += SLICE;
-    show("failed", `It was cut short, and it is safe to go on. ${error.message}\n`);
+    show("failed", `${error.message}\nIt is safe to go on, as no order is taken twice. `);
   }
   if (!batch.cursor) for (const number of batch.extra.numbers ?? []) selected.delete(number);
   showSelection();
