@@ -24,6 +24,7 @@ from chainsched.types import NodeMode, OrderStatus
 MAX_LOG = 500_000
 MAX_FOUND = 10_000
 SHOWN = 20
+NEWEST = 10
 MAX_ITEM = 200
 _FACTS = (
     "chain id number outer title date state status error priority added ended "
@@ -48,8 +49,12 @@ class ChainOperations(Base):
 
         `counts` has those by state and then status ("" is the entrance), `totals` by status. Both
         include the `nested_total` branches of other orders, of which `nested` has the oldest.
+        `newest` has a few orders of its own.
         """
-        return self._chain(name, self._outline(name), SHOWN) | {"audit": self._trail("chain", name)}
+        return self._chain(name, self._outline(name), SHOWN) | {
+            "newest": [summary(it) for it in self._scheduler.orders.list(name, limit=NEWEST)],
+            "audit": self._trail("chain", name),
+        }
 
     @operation("info")
     def outline(self, name: str) -> Data:

@@ -6,16 +6,7 @@ from secrets import token_hex
 from flask import Response
 
 from chainsched.operations import Data, NotFound
-from chainsched.web.views import (
-    GLANCE,
-    PAGE,
-    listing,
-    operations,
-    pages,
-    query,
-    render,
-    required,
-)
+from chainsched.web.views import PAGE, listing, operations, pages, query, render, required
 
 CHAINS_PAGE = 10
 
@@ -28,13 +19,8 @@ def chains() -> Response:
 
 @pages.get("/chain")
 def chain() -> Response:
-    ops, name = operations(), required("name")
-    return render(
-        "chain.html",
-        chain=ops.chain(name),
-        newest=ops.orders(name, limit=2 * GLANCE),
-        request_id=f"manual-{token_hex(6)}",
-    )
+    found = operations().chain(required("name"))
+    return render("chain.html", chain=found, request_id=f"manual-{token_hex(6)}")
 
 
 @pages.get("/orders")
