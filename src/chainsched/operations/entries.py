@@ -41,14 +41,14 @@ class EntryOperations(Base):
         found = self._scheduler.find_entries(search, limit=limit, offset=offset, by=by)
         is_last = by == "id" and len(found) < limit and (found or not offset)
         total = offset + len(found) if is_last else self._scheduler.count_entries(search)
-        return {"total": total, "entries": [self._entry(entry) for entry in found]}
+        return {"total": total, "entries": self._entries(found)}
 
     @operation("info")
     def entry(self, id: str) -> Data:
         """One entry as in `entries`, with `upcoming`, `explanation`, `unfinished` and `audit`."""
         scheduler = self._scheduler
         return {
-            **self._entry(scheduler.get(id)),
+            **self._entries([scheduler.get(id)])[0],
             "upcoming": scheduler.upcoming(id, limit=RECENT),
             "explanation": scheduler.explain(id),
             "unfinished": len(scheduler.history.unfinished(id)),
@@ -155,10 +155,17 @@ class EntryOperations(Base):
         return entry | done(changed, f"Resumed the entry.{still}", f"It was not paused.{still}")
 
     @operation("all", ENTRY)
-    def reschedule(self, id: str, trigger: str) -> Data:
-        """Give an entry a pattern, or one time to come, until restore_schedule."""
+    def reschedule(self, id: str, trigger: str, dry_run: bool = False) -> Data:
+        """Give an entry a pattern, or one time to come, until restore_schedule.
+
+        With `dry_run`, `is_drastic` says whether that would be the end of the entry.
+        """
         timetable = self._timetable(trigger)
         preview = self._scheduler.preview(timetable, id, limit=1)
+        if dry_run:
+            would = f"It would be scheduled: {preview.description}. {_warning(preview) or ''}"
+            is_drastic = preview.is_one_off == bool(preview.times)
+            return done(False, "", would.strip(), id=id, is_drastic=is_drastic)
         self._scheduler.reschedule(id, timetable)
         did = f"It is now scheduled: {preview.description}. {_warning(preview) or ''}"
         return self._after(id) | done(True, did.strip())
@@ -186,9 +193,12 @@ class EntryOperations(Base):
         except NotFound:  # a one-off that has run at once
             return {"id": id}
 
-    def _entry(self, entry: "chainsched.Entry") -> Data:
+    def _entries(self, entries: list["chainsched.Entry"]) -> list[Data]:
+        recent = self._scheduler.history.recent([it.id for it in entries], limit=RECENT)
+        return [self._entry(entry, recent[entry.id]) for entry in entries]
+
+    def _entry(self, entry: "chainsched.Entry", recent: list["chainsched.Run"]) -> Data:
         give_way()
-        recent = self._scheduler.history.list(entry.id, limit=RECENT)
         return {
             "id": entry.id,
             "name": entry.name,
