@@ -372,6 +372,8 @@ def test_paging_goes_past_row_10_000(ops, sim):
         page = ops.orders(search=search, offset=10_005)
         assert (ids(page)[0], page["more"]) == ("o54", True)
         assert page["total"] >= 10_055 and page["total_is_exact"] == (search is None)
+        uncounted = ops.orders(search=search, count=False)
+        assert (uncounted["total"], uncounted["total_is_exact"]) == (50, False)
         last = ops.orders(search=search, offset=10_050)
         assert (last["total"], last["total_is_exact"], last["more"]) == (10_060, True, False)
         beyond = ops.orders(search=search, offset=20_000)

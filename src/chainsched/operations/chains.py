@@ -78,10 +78,12 @@ class ChainOperations(Base):
         limit: int = 50,
         offset: int = 0,
         search: str | None = None,
+        count: bool = True,
     ) -> Data:
         """total, and a page of the `orders`, the newest first, and whether there are `more`.
 
         `search` is a part of the id or the title. Its total stops at 10,000: see `total_is_exact`.
+        Without `count` it stops at this page's end, which spares a second look at all orders.
         `nested_total` counts the branches of other orders that are in this chain, and not listed.
         """
         page(limit, offset)
@@ -90,18 +92,19 @@ class ChainOperations(Base):
             self._check_chain(chain)
         wanted: Data = {"status": status, "state": state, "search": search}
         found = orders.list(chain, **wanted, limit=limit + 1, offset=offset)
-        total, more, is_exact = offset + len(found) if found else 0, len(found) > limit, True
-        if more or (offset and not found):
+        total, more = offset + len(found[:limit]) if found else 0, len(found) > limit
+        is_exact = not (more or (offset and not found))
+        if count and not is_exact:
             give_way()
-            count = orders.count(chain, **wanted, limit=MAX_FOUND)
-            total, is_exact = max(total, count), not (search and count == MAX_FOUND)
+            every = orders.count(chain, **wanted, limit=MAX_FOUND)
+            total, is_exact = max(total, every), not (search and every == MAX_FOUND)
         inner = orders.nested(chain, limit=0)[0] if chain and not search else {}
         return {
             "total": total,
             "total_is_exact": is_exact,
             "nested_total": sum(
-                count
-                for (its_state, its_status), count in inner.items()
+                number
+                for (its_state, its_status), number in inner.items()
                 if state in (None, its_state) and status in (None, its_status)
             ),
             "more": more,

@@ -26,7 +26,8 @@ def chain() -> Response:
 @pages.get("/orders")
 def orders() -> Response:
     filters = query("search", "chain", "state", "status")
-    found = listing(operations().orders, "orders", **filters)
+    # A search reads every order, and to count its matches would read them again.
+    found = listing(operations().orders, "orders", **filters, count="search" not in filters)
     return render("orders.html", found=found, filters=filters)
 
 
