@@ -33,7 +33,8 @@ def orders() -> Response:
 
 @pages.get("/order")
 def order() -> Response:
-    ops, outline = operations(), None
+    ops = operations()
+    outline: Data | None = None
     found = ops.order(**_which(), **query("offset"), limit=PAGE)
     with suppress(NotFound):  # an order outlives its chain's definition
         outline = ops.outline(found["chain"]) | {"counts": {}}
