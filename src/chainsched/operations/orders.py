@@ -236,8 +236,9 @@ def _check_move(order: Order, if_state: str | None) -> None:
         raise BadInput(f'a newer order has the id "{order.id}" now; steer that one')
     if order.outer and order.ended:
         raise BadInput(f'branch "{order.id}" has ended; retry or move the order that it is in')
-    if if_state not in (None, order.moving_to or order.state):
-        raise BadInput(f'order "{order.id}" is not at "{if_state}"')
+    if if_state not in (None, at := order.moving_to or order.state):
+        where = f'"{at}"' if at else "the entrance"
+        raise BadInput(f'order "{order.id}" is at {where}, and not at "{if_state}"')
 
 
 def _standing(order: Order) -> str:
