@@ -120,8 +120,8 @@ def printable(text: str) -> str:
 
 
 def folded(text: str) -> str:
-    """Return text as a search compares it: in lower case, and with plain, single spaces."""
-    return printable(" ".join(text.lower().split()))
+    """Return text as a search compares it: in no case, and with plain, single spaces."""
+    return printable(" ".join(text.casefold().split()))
 
 
 def checked_search(search: str | None) -> str | None:

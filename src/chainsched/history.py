@@ -185,9 +185,9 @@ class History:
         return [Failure.of(record, engine.catalog.zone) for record in found]
 
     def failure_counts(self) -> dict[str, int]:
-        """Count those by job or chain, the one that has failed last first."""
+        """Count those by job or chain, those with the most first."""
         counts = self._engine().transactions.read(lambda ledger: ledger.failure_counts())
-        return {it: counts[it][0] for it in sorted(counts, key=lambda it: -counts[it][1])}
+        return {it: counts[it][0] for it in sorted(counts, key=counts.__getitem__, reverse=True)}
 
     def dismiss(
         self, job: str | None = None, *, id: str | None = None, until: datetime | None = None

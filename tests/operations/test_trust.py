@@ -369,3 +369,14 @@ def test_a_job_is_found_by_its_name_or_its_label_from_any_process(open_store):
                 assert (len(ops.waiting(name)["runs"]), ops.backlog(name)["total"]) == (2, 1)
                 assert len(ops.failures(name)["failures"]) == 1
                 assert ops.job(name)["stopped"] == "by request"
+
+
+def test_a_search_knows_the_cases_of_other_scripts(ops, sim):
+    names = ["Hauptstraße", "ΟΔΟΣ", "Жук", "a0416b"]
+    chain = JobChain.of("c", nothing)
+    for name in names:
+        sim.scheduler.orders.add(chain, id=name)
+        sim.scheduler.schedule("0 3 * * *", nothing, id=name)
+    for name, search in zip(names, ["STRASSE", "οδος", "жУ", "41"], strict=True):
+        assert [it["id"] for it in ops.orders(search=search)["orders"]] == [name]
+        assert [it["id"] for it in ops.entries(search)["entries"]] == [name]

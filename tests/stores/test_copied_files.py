@@ -70,7 +70,7 @@ def test_a_copy_in_the_middle_of_a_read_does_not_change_what_is_read(sqlite_site
     first("bool(tx := Open(store, write=False))")
     first(COPY)
     assert not as_a_stranger(sqlite_site, "DELETE FROM chainsched_work; PRAGMA wal_checkpoint")
-    assert first("len(tx.ledger.orders(None, None, None, None, 0))") == 3
+    assert first("len(tx.ledger.order_ids(chainsched.model.records.OrderFilter(), None, 0))") == 3
 
 
 @on_linux

@@ -37,7 +37,11 @@ class Batch:
         numbers: Iterable[str] | None,
         cursor: str | None,
     ) -> None:
-        self._desk, self._revives = desk, action in ("retry", "resume")
+        # One that has gone on may have been dealt with already, or have only now come to match.
+        self._desk, self._minds_moves = (
+            desk,
+            action in ("retry", "resume") or wanted.state is not None,
+        )
         self._change, statuses = _ACTIONS[one_of(action, "action", _ACTIONS)]
         self._numbers = (
             None if numbers is None else sorted({work_id(it) or 0 for it in numbers})[::-1]
@@ -109,7 +113,7 @@ class Batch:
     def _applies(self, order: OrderWork) -> bool:
         has_gone_on = max(order.ended or 0, order.ready_since or 0) > self._made
         is_outer = order.parent is None and not order.replaced
-        return is_outer and self._wanted.matches(order) and not (self._revives and has_gone_on)
+        return is_outer and self._wanted.matches(order) and not (self._minds_moves and has_gone_on)
 
 
 def _read(cursor: str) -> tuple[int, float]:

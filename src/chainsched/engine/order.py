@@ -175,7 +175,7 @@ class Order:
     @property
     def awaited_signal(self) -> str | None:
         """The signal of the `Wait` that it is at."""
-        return (self._facts[7][3] or {}).get("signal")
+        return None if self.ended else (self._facts[7][3] or {}).get("signal")
 
     @property
     def item(self) -> Any:
@@ -295,10 +295,11 @@ class Order:
         connection = catalog.open_transaction() if connection is None else connection
         return desk.transactions.write_within(connection, signal)
 
-    def move(self, state: str, *, if_state: str | None = None) -> "Order":
+    def move(self, state: str, *, if_state: str | None = None, dry_run: bool = False) -> "Order":
         """Send it to a state. A running step ends first; a finished order starts again there.
 
-        With `if_state`, raise ValueError unless it is there and is not being moved already.
+        With `if_state`, raise ValueError unless it is there and is not being moved already. With
+        `dry_run`, only raise what it would.
         """
 
         def move(tx: Transaction, order: OrderWork) -> None:
@@ -308,7 +309,7 @@ class Order:
             roster.check_state(
                 self._desk.catalog, shared(tx.ledger), order.name, checked_name(state, "a state")
             )
-            steering.move(tx, order, state)
+            steering.check_move(order) if dry_run else steering.move(tx, order, state)
 
         return self._change(move)
 

@@ -106,10 +106,15 @@ def _wake(tx: Transaction, order: OrderWork) -> None:
         works.make_ready(tx, order)
 
 
-def move(tx: Transaction, order: OrderWork, state: str) -> None:
-    """A running step ends first; branches are cancelled first; a suspended order stays so."""
+def check_move(order: OrderWork) -> None:
     if order.status in FINISHED:
         _refuse_branch(order)
+
+
+def move(tx: Transaction, order: OrderWork, state: str) -> None:
+    """A running step ends first; branches are cancelled first; a suspended order stays so."""
+    check_move(order)
+    if order.status in FINISHED:
         order.detour = None
         orders.drop_shelved(tx, order)
         orders.reopen(tx, order)

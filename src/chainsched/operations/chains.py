@@ -231,8 +231,6 @@ def summary(order: "chainsched.Order", outer: "chainsched.Order | None" = None) 
     """Given the order that it is a branch of, it has its `place` and its `item`."""
     give_way()
     data = {fact: getattr(order, fact) for fact in _FACTS.split()}
-    if order.ended:
-        data["awaited_signal"] = None
     if outer is not None:
         place = order.id.removeprefix(outer.id)[1:]  # a nested chain has its order's id
         data |= {"place": int(place) if place else None, "item": _brief(order.item)}

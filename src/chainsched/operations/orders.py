@@ -6,7 +6,6 @@ from typing import Any
 from chainsched import Order
 from chainsched.operations.base import BadInput, Data, counted, done, operation, when
 from chainsched.operations.chains import ChainOperations, summary, thing_of
-from chainsched.support import near_miss
 from chainsched.types import OrderAction, OrderStatus
 
 ORDER = ("order", "chain", "id")
@@ -116,8 +115,8 @@ class OrderOperations(ChainOperations):
             raise BadInput("state is required, and was left blank")
         order = self._order(chain, id, number)
         if dry_run:
-            _check_move(order, if_state)
-            is_end = self._kind(order, state) == "end"
+            order = order.move(state, if_state=if_state, dry_run=True)
+            is_end = self._is_end(order, state)
             is_early = order.starts_at and order.status == "waiting"
             mode = _MODES.get(self._scheduler.node_modes(order.chain).get(state), "")
             result = self._result(order, "", _foretold(order, state, is_end) + mode)
@@ -221,24 +220,9 @@ class OrderOperations(ChainOperations):
         trail = (it for it in self._trail("order", chain, id) if it["outcome"] == "done")
         return any(it["details"].get("request_id") == request_id for it in trail)
 
-    def _kind(self, order: Order, state: str) -> str | None:
-        """None if no live process knows the chain, in which case `move` takes any state."""
-        outline = self._scheduler.outlines().get(order.chain)
-        kinds = {node["state"]: node["kind"] for node in outline["nodes"]} if outline else {}
-        if kinds and state not in kinds:
-            raise BadInput(f'chain "{order.chain}" has no state "{state}"{near_miss(state, kinds)}')
-        return kinds.get(state)
-
-
-def _check_move(order: Order, if_state: str | None) -> None:
-    """Refuse what `move` would, so that nobody is asked to confirm it."""
-    if order.is_replaced:
-        raise BadInput(f'a newer order has the id "{order.id}" now; steer that one')
-    if order.outer and order.ended:
-        raise BadInput(f'branch "{order.id}" has ended; retry or move the order that it is in')
-    if if_state not in (None, at := order.moving_to or order.state):
-        where = f'"{at}"' if at else "the entrance"
-        raise BadInput(f'order "{order.id}" is at {where}, and not at "{if_state}"')
+    def _is_end(self, order: Order, state: str) -> bool:
+        nodes = self._scheduler.outlines().get(order.chain, {}).get("nodes", ())
+        return any((node["state"], node["kind"]) == (state, "end") for node in nodes)
 
 
 def _standing(order: Order) -> str:

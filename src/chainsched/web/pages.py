@@ -4,13 +4,13 @@ from datetime import UTC, timedelta
 
 from flask import Response, g
 
-from chainsched.operations import MAX_PAGE
+from chainsched.operations import MAX_PAGE, Data
 from chainsched.web.timeline import FAILURES, plot, sum_up
 from chainsched.web.views import GLANCE, hours_of, listing, operations, pages, query, render
 
 TIMELINE_SPANS = {1: "An hour", 6: "6 hours", 24: "A day", 168: "A week"}
 SUMMED_FROM = 24
-SEARCHED = ("entries", "jobs", "chains", "orders")
+SEARCHED: dict[str, Data] = {"entries": {}, "jobs": {}, "chains": {}, "orders": {"count": False}}
 
 
 @pages.get("/")
@@ -62,5 +62,9 @@ def audit() -> Response:
 @pages.get("/search")
 def search() -> Response:
     ops, part = operations(), query("search")
-    found = {it: listing(getattr(ops, it), it, 2 * GLANCE, **part) for it in SEARCHED if part}
+    found = {
+        kind: listing(getattr(ops, kind), kind, 2 * GLANCE, **part, **options)
+        for kind, options in SEARCHED.items()
+        if part
+    }
     return render("search.html", found=found)

@@ -149,7 +149,11 @@ class Entries:
             lambda ledger: ledger.entry_sample(forecasts.SAMPLE)
         )
         holidays = self._transactions.read(lambda ledger: holidays_at(self._catalog, ledger))
-        return forecasts.forecast(self._catalog, holidays, states, total, until, step)
+        stopped, share = self._transactions.read(self._stopped), total / (len(states) or 1)
+        going = [
+            it for it in states if not it.paused and self._catalog.label_of(it.name) not in stopped
+        ]
+        return forecasts.forecast(self._catalog, holidays, going, share, until, step)
 
     def _stopped(self, ledger: Queries) -> dict[str, str]:
         """Why each job is, by its label and by its name."""

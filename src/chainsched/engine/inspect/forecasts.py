@@ -35,13 +35,14 @@ def forecast(
     catalog: Catalog,
     holidays: Observed,
     states: list[EntryState],
-    total: int,
+    weight: float,
     until: float,
     step: float,
 ) -> Forecast:
+    """Each of the states stands for `weight` entries."""
     now = catalog.clock.now()
     starts, alike = stretches(now, until, step), dict[object, tuple[Timetable, Era, Counter[str]]]()
-    for state in paced([it for it in states if not it.paused]):
+    for state in paced(states):
         era = present_era(catalog, state)
         trigger = holidays.by(era.trigger, state.moved)
         is_own = trigger.needs_facts or trigger.is_foreign
@@ -49,7 +50,7 @@ def forecast(
         alike.setdefault(key, (trigger, era, Counter()))[2][catalog.label_of(state.name)] += 1
 
     runs: dict[str, list[float]] = {}
-    is_estimate, left = len(states) < total, BUDGET
+    is_estimate, left = weight > 1, BUDGET
     for number, (trigger, era, names) in enumerate(paced(alike.values())):
         share = max(left // (len(alike) - number), 8)
         counts, used = _counted(trigger, era, starts, now, until, share)
@@ -58,7 +59,7 @@ def forecast(
         for name, entries in names.items():
             sums = runs.setdefault(name, [0.0] * len(starts))
             for place, count in counts.items():
-                sums[place] += count * entries * total / len(states)
+                sums[place] += count * entries * weight
     return Forecast(
         starts=tuple(datetime.fromtimestamp(it, catalog.zone) for it in starts),
         runs={name: list(map(round, sums)) for name, sums in runs.items() if any(sums)},

@@ -149,7 +149,7 @@ class Listings:
             return ids
         found: list[str] = []
         for states in paced(slices(list(self._entries.values()))):
-            found += [it.id for it in states if search in f"{it.id}\t{it.name}".lower()]
+            found += [it.id for it in states if search in f"{it.id}\t{it.name}".casefold()]
         return sorted(found)
 
 

@@ -101,6 +101,7 @@ _NOT_DATA = ("id", "queue", "status", "payload", "plan", "filed")
 _work_data, _order_data = _differing(Work, *_NOT_DATA), _differing(OrderWork, *_NOT_DATA)
 _OTHER_TRIGGERS = ("override", "original")
 _entry_data = _differing(EntryState, "id", "name", "trigger", "revision")
+_CAPITALS = str.maketrans("0123456789abcdef", "ABCDEFGHIJKLMNOP")
 _STATUSES = {status.value: status for status in Status}
 _ORIGINS = {origin.value: origin for origin in Origin}
 
@@ -160,8 +161,15 @@ def new_row(work: Work) -> Row:
         return *work_row(work, None), None, work.unique, None, None, work.id
     chain = None if work.parent or work.replaced else work.name
     key = work.key if chain and work.is_named else None  # which spares it a place in an index
-    words = work.words if key or (chain and work.title) else None
+    words = in_ascii(work.words or "") if key or (chain and work.title) else None
     return *work_row(work, work.payload), chain, key, words, work.parent, work.id
+
+
+def in_ascii(words: str) -> str:
+    """Spell the characters that a database may lack in capitals, of which folded text has none."""
+    if words.isascii():
+        return words
+    return "".join(it if it.isascii() else f"Y{ord(it):x}Z".translate(_CAPITALS) for it in words)
 
 
 def claim_data(owner: str | None, now: float, claim: Claim) -> str:

@@ -65,6 +65,7 @@ class ListingTables(QueryTables):
         sources = [Statement(_of_group(group) + bound, group) for group in groups]
         if search is None or not groups:
             return sources, groups
+        number, search = work_id(search), codec.in_ascii(search)
         has_words = f"{self.db.position}(words, ?) > 0"
         sizes = [
             Statement(
@@ -83,7 +84,7 @@ class ListingTables(QueryTables):
         else:
             where = f"words IS NOT NULL AND {has_words} {rest}"
             sources = [Statement(f"FROM chainsched_work AS it WHERE {where}", (search, arg))]
-        if number := work_id(search):
+        if number:
             where = f"id = ? AND key IS NULL AND (words IS NULL OR NOT {has_words}) {rest}"
             sources.append(
                 Statement(f"FROM chainsched_work AS it WHERE {where}", (number, search, arg))
@@ -188,9 +189,10 @@ class ListingTables(QueryTables):
             return "WHERE 1 = 1", []
         text, args = "lower(id || '\t' || name)", list[str]()
         # The databases know the cases of ASCII alone.
-        letters = {it for it in search if not it.isascii() and len(it.upper()) == 1}
-        for letter in sorted(it for it in letters if it != it.upper())[:MAX_LETTERS]:
-            text, args = f"replace({text}, ?, ?)", [*args, letter.upper(), letter]
+        letters = {it.upper() for it in search if not it.isascii() and it != it.upper()}
+        others = [it for it in ("ß", "ς") if it.casefold() in search]
+        for letter in [*others, *sorted(it for it in letters if len(it) == 1)][:MAX_LETTERS]:
+            text, args = f"replace({text}, ?, ?)", [*args, letter, letter.casefold()]
         return f"WHERE {self.db.position}({text}, ?) > 0", [*args, search]
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from chainsched._values import printable
 from chainsched.model.records import words_of
+from chainsched.stores.sql.codec import in_ascii
 
 Query = Callable[[str, Sequence[Any]], list[tuple[Any, ...]]]
 
@@ -67,7 +68,7 @@ def _index_orders(query: Query) -> None:
             with suppress(*_UNREADABLE):
                 key = (data := json.loads(text))["key"]
                 if words := words_of(key * (key != str(id)), data.get("title")):
-                    values.append((id, words))
+                    values.append((id, in_ascii(words)))
                 if status == "failed":
                     times = data["due"], data["ended"]
                     _open_failure(query, id, data["name"], None, *times, data.get("error"), key)

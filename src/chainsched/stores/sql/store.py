@@ -15,7 +15,7 @@ from chainsched import payloads
 from chainsched._values import Duration, optional_seconds, seconds
 from chainsched.model import tallies
 from chainsched.model.records import OrderWork, first_id, work_id
-from chainsched.stores.base import InDoubt, News, SharedLedger, StoreError
+from chainsched.stores.base import InDoubt, News, SharedLedger, StoreError, Unwritable
 from chainsched.stores.borrowed import Borrowed, borrow
 from chainsched.stores.sql import codec
 from chainsched.stores.sql.changes import CHANGES
@@ -122,7 +122,7 @@ class SqlStore:
         try:
             if rows := tallies.as_rows(minutes):
                 self.write(lambda ledger: cast(SqlLedger, ledger).add_tallies(rows))
-        except InDoubt:  # rather too few than too many
+        except (InDoubt, Unwritable):  # rather too few than too many, or none ever again
             pass
         except StoreError:
             with self._tallying:
