@@ -3,43 +3,61 @@
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
-from contextlib import contextmanager
-from datetime import timedelta
-from pathlib import Path
+from datetime import date, timedelta
 
 from werkzeug.test import Client
 
 from benchmarks.harness import Row
-from chainsched import Job, JobChain, MemoryStore, Scheduler, SQLiteStore
-from chainsched.model.records import RunRecord
+from benchmarks.large import FAILED_ORDERS, KINDS, large
 from chainsched.web import Dashboard, serve
 
-ENTRIES, RUNS, ORDERS = 100_000, 1_000_000, 10_000
 TOKEN = "a-token-for-the-benchmark"
+BEARER = {"Authorization": f"Bearer {TOKEN}"}
 LIMIT = 200
-ENTRY, ORDER = {"id": "entry-000007"}, {"chain": "line", "id": "order-7"}
+DAY = date.today() - timedelta(days=3)
+ENTRY, ORDER = {"id": "entry-000007"}, {"chain": "line", "id": "order-999999"}
 PAGES = [
     "/",
+    "/attention",
+    "/failures?job=line&offset=9000",
     "/entries",
     "/entries?offset=99900",
-    "/entries?search=099",
     "/entries?by=next_run",
-    "/entry?id=entry-000007",
+    f"/entry?id=entry-000007&at={DAY}T03:00",
     "/timeline",
-    "/timeline?hours=168",
     "/runs",
-    "/runs?outcome=failed",
+    "/runs?offset=20000",
     "/runs?outcome=missed",
+    f"/runs?job=job-7&outcome=failed,timed_out&day={DAY}",
     "/runs?entry=entry-000007&outcome=missed",
     "/run?id=7",
+    "/jobs",
+    "/audit",
     "/chains",
     "/chain?name=line",
     "/orders",
+    "/orders?offset=20000",
     "/orders?status=failed",
-    "/orders?chain=line&state=nothing&offset=9000",
     "/order?chain=line&id=order-7",
+]
+CHARTS = [
+    "/?hours=1",
+    "/?hours=720",
+    "/job?name=job-0&hours=168",
+    "/timeline?hours=24",
+    "/timeline?hours=168",
+]
+SEARCHES = [
+    "/entries?search=099",
+    "/entries?search=JOB-4",
+    "/orders?search=order",
+    "/orders?search=r-99999",
+    "/orders?search=ZÜRICH+",
+    "/orders?search=nowhere",
+    "/orders?search=order-1&status=waiting",
+    "/search?search=099",
+    "/search?search=nowhere",
 ]
 READS = [
     "health",
@@ -50,12 +68,14 @@ READS = [
     "preview?trigger=@daily",
     "timeline?limit=200",
     "running",
+    "waiting",
+    "backlog",
     "history?limit=200",
-    "history?job=nothing&outcome=missed",
+    "history?job=job-3&outcome=missed",
     "history?outcome=missed&until=now",
     "run?id=7",
     "jobs",
-    "job?name=nothing",
+    "job?name=job-3",
     "chains",
     "chain?name=line",
     "orders?limit=200",
@@ -67,11 +87,12 @@ ACTIONS = {
     "resume_all": {},
     **dict.fromkeys(("run_now", "pause", "resume"), ENTRY),
     "reschedule": {**ENTRY, "trigger": "0 4 1 1 *"},
-    **{f"{verb}_job": {"name": "nothing"} for verb in ("start", "stop", "resume")},
-    "set_node": {"chain": "line", "state": "nothing", "mode": "stop"},
+    **{f"{verb}_job": {"name": "job-3"} for verb in ("start", "stop", "resume")},
+    "set_node": {"chain": "line", "state": "held", "mode": "stop"},
     "add_order": {"chain": "line"},
     **{f"{verb}_order": ORDER for verb in ("suspend", "update", "resume", "cancel", "retry")},
-    "move_order": {**ORDER, "state": "nothing"},
+    "move_order": {**ORDER, "state": "held"},
+    "steer_orders": {"action": "cancel", "dry_run": True},
 }
 BROWSER = """
 import itertools, sys, time, urllib.request
@@ -83,54 +104,19 @@ for page in itertools.cycle(pages):
 """
 
 
-def nothing():
-    pass
-
-
-@contextmanager
-def large(kind):
-    """A started scheduler. Its entries are all due within a day, but none in the next hours."""
-    with tempfile.TemporaryDirectory(dir=".") as folder:
-        path = Path(folder, "jobs.db")
-        store = SQLiteStore(path) if kind == "SQLite" else MemoryStore(keep_runs=None)
-        scheduler, job = Scheduler(store=store), Job(nothing, name="nothing")
-        scheduler.register(job, JobChain.of("line", job))
-        hour, now = scheduler.now().hour, time.time()
-        for n in range(ENTRIES):
-            scheduler.schedule(
-                f"{n % 60} {(hour + 2 + n % 19) % 24} * * *", job, id=f"entry-{n:06}"
-            )
-
-        def fill(ledger):
-            for n in range(RUNS):
-                due, entry = now - (RUNS - n) * 0.8, f"entry-{n % ENTRIES:06}"
-                outcome = "succeeded" if n % 1001 else "failed"
-                ledger.record(RunRecord(n + 1, entry, "nothing", due, due, due + 0.5, 1, outcome))
-
-        store.write(fill) if kind == "SQLite" else fill(store.ledger)
-        scheduler.set_node("line", "nothing", "stop")
-        scheduler.orders.add_many("line", [{"id": f"order-{n}"} for n in range(ORDERS)])
-        with scheduler:
-            yield scheduler
-        if kind == "SQLite":
-            store.close()
-
-
-def timings(scheduler, requests):
+def timings(client, requests):
     """Milliseconds for each request: the median of five."""
-    client = Client(Dashboard(scheduler, token=TOKEN))
 
     def once(url, body):
         began, method = time.perf_counter(), "GET" if body is None else "POST"
-        answer = client.open(url, method=method, json=body, headers=bearer)
+        answer = client.open(url, method=method, json=body, headers=BEARER)
         assert answer.status_code == 200, (url, answer.text)
         return (time.perf_counter() - began) * 1000
 
-    bearer = {"Authorization": f"Bearer {TOKEN}"}
     return {url: statistics.median(once(url, body) for _ in range(5)) for url, body in requests}
 
 
-def lateness(scheduler, seconds=10):
+def lateness(scheduler, meanwhile):
     """Milliseconds from due time to start, for an entry that fires a hundred times a second."""
     late = []
 
@@ -138,7 +124,7 @@ def lateness(scheduler, seconds=10):
         late.append((time.time() - context.due.timestamp()) * 1000)
 
     scheduler.schedule(timedelta(seconds=0.01), note, id="tick", overlap="allow", misfire="all")
-    time.sleep(seconds)
+    meanwhile()
     scheduler.deschedule("tick")
     return late
 
@@ -149,25 +135,55 @@ def with_and_without(scheduler):
     with serve(scheduler, port=0, token=TOKEN) as server:
         pages = ["", "entries", "timeline", "runs", "chains", "orders"]
         for _ in range(3):
-            alone += lateness(scheduler)
+            alone += lateness(scheduler, lambda: time.sleep(10))
             command = [sys.executable, "-c", BROWSER, server.url, TOKEN, *pages]
             with subprocess.Popen(command) as browser:
-                watched += lateness(scheduler)
+                watched += lateness(scheduler, lambda: time.sleep(10))
                 assert browser.poll() is None
                 browser.terminate()
     return [statistics.quantiles(late, n=100) for late in (watched, alone)]
 
 
-def rows():
+def retrying(scheduler, client):
+    """As the page does it, while the workers run the orders that it has retried."""
+    took = []
+
+    def steer(**arguments):
+        body = {"action": "retry", "chain": "line", **arguments}
+        return client.post("/api/steer_orders", json=body, headers=BEARER).json
+
+    def retry():
+        began, count = time.perf_counter(), 0
+        answer = steer(dry_run=True)
+        while answer["cursor"]:
+            count += (answer := steer(cursor=answer["cursor"]))["count"]
+        took.append(time.perf_counter() - began)
+        assert count == FAILED_ORDERS
+
+    late = lateness(scheduler, retry)
+    return took[0], max(late)
+
+
+def of_store(kind):
     calls = [(f"/api/{read}", None) for read in READS]
     calls += [(f"/api/{name}", body) for name, body in ACTIONS.items()]
-    for kind in ("SQLite", "memory"):
-        with large(kind) as scheduler:
-            for what, requests in (("page", [(it, None) for it in PAGES]), ("API call", calls)):
-                url, slowest = max(timings(scheduler, requests).items(), key=lambda it: it[1])
-                work = f"{kind}, 100,000 entries and a million runs: the slowest {what}, `{url}`"
-                yield Row(work, slowest, LIMIT, "the limit", "ms", 1)
+    groups = {"page": PAGES, "chart": CHARTS, "search": SEARCHES}
+    requests = {what: [(url, None) for url in urls] for what, urls in groups.items()}
+    with large(kind) as scheduler:
+        client = Client(Dashboard(scheduler, token=TOKEN))
+        for what, some in (requests | {"API call": calls}).items():
+            url, slowest = max(timings(client, some).items(), key=lambda it: it[1])
+            yield Row(f"{kind}: the slowest {what}, `{url}`", slowest, LIMIT, "the limit", "ms", 1)
+        if kind != "PostgreSQL":  # whose server does the work in a process of its own
             watched, alone = with_and_without(scheduler)
-        for name, at, target in (("median", 49, 0.8), ("99th percentile", 98, 0.5)):
-            work = f"{kind}: lateness with the dashboard open, {name}"
-            yield Row(work, watched[at], alone[at], "with none", "ms", target)
+            for name, at, target in (("median", 49, 0.8), ("99th percentile", 98, 0.5)):
+                work = f"{kind}: lateness with the dashboard open, {name}"
+                yield Row(work, watched[at], alone[at], "with none", "ms", target)
+        seconds, latest = retrying(scheduler, client)
+    yield Row(f"{kind}: retrying {FAILED_ORDERS:,} orders", seconds, 5, "the limit", "s", 1)
+    yield Row(f"{kind}: the latest start of an entry meanwhile", latest, 1000, "a second", "ms", 1)
+
+
+def rows():
+    for kind in KINDS:
+        yield from of_store(kind)

@@ -10,7 +10,7 @@ from chainsched.stores.sql import codec, schema
 from chainsched.stores.sql.dialects.sqlite.store import SQLiteStore
 from chainsched.stores.sql.store import SqlStore
 from chainsched.stores.sql.tables import Tables, version_of
-from chainsched.stores.sql.transfer import Tally, difference, transfer
+from chainsched.stores.sql.transfer import Checksum, difference, transfer
 
 
 def backup_store(store: SqlStore, file: str | os.PathLike[str]) -> dict[str, int]:
@@ -42,16 +42,16 @@ def _copy(source: SqlStore, target: SqlStore, may_be_in_use: bool) -> dict[str, 
             if not may_be_in_use:
                 _refuse_live_members(old, source)
             new = committing.enter_context(target.filling(version))
-            tallies = transfer(old, new, repr(source))
-        if problem := difference(new, tallies):
+            checksums = transfer(old, new, repr(source))
+        if problem := difference(new, checksums):
             raise StoreError(
                 f"{target!r} did not give back what was written, so nothing was copied: "
                 f"{problem}; look for a damaged row in that table of the source"
             )
         if not may_be_in_use:
-            _refuse_changes(source, tallies)
+            _refuse_changes(source, checksums)
         _strike_off_all(new)
-    return {table: tally.count for table, tally in tallies.items()}
+    return {table: checksum.count for table, checksum in checksums.items()}
 
 
 def _members(tables: Tables) -> list[Member]:
@@ -80,10 +80,10 @@ def _refuse_live_members(tables: Tables, store: SqlStore) -> None:
         )
 
 
-def _refuse_changes(store: SqlStore, tallies: dict[str, Tally]) -> None:
+def _refuse_changes(store: SqlStore, checksums: dict[str, Checksum]) -> None:
     """A process that only adds work is no member, and shows only by what it writes."""
     with store.snapshot() as tables:
-        if problem := difference(tables, tallies):
+        if problem := difference(tables, checksums):
             raise StoreError(
                 f"{store!r} was written to during the copy, so nothing was copied: {problem}; "
                 "stop every process that uses it, and copy again"

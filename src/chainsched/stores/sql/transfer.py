@@ -15,7 +15,7 @@ BATCH = 2**21
 
 
 @define
-class Tally:
+class Checksum:
     """What a table holds. The digest is a sum, so that no database has to sort."""
 
     columns: list[str]
@@ -30,39 +30,39 @@ class Tally:
         return len(data)
 
 
-def transfer(source: Tables, target: Tables, name: str) -> dict[str, Tally]:
+def transfer(source: Tables, target: Tables, name: str) -> dict[str, Checksum]:
     """`name` is that of the source."""
-    tallies = {table: Tally(columns) for table, columns in sorted(source.columns().items())}
+    checksums = {table: Checksum(columns) for table, columns in sorted(source.columns().items())}
     known = target.columns()
-    for table, tally in tallies.items():
-        if strange := [it for it in tally.columns if it not in known.get(table, ())]:
+    for table, checksum in checksums.items():
+        if strange := [it for it in checksum.columns if it not in known.get(table, ())]:
             what = f"column {table}.{strange[0]}" if table in known else f"table {table}"
             raise StoreError(
                 f"{name} has a {what}, which is not chainsched's and would be left out; "
                 "drop it, or move it to a table whose name does not begin with chainsched_"
             )
-    for table, tally in tallies.items():
+    for table, checksum in checksums.items():
         target.query(f"DELETE FROM {quoted(table)}")  # the rows that a new store begins with
-        for batch in _batches(source.rows(table, tally.columns), tally):
-            target.insert(table, tally.columns, batch)
-    return tallies
+        for batch in _batches(source.rows(table, checksum.columns), checksum):
+            target.insert(table, checksum.columns, batch)
+    return checksums
 
 
-def _batches(rows: Iterable[Row], tally: Tally) -> Iterator[list[Row]]:
+def _batches(rows: Iterable[Row], checksum: Checksum) -> Iterator[list[Row]]:
     batch, size = [], 0
     for row in rows:
         batch.append(row)
-        if (size := size + tally.add(row)) >= BATCH:
+        if (size := size + checksum.add(row)) >= BATCH:
             yield batch
             batch, size = [], 0
     if batch:
         yield batch
 
 
-def difference(tables: Tables, tallies: dict[str, Tally]) -> str | None:
-    """Read all the tables, and describe the first that is not as it was tallied."""
-    for table, expected in tallies.items():
-        found = Tally(expected.columns)
+def difference(tables: Tables, checksums: dict[str, Checksum]) -> str | None:
+    """Read all the tables, and describe the first that is not as its checksum says."""
+    for table, expected in checksums.items():
+        found = Checksum(expected.columns)
         for row in tables.rows(table, found.columns):
             found.add(row)
         if found.count != expected.count:
