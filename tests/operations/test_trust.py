@@ -283,9 +283,10 @@ def test_the_load_is_summed_up_by_job_and_time(ops, sim):
 def test_the_forecast_of_many_entries_is_a_close_estimate(memory_sim):
     for number in range(3000):
         memory_sim.scheduler.schedule(f"{number % 60} */{1 + number % 2} * * *", nothing)
+    memory_sim.scheduler.schedule("0 3 * * *", Job(nothing, name="rare"))
     forecast = memory_sim.scheduler.forecast(until=memory_sim.now + timedelta(days=7))
-    [runs] = forecast.runs.values()
-    assert forecast.is_estimate and sum(runs) == pytest.approx(1500 * (168 + 84), rel=0.05)
+    assert forecast.is_estimate and sum(forecast.runs["rare"]) == 7
+    assert sum(forecast.total) == pytest.approx(1500 * (168 + 84), rel=0.05)
 
 
 def test_the_backlog_has_the_oldest_of_each_job_and_what_it_waits_for(ops, sim):

@@ -189,7 +189,8 @@ class Usage:
 class Forecast:
     starts: tuple[datetime, ...]
     runs: dict[str, list[int]]
-    """For each job or chain, how many runs fall due in the stretch from each start."""
+    """For up to 1,000 jobs or chains, how many runs fall due in the stretch from each start."""
+    total: list[int]
     is_estimate: bool
 
 

@@ -235,7 +235,7 @@ def soonest(
     """Return the first `limit` due times of these entries, from `start` and before `end`."""
     by_id = {entry.id: entry for entry in entries}
     return [
-        {"due": due, "entry": id, "name": it.name, "paused": it.paused or bool(it.stopped)}
+        {"due": due, "entry": id, "name": it.name, "paused": it.paused, "stopped": it.stopped}
         for due, id in scheduler.coming(by_id, since=start, until=end, limit=limit)
         for it in [by_id[id]]
     ]

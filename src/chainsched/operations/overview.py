@@ -118,9 +118,7 @@ class OverviewOperations(Base):
             "all_past": [asdict(it) for it in scheduler.history.load(since=since, step=step)],
             "coming_starts": coming.starts,
             "coming": {name: coming.runs[name] for name in busiest[:LANES]},
-            "all_coming": [
-                sum(it[n] for it in coming.runs.values()) for n in range(len(coming.starts))
-            ],
+            "all_coming": coming.total,
             "is_estimate": coming.is_estimate,
         }
 

@@ -147,8 +147,8 @@ class Queries(StepLedger, Protocol):
 
     def entry_count(self, search: str | None) -> int: ...
 
-    def entry_sample(self, size: int) -> tuple[int, list[EntryState]]:
-        """Count the entries, and return so many of them, picked at random."""
+    def entry_names(self) -> list[tuple[str, str]]:
+        """Return the id of each entry, with the name of its job or chain."""
 
     def stored_names(self) -> Collection[str]:
         """Return the names of the jobs and chains that stored entries wait for."""

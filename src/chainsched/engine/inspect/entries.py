@@ -144,16 +144,19 @@ class Entries:
         )
 
     def forecast(self, until: float, step: float) -> Forecast:
+        catalog = self._catalog
         self._calendar.sync()
-        total, states = self._transactions.scan(
-            lambda ledger: ledger.entry_sample(forecasts.SAMPLE)
-        )
-        holidays = self._transactions.read(lambda ledger: holidays_at(self._catalog, ledger))
-        stopped, share = self._transactions.read(self._stopped), total / (len(states) or 1)
-        going = [
-            it for it in states if not it.paused and self._catalog.label_of(it.name) not in stopped
-        ]
-        return forecasts.forecast(self._catalog, holidays, going, share, until, step)
+        sample = forecasts.sample(self._transactions.scan(lambda ledger: ledger.entry_names()))
+
+        def look(ledger: Queries) -> tuple[Observed, list[EntryState]]:
+            ledger.expect(entries=sample.weights)
+            stopped, states = self._stopped(ledger), filter(None, map(ledger.entry, sample.weights))
+            going = [
+                it for it in states if not it.paused and catalog.label_of(it.name) not in stopped
+            ]
+            return holidays_at(catalog, ledger), going
+
+        return forecasts.forecast(catalog, *self._transactions.read(look), sample, until, step)
 
     def _stopped(self, ledger: Queries) -> dict[str, str]:
         """Why each job is, by its label and by its name."""

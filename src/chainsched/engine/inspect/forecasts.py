@@ -1,8 +1,10 @@
 """How many runs will fall due, for any number of entries in bounded time."""
 
-from collections import Counter
+from collections import defaultdict
 from datetime import datetime
 from math import ceil
+from random import Random
+from typing import NamedTuple
 
 from attrs import evolve
 
@@ -12,6 +14,7 @@ from chainsched.engine.inspect.times import Observed, present_era
 from chainsched.engine.views import Forecast
 from chainsched.model.eras import Era
 from chainsched.model.records import Described, EntryState
+from chainsched.model.transaction import slices
 from chainsched.triggers.base import Timetable
 from chainsched.triggers.moments import just_before, zone_key
 
@@ -31,26 +34,51 @@ def stretches(since: float, until: float, step: float) -> range:
     return starts
 
 
+class Sample(NamedTuple):
+    weights: dict[str, float]
+    """For how many entries of its job each one stands."""
+    jobs: float
+    """For how many jobs each job stands."""
+
+
+def sample(entries: list[tuple[str, str]]) -> Sample:
+    """Take as many of each job, so that a small one is exact. `entries` are ids with names."""
+    dice, by_name = Random(0), defaultdict(list)
+    for some in paced(slices(entries)):
+        for id, name in some:
+            by_name[name].append(id)
+    groups = dice.sample(list(by_name.values()), min(len(by_name), SAMPLE))
+    weights: dict[str, float] = {}
+    for left, ids in zip(range(len(groups), 0, -1), sorted(groups, key=len), strict=True):
+        picked = dice.sample(ids, min(len(ids), (SAMPLE - len(weights)) // left))
+        weights |= dict.fromkeys(picked, len(ids) / len(picked))
+    return Sample(weights, len(by_name) / (len(groups) or 1))
+
+
 def forecast(
     catalog: Catalog,
     holidays: Observed,
     states: list[EntryState],
-    weight: float,
+    sample: Sample,
     until: float,
     step: float,
 ) -> Forecast:
-    """Each of the states stands for `weight` entries."""
     now = catalog.clock.now()
-    starts, alike = stretches(now, until, step), dict[object, tuple[Timetable, Era, Counter[str]]]()
+    starts, alike = (
+        stretches(now, until, step),
+        dict[object, tuple[Timetable, Era, dict[str, float]]](),
+    )
     for state in paced(states):
-        era = present_era(catalog, state)
+        era, name = present_era(catalog, state), catalog.label_of(state.name)
         trigger = holidays.by(era.trigger, state.moved)
         is_own = trigger.needs_facts or trigger.is_foreign
         key = state.id if is_own else (trigger, zone_key(era.facts.zone), state.next_due)
-        alike.setdefault(key, (trigger, era, Counter()))[2][catalog.label_of(state.name)] += 1
+        alike.setdefault(key, (trigger, era, defaultdict(float)))[2][name] += sample.weights[
+            state.id
+        ]
 
     runs: dict[str, list[float]] = {}
-    is_estimate, left = weight > 1, BUDGET
+    is_estimate, left = max([sample.jobs, *sample.weights.values()]) > 1, BUDGET
     for number, (trigger, era, names) in enumerate(paced(alike.values())):
         share = max(left // (len(alike) - number), 8)
         counts, used = _counted(trigger, era, starts, now, until, share)
@@ -59,10 +87,12 @@ def forecast(
         for name, entries in names.items():
             sums = runs.setdefault(name, [0.0] * len(starts))
             for place, count in counts.items():
-                sums[place] += count * entries * weight
+                sums[place] += count * entries
+    every = zip([0.0] * len(starts), *runs.values(), strict=True)
     return Forecast(
         starts=tuple(datetime.fromtimestamp(it, catalog.zone) for it in starts),
         runs={name: list(map(round, sums)) for name, sums in runs.items() if any(sums)},
+        total=[round(sum(it) * sample.jobs) for it in every],
         is_estimate=is_estimate,
     )
 

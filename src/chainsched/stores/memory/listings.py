@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from math import inf
 from operator import attrgetter
-from random import Random
 from typing import Any
 
 from chainsched._pacing import paced
@@ -134,9 +133,8 @@ class Listings:
     def entry_count(self, search: str | None) -> int:
         return len(self._entries if search is None else self._ids(search))
 
-    def entry_sample(self, size: int) -> tuple[int, list[EntryState]]:
-        states = list(self._entries.values())
-        return len(states), Random(0).sample(states, min(size, len(states)))
+    def entry_names(self) -> list[tuple[str, str]]:
+        return list(map(attrgetter("id", "name"), list(self._entries.values())))
 
     def _states(self, ids: Iterable[str]) -> list[EntryState]:
         return list(filter(None, map(self._entries.get, ids)))

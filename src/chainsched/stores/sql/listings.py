@@ -1,7 +1,6 @@
 """What people ask about orders, entries and waiting work."""
 
 from collections import Counter
-from random import Random
 from typing import Any
 
 from chainsched.chains.chain import queue_at
@@ -179,10 +178,8 @@ class ListingTables(QueryTables):
         where, args = self._matching(search)
         return int(self.db.query(f"SELECT count(*) FROM chainsched_entries {where}", args)[0][0])
 
-    def entry_sample(self, size: int) -> tuple[int, list[EntryState]]:
-        ids = self.db.query("SELECT id FROM chainsched_entries")
-        among, arg = self.db.among([id for (id,) in Random(0).sample(ids, min(size, len(ids)))])
-        return len(ids), self.select_entries(f"WHERE id {among}", (arg,)) if ids else []
+    def entry_names(self) -> list[tuple[str, str]]:
+        return self.db.query("SELECT id, name FROM chainsched_entries")
 
     def _matching(self, search: str | None) -> tuple[str, list[str]]:
         if search is None:
