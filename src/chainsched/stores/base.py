@@ -147,8 +147,8 @@ class Queries(StepLedger, Protocol):
 
     def entry_count(self, search: str | None) -> int: ...
 
-    def entry_names(self) -> list[tuple[str, str]]:
-        """Return the id of each entry, with the name of its job or chain."""
+    def entries_by_name(self) -> dict[str, list[str]]:
+        """Return the ids of each job's or chain's entries."""
 
     def stored_names(self) -> Collection[str]:
         """Return the names of the jobs and chains that stored entries wait for."""

@@ -146,7 +146,7 @@ class Entries:
     def forecast(self, until: float, step: float) -> Forecast:
         catalog = self._catalog
         self._calendar.sync()
-        sample = forecasts.sample(self._transactions.scan(lambda ledger: ledger.entry_names()))
+        sample = forecasts.sample(self._transactions.scan(lambda ledger: ledger.entries_by_name()))
 
         def look(ledger: Queries) -> tuple[Observed, list[EntryState]]:
             ledger.expect(entries=sample.weights)

@@ -14,7 +14,6 @@ from chainsched.engine.inspect.times import Observed, present_era
 from chainsched.engine.views import Forecast
 from chainsched.model.eras import Era
 from chainsched.model.records import Described, EntryState
-from chainsched.model.transaction import slices
 from chainsched.triggers.base import Timetable
 from chainsched.triggers.moments import just_before, zone_key
 
@@ -41,12 +40,9 @@ class Sample(NamedTuple):
     """For how many jobs each job stands."""
 
 
-def sample(entries: list[tuple[str, str]]) -> Sample:
-    """Take as many of each job, so that a small one is exact. `entries` are ids with names."""
-    dice, by_name = Random(0), defaultdict(list)
-    for some in paced(slices(entries)):
-        for id, name in some:
-            by_name[name].append(id)
+def sample(by_name: dict[str, list[str]]) -> Sample:
+    """Take as many entries of each job, so that a small one is exact."""
+    dice = Random(0)
     groups = dice.sample(list(by_name.values()), min(len(by_name), SAMPLE))
     weights: dict[str, float] = {}
     for left, ids in zip(range(len(groups), 0, -1), sorted(groups, key=len), strict=True):

@@ -5,7 +5,7 @@ Those that look at all orders or all entries take long, so they work on a copy a
 
 import itertools
 from bisect import bisect_left
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from math import inf
@@ -133,8 +133,12 @@ class Listings:
     def entry_count(self, search: str | None) -> int:
         return len(self._entries if search is None else self._ids(search))
 
-    def entry_names(self) -> list[tuple[str, str]]:
-        return list(map(attrgetter("id", "name"), list(self._entries.values())))
+    def entries_by_name(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for states in paced(slices(list(self._entries.values()))):
+            for state in states:
+                found[state.name].append(state.id)
+        return found
 
     def _states(self, ids: Iterable[str]) -> list[EntryState]:
         return list(filter(None, map(self._entries.get, ids)))

@@ -178,8 +178,9 @@ class ListingTables(QueryTables):
         where, args = self._matching(search)
         return int(self.db.query(f"SELECT count(*) FROM chainsched_entries {where}", args)[0][0])
 
-    def entry_names(self) -> list[tuple[str, str]]:
-        return self.db.query("SELECT id, name FROM chainsched_entries")
+    def entries_by_name(self) -> dict[str, list[str]]:
+        sql = f"SELECT name || '', {self.db.joining}(id, '\n') FROM chainsched_entries GROUP BY 1"
+        return {name: ids.split("\n") for name, ids in self.db.query(sql)}
 
     def _matching(self, search: str | None) -> tuple[str, list[str]]:
         if search is None:

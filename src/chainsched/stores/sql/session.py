@@ -85,6 +85,8 @@ class Session(Protocol):
 
     position: str
     """The function that finds one text in another."""
+    joining: str
+    """The one that joins a group's texts."""
 
     def query(self, sql: str, args: Sequence[Any] = ()) -> list[Row]: ...
 

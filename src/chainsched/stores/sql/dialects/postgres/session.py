@@ -92,7 +92,7 @@ class Channel:
 
 
 class PostgresSession:
-    position = "strpos"
+    position, joining = "strpos", "string_agg"
 
     def __init__(self, channel: Channel, patience: float, member: str | None) -> None:
         self._channel, self._patience, self._member = channel, patience, member

@@ -50,7 +50,7 @@ class Stale(StoreError):
 
 
 class SQLiteSession:
-    position = "instr"
+    position, joining = "instr", "group_concat"
 
     def __init__(self, name: str, connection: sqlite3.Connection) -> None:
         self.connection = connection
