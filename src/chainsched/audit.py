@@ -28,7 +28,6 @@ class Recording:
 
     changed: bool = True
     result: str | None = None
-    details: dict[str, Any] = Factory(dict)
     things: list[Thing] = Factory(list)
     """Others on whose pages it is to show."""
 
@@ -49,13 +48,12 @@ class Audit:
         reason: str | None = None,
     ) -> Iterator[Recording]:
         """Record what the block does. That is stored first, so nothing is done without a record."""
-        recording = Recording(details=dict(details or {}))
         data = {
             "action": checked_name(action, "an action"),
             "who": _cut(who),
             "via": checked_name(via, "via"),
             "about": about and [*map(_cut, about)],
-            "details": payloads.dump(recording.details, "details"),
+            "details": payloads.dump(dict(details or {}), "details"),
             "reason": reason and reason[: orders.MAX_REASON],
         }
         topics = [journal.ACTIONS, _topic(("who", who)), *([_topic(about)] if about else [])]
@@ -68,15 +66,15 @@ class Audit:
         def end(tx: Transaction, outcome: str, result: str | None) -> None:
             tx.ledger.unfile(topics, record.id)
             ending = {"outcome": outcome, "result": result and result[: orders.MAX_REASON]}
-            ending["details"] = payloads.dump(recording.details, "details")
             every = dict.fromkeys([*topics, *map(_topic, recording.things)])
             tx.ledger.file(every, record._replace(data=data | ending))
 
-        record = write(begin)
+        record, recording = write(begin), Recording()
         try:
             yield recording
         except Exception as error:
-            is_refusal = not isinstance(error, StoreError) and not recording.things
+            is_the_stores = any(isinstance(it, StoreError) for it in (error, error.__cause__))
+            is_refusal = not (is_the_stores or recording.things)
             text = str(error.args[0]) if error.args else type(error).__name__
             with suppress(StoreError):
                 write(end, "refused" if is_refusal else "unknown", text)

@@ -12,7 +12,7 @@ from chainsched._values import Duration, check_page, checked_name, one_of, secon
 from chainsched.engine.assembly import Engine
 from chainsched.engine.cluster import roster
 from chainsched.engine.runtime.aside import Aside
-from chainsched.model import backfills, tallies, works
+from chainsched.model import backfills, journal, tallies, works
 from chainsched.model.records import (
     OUTCOMES,
     FailureRecord,
@@ -183,6 +183,12 @@ class History:
         label = self._label(job)
         found = engine.transactions.read(lambda it: _failures(it, label, id, limit, offset))
         return [Failure.of(record, engine.catalog.zone) for record in found]
+
+    def rerun_of(self, id: str) -> str | None:
+        """Return the id of the run that `run_again` has made of that one, if it has."""
+        topic = journal.rerun_of(work_id(id) or 0)
+        found = self._engine().transactions.read(lambda ledger: ledger.journal(topic, -inf, 1))
+        return found[0].data["run"] if found else None
 
     def failure_counts(self) -> dict[str, int]:
         """Count those by job or chain, those with the most first."""

@@ -15,7 +15,7 @@ START, HOURS, HOLIDAY = datetime(2027, 3, 1, 0, 30, tzinfo=BERLIN), 96, date(202
 SEEDS = int(os.environ.get("CHAINSCHED_SEEDS", "30"))
 SHARES = {"memory": 1, "sqlite": 3, "postgres": 15}
 CLAIMS = {
-    "down": "not running|no scheduler",
+    "down": "no scheduler",
     "paused": "the entry is paused",
     "held": r"scheduler (is|was) paused|or was paused",
     "stopped": "the job is stopped",

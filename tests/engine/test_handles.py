@@ -56,15 +56,16 @@ def test_another_process_sees_a_runs_progress_and_can_stop_it(open_store):
 
 
 def test_a_failed_task_that_is_not_registered_is_run_again_by_its_own_executor(sim):
-    answers = iter([0, 2, 3])
-    run = sim.scheduler.launch(lambda number: number / next(answers), args=[6])
-    run.join()
-    assert run.run_again().result() == 3
-    if not sim.scheduler.store.is_shared:  # which keeps the task itself
-        assert sim.scheduler.executor(run.id).run_again().result() == 2
-        return
-    with pytest.raises(ValueError, match="does not have its arguments"):
-        sim.scheduler.executor(run.id).run_again()
+    answers = iter([0, 0, 2])
+    run, other = (sim.scheduler.launch(lambda n: n / next(answers), args=[6]) for _ in range(2))
+    run.join(), other.join()
+    if sim.scheduler.store.is_shared:
+        with pytest.raises(ValueError, match="does not have its arguments"):
+            sim.scheduler.executor(other.id).run_again()
+    else:  # which keeps the task itself
+        run = sim.scheduler.executor(run.id)
+    again = run.run_again()
+    assert again.result() == 3 and run.run_again().id == again.id
 
 
 def test_a_unique_launch_is_the_run_that_has_not_begun(sim):

@@ -1,5 +1,6 @@
 """What an operator is told of entries, runs and failures is so."""
 
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -7,7 +8,7 @@ import holidays
 import pytest
 from watching import boom, flaky, nothing, sleeper
 
-from chainsched import Job, JobChain, Limit, Rate, Retry, Scheduler, StoreError
+from chainsched import Fork, Job, JobChain, Limit, Node, Rate, Retry, Scheduler, StoreError
 from chainsched.operations import BadInput, NotFound, Operations
 from chainsched.testing import simulate
 
@@ -56,7 +57,8 @@ def test_failures_stay_until_they_are_seen_to_and_recoveries_do_not(ops, sim):
     assert attention(ops) == {"broken": 1}
 
 
-def test_a_backfills_failed_day_is_mended_by_that_day_alone(ops, sim):
+@pytest.mark.parametrize("how", ["run_now", "run_again"])
+def test_a_backfills_failed_day_is_mended_by_that_day_alone(ops, sim, how):
     bad = [23]
 
     def day(context):
@@ -67,9 +69,13 @@ def test_a_backfills_failed_day_is_mended_by_that_day_alone(ops, sim):
     sim.advance(days=1)
     assert [it["due"][:10] for it in ops.failures()["failures"]] == ["2027-02-23"]
     bad.clear()
-    ops.run_now("e", due="2027-02-23")
+    if how == "run_now":
+        ops.run_now("e", due="2027-02-23")
+    else:
+        ops.run_again(ops.failures()["failures"][0]["id"])
     sim.advance(1)
     assert attention(ops) == {}
+    assert ops.backfill("e", "2027-02-22", "2027-02-26", dry_run=True)["times"] == []
 
 
 def test_a_failed_order_needs_someone_until_it_is_retried_or_replaced(ops, sim):
@@ -381,3 +387,90 @@ def test_a_search_knows_the_cases_of_other_scripts(ops, sim):
     for name, search in zip(names, ["STRASSE", "οδος", "жУ", "41"], strict=True):
         assert [it["id"] for it in ops.orders(search=search)["orders"]] == [name]
         assert [it["id"] for it in ops.entries(search)["entries"]] == [name]
+
+
+@pytest.mark.parametrize("target", [datetime(2027, 3, 1, 10), datetime(2027, 3, 5, 10)])
+def test_a_deploy_with_other_times_takes_a_move_back(open_store, target):
+    ran = []
+    for pattern, hours in (("0 3 * * *", 1), ("0 2 * * *", 48)):
+        scheduler = Scheduler(timezone=BERLIN)
+        scheduler.schedule(pattern, lambda context: ran.append(context.due), id="e", jitter=60)
+        with simulate(scheduler, datetime(2027, 3, 1, hours // 48), store=open_store()) as sim:
+            if hours == 1:
+                scheduler.move_next_run("e", target)
+            sim.advance(hours=hours)
+    assert [(due.day, due.hour) for due in ran] == [(1, 2), (2, 2)]
+
+
+def test_a_one_off_at_the_time_that_a_run_was_moved_from_runs(sim):
+    sim.scheduler.schedule("0 3 * * *", nothing, id="e")
+    sim.scheduler.move_next_run("e", datetime(2027, 3, 1, 1))
+    sim.advance(hours=2)
+    sim.scheduler.reschedule("e", datetime(2027, 3, 1, 3))
+    sim.advance(hours=2)
+    assert ([run.due.hour for run in sim.runs], sim.scheduler.entries) == ([1, 3], [])
+
+
+def test_a_move_that_would_repeat_or_drop_past_times_is_refused(sim):
+    scheduler = sim.scheduler
+    scheduler.schedule("0 3 * * *", nothing, id="e", misfire="all")
+    sim.advance(hours=3)
+    with pytest.raises(ValueError, match="has run for 2027-03-01 03:00"):
+        scheduler.move_next_run("e", sim.now)
+    scheduler.pause_all(catch_up=True)
+    sim.advance(days=3, hours=1)
+    with pytest.raises(ValueError, match="no scheduler has acted on"):
+        scheduler.move_next_run("e", sim.now + timedelta(hours=1))
+    scheduler.resume_all()
+    sim.advance(1)
+    assert [run.due.day for run in sim.runs] == [1, 2, 3, 4]
+    sim.advance(hours=1)
+    scheduler.run_now("e", due=date(2027, 3, 2)).join()
+    late, repeated = scheduler.explain("e", datetime(2027, 3, 2, 3)).splitlines()
+    assert "late because the scheduler was paused" in late and "late" not in repeated
+
+
+@pytest.mark.parametrize("old", ["*/10 * * * * *", timedelta(seconds=10)])
+def test_times_are_counted_across_a_change_in_an_outage(memory_sim, old):
+    scheduler = memory_sim.scheduler
+    scheduler.schedule(old, nothing, id="e", misfire="skip", misfire_after=1)
+    scheduler.stop()
+    memory_sim.advance(days=1, seconds=5)
+    scheduler.reschedule("e", "* * * * *")
+    memory_sim.advance(days=1)
+    scheduler.start()
+    memory_sim.advance(1)
+    assert [(run.outcome, run.count) for run in memory_sim.runs] == [("missed", 8640 + 1440)]
+
+
+def test_a_slice_that_is_sent_again_does_not_resume_a_fork_again(ops, sim):
+    branch = JobChain("inner", [Node("n", boom, on_error="suspend")])
+    order = sim.scheduler.orders.add(JobChain("c", [Fork("f", [branch])]))
+    sim.advance(1)
+    cursor = ops.steer_orders("resume", dry_run=True)["cursor"]
+    for count in (1, 0):
+        sim.advance(1)
+        assert ops.steer_orders("resume", cursor=cursor)["count"] == count
+    assert len(order.steps()) == 2
+
+
+def test_two_who_run_a_failure_again_at_once_get_one_run(open_store):
+    with Scheduler(store=open_store()) as scheduler, ThreadPoolExecutor(2) as pool:
+        scheduler.register(Job(boom, name="job"))
+        for _ in range(10):
+            (run := scheduler.launch("job")).join()
+            one, other = pool.map(Operations(scheduler, "all").run_again, [run.id] * 2)
+            assert one["id"] == other["id"]
+
+
+def test_a_failed_run_of_a_declared_entry_is_run_again_from_any_process(open_store):
+    scheduler = Scheduler()
+    scheduler.schedule("0 3 * * *", flaky(1), id="e")
+    with simulate(scheduler, datetime(2027, 3, 1), store=open_store()) as sim:
+        sim.advance(hours=4)
+        ops = Operations(Scheduler(store=open_store()), "all")
+        assert ops.run_again(ops.failures()["failures"][0]["id"])["changed"]
+        scheduler.launch(nothing).join()
+        sim.advance(1)
+        again, first = scheduler.history.list("e")
+        assert (again.due, again.outcome) == (first.due, "succeeded")

@@ -13,6 +13,7 @@ from chainsched.stores.base import Queries
 from chainsched.types import OrderAction
 
 SLICE = 200
+SKEW = 60
 _GOING = (*STATUSES["waiting"], *STATUSES["running"])
 _ACTIONS: dict[str, tuple[Callable[[Transaction, OrderWork], None], tuple[str, ...]]] = {
     "retry": (steering.retry, (FAILED, CANCELLED, SUSPENDED)),
@@ -82,9 +83,8 @@ class Batch:
     def __iter__(self) -> Iterator[list[Order]]:
         """Do a slice for each item, which has its orders. `changed` tells those that it has."""
         while ids := self._next(self._before, SLICE):
-            is_last, tries = len(ids) < SLICE, list[None]()
-            found, least = self._desk.transactions.write(self._do, ids, tries)
-            self._before = 0 if is_last and least == ids[-1] else least
+            found, least = self._desk.transactions.write(self._do, _ever_fewer(ids))
+            self._before = 0 if len(ids) < SLICE and least == ids[-1] else least
             yield found
             give_way()
         self._before = 0
@@ -95,10 +95,8 @@ class Batch:
         wanted = self._wanted._replace(before=before)
         return self._desk.transactions.scan(lambda it: it.order_ids(wanted, limit, 0))
 
-    def _do(self, tx: Transaction, ids: list[int], tries: list[None]) -> tuple[list[Order], int]:
-        # Orders that are under way keep changing, so after each conflict it takes fewer.
-        ids = ids[: max(len(ids) >> 2 * len(tries), 1)]
-        tries.append(None)
+    def _do(self, tx: Transaction, slices: Iterator[list[int]]) -> tuple[list[Order], int]:
+        ids = next(slices)
         tx.ledger.expect(works=ids)
         done = []
         for order in map(tx.ledger.work, ids):
@@ -111,9 +109,18 @@ class Batch:
         return done, ids[-1]
 
     def _applies(self, order: OrderWork) -> bool:
-        has_gone_on = max(order.ended or 0, order.ready_since or 0) > self._made
+        # A time that is yet to come is from before the clock was set back.
+        latest, now = max(order.ended or 0, order.ready_since or 0), self._desk.catalog.clock.now()
+        has_gone_on = self._made < latest < now + SKEW
         is_outer = order.parent is None and not order.replaced
         return is_outer and self._wanted.matches(order) and not (self._minds_moves and has_gone_on)
+
+
+def _ever_fewer(ids: list[int]) -> Iterator[list[int]]:
+    """For each try at a slice. Orders that are under way keep changing, and so conflict."""
+    while True:
+        yield ids
+        ids = ids[: len(ids) // 4 + 1]
 
 
 def _read(cursor: str) -> tuple[int, float]:

@@ -115,6 +115,8 @@ def _set_trigger(
     if differs or zone_key(state.zone or own) != zone_key(zone or own):
         eras.end(tx, state, "changed")
     if differs and not _same_times(old, trigger):
+        if not _is_overdue(state, trigger, tx.now):
+            _end_moves(tx, state)
         if state.declared and state.last_due:
             timing.note_earlier(state, state.declared, state.declared)
         state.declared = state.declared and tx.now
@@ -218,7 +220,7 @@ def reschedule(tx: Transaction, state: EntryState, times: Timetable | None) -> N
 def move_next_run(tx: Transaction, state: EntryState, target: float) -> None:
     """It stays the run for its own day, and the times that it is moved past have none."""
     assert state.next_due is not None
-    if move := timing.pending_move(state):
+    if (move := timing.pending_move(state)) and move[1] == state.next_due:
         state.moved = [*(state.moved or ())[:-1], [move[0], target]]
     else:
         state.moved = [*(state.moved or ()), [state.next_due, target]]
@@ -226,8 +228,14 @@ def move_next_run(tx: Transaction, state: EntryState, target: float) -> None:
     timing.set_wake(tx, state, target)
 
 
+def _end_moves(tx: Transaction, state: EntryState) -> None:
+    """They were moves of the times that the entry is losing."""
+    _take_back_move(tx, state)
+    timing.retire_moves(tx, state, inf)
+
+
 def _take_back_move(tx: Transaction, state: EntryState) -> None:
-    if move := timing.pending_move(state):
+    while move := timing.pending_move(state):
         state.moved = (state.moved or [])[:-1] or None
         if move[0] <= tx.now:
             journal.write(tx, journal.times_of(state.id), "unmoved", move=move)
@@ -248,7 +256,7 @@ def set_paused(tx: Transaction, state: EntryState, paused: bool) -> None:
             if (since or due) <= due
             else "it had not run when the entry was paused"
         )
-        firing.record_late(tx, state.id, due, due, why)
+        firing.record_late(tx, state.id, due, due, why, None)
         timing.set_wake(tx, state, tx.now)  # a one-off that has waited for this
     else:
         tx.ledger.save_entry(state)
@@ -262,8 +270,7 @@ def remove(tx: Transaction, id: str) -> bool:
     ledger = tx.ledger
     if (state := ledger.entry(id)) and (type(state.trigger) is not At or state.original):
         eras.end(tx, state, "removed")
-        _take_back_move(tx, state)
-        timing.retire_moves(tx, state, inf)
+        _end_moves(tx, state)
     if not ledger.delete_entry(id) and id not in tx.catalog.entries:
         return False
     for work in ledger.unfinished(id)[::-1] if ledger.active(id) else ():

@@ -122,8 +122,6 @@ def carry_out(
             else:
                 skip(tx, entry, due, hindrance)
     elif to_run:
-        if tx.now - (state.wake or tx.now) > LATE:
-            _record_lateness(tx, entry, state, [it for it in to_run if _is_late(tx, entry, it)])
         origin = ONCE if once else RECURRING
         busy = ledger.active(state.id)
         if busy or len(to_run) > 1 or entry.order or trigger.moves_days:
@@ -132,6 +130,8 @@ def carry_out(
             work = adding.work_of(tx.catalog, entry, tx.now, to_run[0], origin, tx.store.new_id())
             work.follows = follows
             ledger.save(work)
+        if tx.now - to_run[0] > LATE:
+            _record_lateness(tx, entry, state, to_run)
 
     state.last_due, state.next_due = last, following
     state.wake = following
@@ -298,25 +298,32 @@ def _is_late(tx: Transaction, entry: Declaration, due: float) -> bool:
 def _record_lateness(
     tx: Transaction, entry: Declaration, state: EntryState, dues: list[float]
 ) -> None:
-    if not dues:
+    dues = [it for it in dues if _is_late(tx, entry, it)]
+    if not dues or tx.now - (state.wake or tx.now) <= LATE:  # a one-off that was only just resumed
         return
     first, last = dues[0], dues[-1]
     is_afterthought = type(state.trigger) is At and last < (state.declared or -inf)
     why = "its time had passed when it was scheduled" if is_afterthought else None
-    record_late(tx, state.id, first, last, why or _why_unnoticed(tx, entry, first, last))
+    record_late(
+        tx, state.id, first, last, why or _why_unnoticed(tx, entry, first, last), tx.store.new_id()
+    )
 
 
-def record_late(tx: Transaction, id: str, first: float, last: float, why: str) -> None:
-    journal.write(tx, journal.times_of(id), "late", first=first, last=last, why=why)
+def record_late(
+    tx: Transaction, id: str, first: float, last: float, why: str, before: int | None
+) -> None:
+    """`before` bounds the ids of the runs, as one that repeats such a time is not late."""
+    data = {"first": first, "last": last, "why": why, "before": before}
+    journal.write(tx, journal.times_of(id), "late", **data)
 
 
 def _why_unnoticed(tx: Transaction, entry: Declaration, first: float, last: float) -> str:
     marks, zone = tx.ledger.marks, entry.zone or tx.catalog.zone
     if switches.caught_up(marks, first, last) is not None:
         return WAS_PAUSED
-    why = "no scheduler that knows the entry was at work, the machine slept or the clock jumped"
+    why = "no scheduler that has the entry was at work, the machine slept or the clock jumped"
     if last <= tx.idle_until:
-        why = "the scheduler was not running"
+        why = "no scheduler that has the entry was running"
     since, until, _ = marks.get(switches.LAST_PAUSE) or (inf, inf, None)
     if since < last and first < until:
         why += f", or was paused, as from {show(since, zone)} to {show(until, zone)}"

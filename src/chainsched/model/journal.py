@@ -24,6 +24,10 @@ def times_of(entry: str) -> str:
     return f"facts\tentry\t{entry}"
 
 
+def rerun_of(work: int) -> str:
+    return f"facts\trerun\t{work}"
+
+
 def topics_of(entry: str) -> tuple[str, str]:
     return about("entry", entry), times_of(entry)
 

@@ -4,8 +4,10 @@ from collections import deque
 from collections.abc import Callable, Hashable
 from datetime import tzinfo
 from functools import lru_cache
+from math import inf
 from typing import NamedTuple
 
+from chainsched.model.eras import Succession
 from chainsched.tasks.retry import spread
 from chainsched.tasks.rules import Rules
 from chainsched.triggers.base import Facts, Timetable
@@ -60,7 +62,7 @@ def reckon(
     while following is not None and (woken := wake_time(entry, following, rules)) <= now:
         recent.append((following, woken))
         times += 1
-        if times == MAX_COUNTED:
+        if times >= MAX_COUNTED and exact and following < long_ago:
             following, exact = _leap(following, now, next_time), False
         else:
             following = next_time(following)
@@ -84,10 +86,27 @@ def _passed(
         count = int((until - after) // trigger.interval)
         shortly_before = (after + (it + 0.5) * trigger.interval for it in range(count)[-wanted:])
         return count, [trigger.next_time(it, facts) or it for it in shortly_before]
+    if type(trigger) is Succession:
+        return _passed_in_turn(trigger, facts, after, until, wanted)
     if trigger.needs_facts or trigger.is_foreign or not isinstance(facts.zone, Hashable):
         return 0, []
     count, last = _walked(trigger, facts.zone, after, until)
     return count, last[-wanted:]
+
+
+def _passed_in_turn(
+    times: Succession, facts: Facts, after: float, until: float, wanted: int
+) -> tuple[int, list[float]]:
+    count, last = 0, list[float]()
+    for end, trigger, its in (*times.eras, (until, times.present, facts)):
+        end = min(end, until)
+        if (first := trigger.next_time(after, its)) is not None and first <= end:
+            more, latest = _passed(trigger, its, first, end, wanted)
+            count, last = count + 1 + more, [*last, first, *latest][-wanted:]
+            if (trigger.next_time(last[-1], its) or inf) <= end:  # it cannot be counted cheaply
+                break
+        after = max(after, end)
+    return count, last
 
 
 @lru_cache(maxsize=256)

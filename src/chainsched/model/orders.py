@@ -79,7 +79,7 @@ def is_forked(tx: Transaction, order: OrderWork) -> bool:
 
 def join(tx: Transaction, order: OrderWork) -> None:
     """Have the order wait for its branches."""
-    order.status, order.reason = JOINING, None
+    order.status, order.reason, order.ready_since = JOINING, None, tx.now
     tx.ledger.save(order)
     tx.review(works.behind_fork(order.id))
 
@@ -188,7 +188,8 @@ def fail_at(
     elif route.action == routing.DETOUR:
         if order.detour is None:
             order.detour = [place.state, order.error, order.payload]
-            _shelve_branches(tx, order)
+            if isinstance(error, BranchFailed):
+                _shelve_branches(tx, order)
         leave(tx, order, place, route.state)
     else:
         finish(tx, order, FAILED)
@@ -334,6 +335,7 @@ def revive_branches(tx: Transaction, order: OrderWork) -> bool:
     if not any(tx.ledger.first_branch(order.id, status) for status in (FAILED, CANCELLED)):
         return False
     order.status, order.is_cancelling, order.join_failed = JOINING, False, False
+    order.ready_since = tx.now
     spread(tx, order, "revive")
     return True
 

@@ -67,7 +67,10 @@ def moves_of(facts: Iterable[JournalRecord], state: EntryState | None) -> list[S
 
 
 def pending_move(state: EntryState) -> list[float] | None:
-    return state.moved[-1] if state.moved and state.moved[-1][1] == state.next_due else None
+    """Return the move of a run that has not fallen due."""
+    return (
+        state.moved[-1] if state.moved and state.moved[-1][1] > (state.last_due or -inf) else None
+    )
 
 
 def retire_moves(tx: Transaction, state: EntryState, last_due: float) -> None:
@@ -136,7 +139,8 @@ def _before_its_start(trigger: Timetable, facts: Facts, after: float, patience: 
 
 def set_next(tx: Transaction, entry: Declaration, state: EntryState, due: float | None) -> None:
     state.next_due = due
-    set_wake(tx, state, None if due is None else wake_time(state.id, due, entry.rules))
+    is_exact = due is None or (state.moved and state.moved[-1][1] == due)
+    set_wake(tx, state, due if is_exact else wake_time(state.id, due or 0, entry.rules))
 
 
 def set_wake(tx: Transaction, state: EntryState, wake: float | None) -> None:

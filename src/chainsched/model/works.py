@@ -169,17 +169,17 @@ def to_repeat(work: Work, zone: tzinfo, is_durable: bool) -> dict[str, Any] | No
     given = {"params": work.params, "arguments": work.arguments, "metadata": work.metadata}
     if work.queue != job_queue(work.name):
         if is_durable or work.plan is None:
-            return None
+            return given if work.entry else None  # whose declarers know the task
         given["plan"] = work.plan
     return {"again": work.name, "date": day_of(work, zone), **given}
 
 
 def open_failure(tx: Transaction, work: Work, name: str, reason: str | None) -> None:
-    """A later time of its entry makes up for it, unless each time has to be done."""
+    """A later time of its entry makes up for it, unless it is work that has to be done."""
     key, entry = (
         (work.key, work.entry or work.fired_by) if type(work) is OrderWork else (None, work.entry)
     )
-    until = work.due if work.origin in (ONCE, BACKFILL) else inf
+    until = work.due if key or work.origin in (ONCE, BACKFILL) else inf
     tx.ledger.open_failure(
         FailureRecord(work.id, name, entry, work.due, until, tx.now, reason, key)
     )

@@ -118,7 +118,6 @@ class Base:
             data = act()
             recording.changed, recording.result = data["changed"], data["message"]
             recording.things += data.pop("_things", ())
-            recording.details |= data.pop("_details", {})
         return data
 
 

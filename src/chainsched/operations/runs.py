@@ -112,7 +112,7 @@ class RunOperations(Base):
             "next_attempt": waits[0].starts_at if waits else None,
             "order_number": self._order_number(id, [live, *attempts]),
             "needs_attention": bool(history.failures(id=id)),
-            "ran_again_as": self._ran_again_as(id),
+            "ran_again_as": history.rerun_of(id),
             "live": live and run_data(live, log=True),
             "attempts": [run_data(run, log=True) for run in reversed(attempts)],
             "audit": self._trail("run", id),
@@ -122,24 +122,13 @@ class RunOperations(Base):
     def run_again(self, id: str) -> Data:
         """Run anew what has not succeeded, once. Gives the new run's `id` and `status`."""
         scheduler = self._scheduler
-        if earlier := self._ran_again_as(id):
-            status = scheduler.executor(earlier).status
-            return done(
-                False, "", f"It was already run again, as run {earlier}.", id=earlier, status=status
-            )
-        old = scheduler.executor(id)
-        try:
-            run = old.run_again()
-        except ValueError:
-            is_order = self._order_number(id, [])
-            if is_order or old.entry is None or old.is_alive or old.status == "succeeded":
-                raise
-            run = scheduler.run_now(old.entry, due=old.due)  # whose task no store can name
-        if run.status == "skipped":
-            why = scheduler.explain(run.id)
-            return done(False, "", f"It was not run again. {why}", id=run.id, status="skipped")
-        scheduler.history.dismiss(id=id)
-        return started(scheduler, run) | {"_details": {"as": run.id}}
+        earlier = scheduler.history.rerun_of(id)
+        run = scheduler.executor(id).run_again()
+        if earlier or run.status == "skipped":
+            or_else = f"It was already run again, as run {run.id}."
+            or_else = or_else if earlier else f"It was not run again. {scheduler.explain(run.id)}"
+            return done(False, "", or_else, id=run.id, status=run.status)
+        return started(scheduler, run)
 
     @operation("no_add", RUN)
     def pause_run(self, id: str) -> Data:
@@ -255,10 +244,6 @@ class RunOperations(Base):
         with suppress(KeyError):
             return self._scheduler.orders.find(id).number
         return None
-
-    def _ran_again_as(self, id: str) -> str | None:
-        actions = self._scheduler.audit.list(about=("run", id))
-        return next((it.details["as"] for it in actions if it.details.get("as", id) != id), None)
 
 
 def started(scheduler: Scheduler, run: TaskExecutor) -> Data:

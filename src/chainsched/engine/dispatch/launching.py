@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from math import inf
 from time import monotonic
 from typing import Any
 
@@ -16,9 +17,17 @@ from chainsched.engine.runtime.runs import Runs
 from chainsched.engine.runtime.waiting import Waits
 from chainsched.engine.schedule.calendar import Calendar
 from chainsched.engine.transactions import Transactions
-from chainsched.model import adding, firing, keys, timing, works
+from chainsched.model import adding, firing, journal, keys, timing, works
 from chainsched.model.definitions import LOCAL, Declaration, Plan, job_queue
-from chainsched.model.records import LAUNCH, OrderWork, RunFilter, RunRecord, Work, work_id
+from chainsched.model.records import (
+    LAUNCH,
+    JournalRecord,
+    OrderWork,
+    RunFilter,
+    RunRecord,
+    Work,
+    work_id,
+)
 from chainsched.model.transaction import Transaction
 from chainsched.payloads import PayloadError
 from chainsched.stores.base import Queries
@@ -148,62 +157,77 @@ class Launches:
             )
 
     def again(self, run: Execution) -> Execution:
-        """While the new run has not begun, a second call returns that."""
-        catalog, work = self._catalog, run.work
+        """Only once, whoever asks: any later call returns the same new run."""
         if run.is_alive or run.status == "succeeded":
             raise ValueError(f"{run!r} cannot be run again: only one that has not succeeded can")
-        own = not run.detached and works.to_repeat(work, catalog.zone, catalog.is_durable)
-        target: Target
-        if "again" in (kept := run.kept or own or {}):
+        id = run.work.id
+
+        def again(tx: Transaction) -> Execution | str:
+            for earlier in tx.ledger.journal(journal.rerun_of(id), -inf, 1):
+                return str(earlier.data["run"])
+            if (new := self._repeat(tx, run))._phase != "skipped":
+                # Under the old run's own id, so that two who ask at once conflict.
+                tx.ledger.file([journal.rerun_of(id)], JournalRecord(id, tx.now, {"run": new.id}))
+                tx.ledger.close_failures([id])
+            return new
+
+        self._calendar.sync()
+        found = self._transactions.write(again)
+        return self.executor(found) if isinstance(found, str) else found
+
+    def _repeat(self, tx: Transaction, run: Execution) -> Execution:
+        catalog, work = self._catalog, run.work
+        has_run = not run.detached and run.status != "skipped" and type(work) is Work
+        own = has_run and works.to_repeat(work, catalog.zone, catalog.is_durable)
+        kept = run.kept or own or {}
+        date = kept.get("date") or works.day_of(work, catalog.zone)
+        if kept and work.entry and (state := tx.ledger.entry(work.entry)):
+            entry = timing.declaration_of(catalog, state) or Declaration.from_state(state)
+            # As the entry's own, if that is the same, so that a backfill knows it has been done.
+            if (kept["params"], kept["arguments"]) == (entry.params, entry.arguments):
+                return self._fire(tx, state.id, {}, kept["metadata"], work.due)
+        if "again" in kept:
             target = (kept["again"], kept.get("plan"), kept["arguments"])
-            params, metadata = kept["params"], kept["metadata"]
-        elif type(work) is Work and run.plan is not None and work.queue.startswith(LOCAL):
-            target, params, metadata = (work.name, run.plan, None), work.params, work.metadata
-            if catalog.is_durable:
-                self._refuse_if_stopped(work.name)
-        else:
+            return self._add(tx, target, kept["params"], kept["metadata"], date=date)
+        if type(work) is not Work or run.plan is None or not work.queue.startswith(LOCAL):
             raise ValueError(
                 f"{run!r} cannot be run again from here: the store does not have its arguments; "
                 "use the executor that launch returned, run_now for an entry, or retry for an order"
             )
-        date, unique = kept.get("date") or works.day_of(work, catalog.zone), f"\tagain {work.id}"
-
-        def again(tx: Transaction) -> Execution:
-            tx.ledger.close_failures([work.id])
-            return self._add(tx, target, params, metadata, unique=unique, date=date)
-
-        return self._transactions.write(again)
+        if catalog.is_durable:
+            self._refuse_if_stopped(work.name)
+        return self._add(tx, (work.name, run.plan, None), work.params, work.metadata, date=date)
 
     def run_now(self, id: str, params: Mapping[str, Any] | None, due: float | None) -> Execution:
-        extra, host, metadata = checked_params(params), self._runs.host, self._catalog.metadata()
-
-        def fire(tx: Transaction) -> Execution:
-            state = self._calendar.state_of(tx.ledger, id)
-            entry = timing.declaration_of(tx.catalog, state) or Declaration.from_state(state)
-            if extra:
-                entry = evolve(entry, params=works.overlaid(tx.store, entry.params, extra))
-            if metadata:
-                entry = evolve(entry, metadata=metadata)
-            if extra:
-                declaring.try_out(self._catalog, entry)
-            work = firing.fire_now(tx, entry, state, LAUNCH, due)
-            if isinstance(work, RunRecord):
-                run = Execution(
-                    host, Work(work.work, "", work.name, work.due, LAUNCH, id), entry.plan
-                )
-                run._phase, run.reason = "skipped", work.reason
-                return run
-            plan = None if type(work) is OrderWork else tx.catalog.plan_for(work)
-            if plan is not None and tx.is_active:
-                work.home = tx.member
-            tx.ledger.save(work)
-            return self._handle(tx, work, plan)
-
+        extra, metadata = checked_params(params), self._catalog.metadata()
         self._calendar.sync()
-        run = self._transactions.write(fire)
+        run = self._transactions.write(self._fire, id, extra, metadata, due)
         if run._phase == "skipped":
-            host.events.callbacks.flush(id)
+            self._runs.host.events.callbacks.flush(id)
         return run
+
+    def _fire(
+        self, tx: Transaction, id: str, extra: Mapping[str, Any], metadata: Any, due: float | None
+    ) -> Execution:
+        state = self._calendar.state_of(tx.ledger, id)
+        entry = timing.declaration_of(tx.catalog, state) or Declaration.from_state(state)
+        if extra:
+            entry = evolve(entry, params=works.overlaid(tx.store, entry.params, extra))
+        if metadata:
+            entry = evolve(entry, metadata=metadata)
+        if extra:
+            declaring.try_out(self._catalog, entry)
+        work = firing.fire_now(tx, entry, state, LAUNCH, due)
+        if isinstance(work, RunRecord):
+            stand_in = Work(work.work, "", work.name, work.due, LAUNCH, id)
+            run = Execution(self._runs.host, stand_in, entry.plan)
+            run._phase, run.reason = "skipped", work.reason
+            return run
+        plan = None if type(work) is OrderWork else tx.catalog.plan_for(work)
+        if plan is not None and tx.is_active:
+            work.home = tx.member
+        tx.ledger.save(work)
+        return self._handle(tx, work, plan)
 
     def _handle(self, tx: Transaction, work: Work, plan: Plan | None) -> Execution:
         """Work with no home may be run by any member."""

@@ -177,8 +177,6 @@ class Explainer:
         if due < until and (era.next_due or inf) >= until and moment >= self._horizon:
             # Each time that has fallen due has a record. It was planned by later holidays.
             due = self._due(era, moment, self._catalog.clock.now())
-        if due == -inf:
-            return f"History has nothing due at {asked}{self._if_forgotten(moment)}; {scheduled}."
         if due >= until:
             is_holiday = _is_for_holidays(era, moment, until)
             is_next = due < (era.ending.at if era.ending else inf)
@@ -249,8 +247,10 @@ class Explainer:
         if run.entry is None or run.attempt > 1 or (run.started or 0) - run.due <= firing.LATE:
             return ""
         for fact in self._ledger.journal(journal.times_of(run.entry), run.due, None):
-            if fact.data["kind"] == "late" and fact.data["first"] <= run.due <= fact.data["last"]:
-                return f" It was late because {fact.data['why']}."
+            data = fact.data
+            is_about = data["kind"] == "late" and data["first"] <= run.due <= data["last"]
+            if is_about and run.work < (data["before"] or inf):
+                return f" It was late because {data['why']}."
         return ""
 
     def _show(self, moment: float) -> str:

@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Callable
-from datetime import datetime
+from datetime import datetime, tzinfo
+from math import inf
 from traceback import walk_stack
 from typing import Any, TypeVar
 
@@ -210,13 +211,21 @@ class Book:
                 )
             if type(trigger) is At:
                 entries.reschedule(tx, state, At(to))
-            else:
-                entries.move_next_run(tx, state, max(target, tx.now))
+                return
+            zone, last = _zone_of(tx, state), state.last_due or -inf
+            if (state.wake or inf) < tx.now - firing.LATE:
+                raise ValueError(
+                    f'entry "{id}" has times from {show(state.next_due, zone)} on that no '
+                    "scheduler has acted on yet; let one do so, and then move the next"
+                )
+            if (target := max(target, tx.now)) <= last:
+                raise ValueError(f'entry "{id}" has run for {show(last, zone)}; give a later time')
+            entries.move_next_run(tx, state, target)
 
         self._change(id, move)
 
     def _coming(self, tx: Transaction, state: EntryState, moment: datetime) -> float:
-        zone = timing.zone_in_force(tx.catalog, timing.declaration_of(tx.catalog, state), state)
+        zone = _zone_of(tx, state)
         if (instant := timestamp(moment, zone)) < tx.now - firing.LATE:
             raise ValueError(
                 f'{show(instant, zone)} has passed, and entry "{state.id}" would run at once; '
@@ -255,6 +264,10 @@ class Book:
 
         self._calendar.sync()
         return self._write(change)
+
+
+def _zone_of(tx: Transaction, state: EntryState) -> tzinfo:
+    return timing.zone_in_force(tx.catalog, timing.declaration_of(tx.catalog, state), state)
 
 
 def _is_importing() -> bool:

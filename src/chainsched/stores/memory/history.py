@@ -215,8 +215,8 @@ def _size(log: str | None, result: dict[str, Any] | None) -> int:
 def _narrowed(runs: Iterator[RunRecord], wanted: RunFilter) -> Iterator[RunRecord]:
     """A first sieve, several times as quick as `matches`."""
     work, name, until = wanted.work, wanted.name, wanted.until
-    if until is not None:  # no step is due after it has ended
-        runs = (run for run in runs if run.due < until)
+    if until is not None:
+        runs = (run for run in runs if run.due < until or run.ended < until)
     if work is not None:
         return (run for run in runs if run.work == work)
     return runs if name is None else (run for run in runs if run.name == name)

@@ -1,6 +1,6 @@
 """The journal, in bounded memory."""
 
-from collections import deque
+from collections import OrderedDict
 from collections.abc import Iterable
 from itertools import islice
 from math import inf
@@ -8,14 +8,14 @@ from math import inf
 from chainsched.model.journal import ACTIONS, topics_of
 from chainsched.model.records import JournalRecord
 
-KEPT = 50_000
-"""Of actions, and as many of facts, so that neither crowds the other out."""
+KEPT = 300_000
+"""Filings of actions, and as many of facts, so that neither crowds the other out."""
 
 
 class Journal:
     def __init__(self) -> None:
         self._topics: dict[str, dict[int, JournalRecord]] = {}
-        self._filed: tuple[deque[tuple[str, int]], ...] = (deque(), deque())
+        self._filed: tuple[OrderedDict[tuple[str, int], None], ...] = (OrderedDict(), OrderedDict())
         self.forgotten_before = -inf
         """Facts from before then may be gone."""
 
@@ -23,8 +23,8 @@ class Journal:
         for topic in topics:
             self._topics.setdefault(topic, {})[record.id] = record
             filed = self._filed[is_action := topic.startswith(ACTIONS)]
-            filed.append((topic, record.id))
-            if len(filed) > KEPT and (oldest := self._take(*filed.popleft())) and not is_action:
+            filed[topic, record.id] = None
+            if len(filed) > KEPT and (oldest := self._take(*next(iter(filed)))) and not is_action:
                 self.forgotten_before = oldest.at
 
     def unfile(self, topics: Iterable[str], id: int) -> None:
@@ -32,6 +32,7 @@ class Journal:
             self._take(topic, id)
 
     def _take(self, topic: str, id: int) -> JournalRecord | None:
+        self._filed[topic.startswith(ACTIONS)].pop((topic, id), None)
         record = (records := self._topics.get(topic, {})).pop(id, None)
         if record and not records:
             del self._topics[topic]

@@ -39,7 +39,8 @@ class Listings:
 
     def order_ids(self, wanted: OrderFilter, limit: int | None, offset: int) -> list[int]:
         most = limit and offset + limit
-        found = (it.id for orders in self._matching(wanted) for it in islice(orders, most))
+        # A set, as one that ends meanwhile may be in two groups.
+        found = {it.id for orders in self._matching(wanted) for it in islice(orders, most)}
         return sorted(found, reverse=True)[offset:most]
 
     def order_counts(self, wanted: OrderFilter, most: int | None = None) -> OrderCounts:
@@ -52,7 +53,7 @@ class Listings:
             counts[state, status] += (
                 len(group) if before == inf else bisect_left(sorted(group), before)
             )
-        for orders in paced(slices(self._going_for(wanted))):
+        for orders in paced(slices(list(self._going_for(wanted).values()))):
             kinds = Counter(
                 map(_group, (it for it in orders if it.id < before and not it.replaced))
             )
@@ -63,14 +64,13 @@ class Listings:
     def _ended_groups(self, wanted: OrderFilter) -> dict[Any, dict[int, OrderWork]]:
         return {key: group for key, group in self._ended.copy().items() if _fits(key, wanted)}
 
-    def _going_for(self, wanted: OrderFilter) -> list[OrderWork]:
+    def _going_for(self, wanted: OrderFilter) -> dict[int, OrderWork]:
         is_about_ended = wanted.statuses is not None and {*wanted.statuses} <= {*FINISHED}
-        return [] if is_about_ended else list(self._going.values())
+        return {} if is_about_ended else self._going
 
     def _matching(self, wanted: OrderFilter) -> Iterator[Iterator[OrderWork]]:
         """Yield the orders of each group, the newest first."""
-        groups = [self._going] * bool(self._going_for(wanted))
-        groups += self._ended_groups(wanted).values()
+        groups = [self._going_for(wanted), *self._ended_groups(wanted).values()]
         if (
             wanted.search
             and not work_id(wanted.search)

@@ -44,18 +44,14 @@ def prune(tables: WorkTables, now: float, keep: float | None, start: int) -> int
 def _prune_reports(tables: WorkTables, now: float, cutoff: float) -> bool:
     """Return whether there is more."""
     cuts = [
-        ("chainsched_failures WHERE ended", cutoff),
-        ("chainsched_journal WHERE written", min(cutoff, now - journal.KEPT)),
-        (f"chainsched_tallies WHERE span = {MINUTE} AND start", int(now - MINUTES_KEPT)),
-        (f"chainsched_tallies WHERE span = {HOUR} AND start", int(cutoff) - HOUR),
+        ("chainsched_failures", "", "ended", cutoff),
+        ("chainsched_journal", "", "written", min(cutoff, now - journal.KEPT)),
+        ("chainsched_tallies", f"span = {MINUTE} AND", "start", int(now - MINUTES_KEPT)),
+        ("chainsched_tallies", f"span = {HOUR} AND", "start", int(cutoff) - HOUR),
     ]
-    edges = tables.db.queries(
-        [
-            Statement(f"SELECT {it.split()[-1]} FROM {it} < ? ORDER BY 1 LIMIT {RUNS}", (cut,))
-            for it, cut in cuts
-        ]
-    )
-    for (rows, _), old in zip(cuts, edges, strict=True):
+    oldest = "SELECT {2} FROM {0} WHERE {1} {2} < ? ORDER BY {2} LIMIT ?"
+    edges = tables.db.queries([Statement(oldest.format(*it), (cut, RUNS)) for *it, cut in cuts])
+    for (table, test, column, _), old in zip(cuts, edges, strict=True):
         if old:
-            tables.run(f"DELETE FROM {rows} <= ?", *old[-1])
+            tables.run(f"DELETE FROM {table} WHERE {test} {column} <= ?", *old[-1])
     return any(len(old) == RUNS for old in edges)
