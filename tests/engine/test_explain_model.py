@@ -16,9 +16,9 @@ SEEDS = int(os.environ.get("CHAINSCHED_SEEDS", "30"))
 SHARES = {"memory": 1, "sqlite": 3, "postgres": 15}
 CLAIMS = {
     "down": "no scheduler",
-    "paused": "the entry is paused",
+    "paused": "the entry (is|was) paused",
     "held": r"scheduler (is|was) paused|or was paused",
-    "stopped": "the job is stopped",
+    "stopped": "the job (is|was) stopped",
     "overlap": "would overlap",
     "moved": "was moved to",
 }
@@ -136,7 +136,7 @@ def check(world, hour, text):
     kind, causes = world.facts[hour]
     claimed = {cause for cause, words in CLAIMS.items() if re.search(words, text)}
     if hour in world.began:
-        assert kind == "due" and "moved" not in causes
+        assert kind == "due" and not causes & {"moved", "paused"}
         assert (
             f"began at {world.began[hour].isoformat(' ', 'seconds')}" in text or "not over" in text
         )

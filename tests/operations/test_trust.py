@@ -474,3 +474,83 @@ def test_a_failed_run_of_a_declared_entry_is_run_again_from_any_process(open_sto
         sim.advance(1)
         again, first = scheduler.history.list("e")
         assert (again.due, again.outcome) == (first.due, "succeeded")
+
+
+def test_a_backfill_offers_what_a_move_passed_over_and_no_day_that_other_times_have_done(sim):
+    scheduler, days = sim.scheduler, {"since": date(2027, 3, 1), "until": date(2027, 3, 6)}
+    scheduler.schedule("0 3 * * *", nothing, id="e")
+    scheduler.move_next_run("e", datetime(2027, 3, 3, 1))
+    sim.advance(days=5)
+    assert [due.day for due in scheduler.backfill("e", **days, dry_run=True)] == [2]
+    scheduler.reschedule("e", "0 5 * * *")
+    assert [due.day for due in scheduler.backfill("e", **days, dry_run=True)] == [2]
+    scheduler.reschedule("e", "0 5,17 * * *")
+    assert len(scheduler.backfill("e", **days, dry_run=True)) >= 8
+
+
+def test_a_move_that_is_undone_after_its_time_is_caught_up_on(sim):
+    sim.scheduler.schedule("0 3 * * *", nothing, id="e")
+    sim.scheduler.move_next_run("e", datetime(2027, 3, 1, 9))
+    sim.advance(hours=5)
+    sim.scheduler.restore_schedule("e")
+    sim.advance(hours=12)
+    [run] = sim.runs
+    assert (run.due.hour, run.started.hour) == (3, 5)
+    assert "late because its next run had been moved" in sim.scheduler.explain("e", run.due)
+
+
+@pytest.mark.parametrize("what", ["entry", "job"])
+def test_times_of_a_pause_that_no_scheduler_saw_are_skipped(sim, what):
+    scheduler = sim.scheduler
+    scheduler.register(Job(nothing, name="job"))
+    scheduler.schedule("0 * * * *", "job", id="e", misfire="all")
+    scheduler.stop()
+    sim.advance(hours=1, minutes=30)
+    scheduler.pause("e") if what == "entry" else scheduler.stop_job("job")
+    sim.advance(hours=2)
+    scheduler.resume("e") if what == "entry" else scheduler.resume_job("job")
+    sim.advance(hours=1)
+    scheduler.start()
+    sim.advance(1)
+    assert [run.due.hour for run in sim.runs if run.outcome == "succeeded"] == [1, 4]
+    assert f"skipped: the {what} was" in scheduler.explain("e", datetime(2027, 3, 1, 2))
+
+
+def test_a_run_of_an_entry_that_no_member_schedules_is_parked(open_store):
+    old = Scheduler()
+    old.schedule("0 3 * * *", nothing, id="gone")
+    with simulate(old, datetime(2027, 3, 1), store=open_store()):
+        pass
+    with simulate(Scheduler(), datetime(2027, 3, 1, 1), store=open_store()) as sim:
+        why = 'parked: no live process schedules the entry "gone"'
+        assert why in Operations(sim.scheduler, "all").run_now("gone")["message"]
+        sim.advance(1)
+        assert why in str(sim.scheduler.health().problems)
+
+
+def test_a_things_trail_is_whole_by_any_of_its_names(ops, sim):
+    sim.scheduler.register(job := Job(boom), JobChain.of("c", job))
+    ops.add_order("c", "o")
+    sim.advance(1)
+    ops.stop_job(job.label), ops.resume_job("boom"), ops.dismiss("c")
+    for trail in (ops.job("boom")["audit"], ops.audit(job=job.label)["actions"]):
+        assert [it["action"] for it in trail] == ["resume_job", "stop_job"]
+    assert (
+        ops.chain("c")["audit"][0] == ops.order("c", "o")["audit"][0] == ops.audit()["actions"][0]
+    )
+    with pytest.raises(BadInput, match="is a chain"):
+        ops.stop_job("c")
+    with pytest.raises(NotFound):
+        ops.dismiss("nosuch")
+
+
+def test_a_moved_run_that_no_scheduler_saw_keeps_its_day_through_a_reschedule(sim):
+    scheduler, dates = sim.scheduler, []
+    scheduler.schedule("0 3 * * *", lambda context: dates.append(context.date), id="e")
+    scheduler.move_next_run("e", datetime(2027, 3, 2, 1))
+    scheduler.stop()
+    sim.advance(days=1, hours=2)
+    scheduler.reschedule("e", "0 9 * * *")
+    scheduler.start()
+    sim.advance(hours=8)
+    assert dates == [date(2027, 3, 1), date(2027, 3, 2)]

@@ -36,7 +36,7 @@ def owed(tx: Transaction, state: EntryState, times: Sequence[float], rerun: bool
                 f'some of those times of entry "{state.id}" are older than its history, which '
                 "cannot tell whether they succeeded; begin later, or ask for a rerun of all"
             )
-    done = _succeeded(runs)
+    done = succeeded(runs)
     return [due for due in times if _rounded(due) not in done]
 
 
@@ -86,7 +86,7 @@ def go_on(tx: Transaction, id: str) -> None:
         again.discard(due)
         # An operator may have run it since.
         same = RunFilter(id, since=due - 0.001, until=due + 0.001)
-        if _rounded(due) in busy or (not rerun and _succeeded(ledger.runs(same, None))):
+        if _rounded(due) in busy or (not rerun and succeeded(ledger.runs(same, None))):
             continue
         if isinstance(firing.start(tx, entry, state, due, BACKFILL, again=rerun), Work):
             break
@@ -95,11 +95,11 @@ def go_on(tx: Transaction, id: str) -> None:
     tx.stir()
 
 
-def _succeeded(runs: Sequence[RunRecord]) -> set[int]:
-    """Return the times whose last run has."""
+def succeeded(runs: Sequence[RunRecord]) -> dict[int, float]:
+    """Return the times whose last run has, by what they are rounded to."""
     tried = (run for run in runs[::-1] if run.outcome not in ("skipped", "missed"))
-    last = {_rounded(run.due): run.outcome for run in sorted(tried, key=lambda run: run.ended)}
-    return {due for due, outcome in last.items() if outcome == "succeeded"}
+    last = {_rounded(run.due): run for run in sorted(tried, key=lambda run: run.ended)}
+    return {due: run.due for due, run in last.items() if run.outcome == "succeeded"}
 
 
 def _under_way(tx: Transaction, id: str) -> set[int]:

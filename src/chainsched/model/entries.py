@@ -7,7 +7,7 @@ from math import inf
 from attrs import evolve
 
 from chainsched._values import timestamp
-from chainsched.model import eras, firing, inheritance, journal, steering, switches, timing, works
+from chainsched.model import eras, firing, inheritance, steering, switches, timing, works
 from chainsched.model.definitions import Declaration, Definitions, identity
 from chainsched.model.ledger import is_member
 from chainsched.model.records import (
@@ -25,6 +25,7 @@ from chainsched.triggers.moments import just_before, zone_key
 from chainsched.triggers.simple import At, Every
 
 RECLAIM_EVERY = 1.0
+MAX_LAPSES = 20
 
 
 def declare(
@@ -51,6 +52,8 @@ def declare(
     else:
         if state.override is not None:
             trigger = _under_override(state, state.override, trigger, again, restoring)
+        if state.moved and not _same_times(state.trigger, trigger):
+            _take_back_move(tx, state)
         overdue = _is_overdue(state, trigger, now)
         _set_trigger(tx, state, trigger, entry.zone)
     state.name, state.zone = entry.name, entry.zone
@@ -115,8 +118,7 @@ def _set_trigger(
     if differs or zone_key(state.zone or own) != zone_key(zone or own):
         eras.end(tx, state, "changed")
     if differs and not _same_times(old, trigger):
-        if not _is_overdue(state, trigger, tx.now):
-            _end_moves(tx, state)
+        timing.retire_moves(tx, state, inf)  # they were of the times that it is losing
         if state.declared and state.last_due:
             timing.note_earlier(state, state.declared, state.declared)
         state.declared = state.declared and tx.now
@@ -205,9 +207,8 @@ def reschedule(tx: Transaction, state: EntryState, times: Timetable | None) -> N
     if times is not None:
         state.original, state.override, state.overrides = original, times, identity(original.bare)
     trigger = original if times is None else in_place_of(original, times)
+    _take_back_move(tx, state)
     overdue = _is_overdue(state, trigger, tx.now)
-    if not overdue:
-        _take_back_move(tx, state)
     _set_trigger(tx, state, trigger, state.zone)
     if entry is None:  # those that declare it may know of holidays, and will plan it again
         state.version = None
@@ -228,17 +229,18 @@ def move_next_run(tx: Transaction, state: EntryState, target: float) -> None:
     timing.set_wake(tx, state, target)
 
 
-def _end_moves(tx: Transaction, state: EntryState) -> None:
-    """They were moves of the times that the entry is losing."""
-    _take_back_move(tx, state)
-    timing.retire_moves(tx, state, inf)
-
-
 def _take_back_move(tx: Transaction, state: EntryState) -> None:
-    while move := timing.pending_move(state):
+    """The times that it has been moved past, and that have come, follow its `misfire`."""
+    while (move := timing.pending_move(state)) and move[1] > tx.now:
         state.moved = (state.moved or [])[:-1] or None
-        if move[0] <= tx.now:
-            journal.write(tx, journal.times_of(state.id), "unmoved", move=move)
+        state.next_due = state.wake = min(move[0], state.next_due or inf)
+        why = "its next run had been moved, and that was taken back"
+        _note_lapse(tx, state, move[0], why, False)
+
+
+def _note_lapse(tx: Transaction, state: EntryState, since: float, why: str, skips: bool) -> None:
+    if state.next_due is not None and max(state.next_due, since) <= tx.now:
+        state.lapses = [*(state.lapses or ())[-MAX_LAPSES:], [since, tx.now, why, skips]]
 
 
 def take_steering(tx: Transaction, state: EntryState, other: EntryState) -> None:
@@ -259,6 +261,8 @@ def set_paused(tx: Transaction, state: EntryState, paused: bool) -> None:
         firing.record_late(tx, state.id, due, due, why, None)
         timing.set_wake(tx, state, tx.now)  # a one-off that has waited for this
     else:
+        if since is not None and not paused:
+            _note_lapse(tx, state, since, "the entry was paused", True)
         tx.ledger.save_entry(state)
 
 
@@ -269,8 +273,9 @@ def remove(tx: Transaction, id: str) -> bool:
     """
     ledger = tx.ledger
     if (state := ledger.entry(id)) and (type(state.trigger) is not At or state.original):
+        _take_back_move(tx, state)
+        timing.retire_moves(tx, state, inf)
         eras.end(tx, state, "removed")
-        _end_moves(tx, state)
     if not ledger.delete_entry(id) and id not in tx.catalog.entries:
         return False
     for work in ledger.unfinished(id)[::-1] if ledger.active(id) else ():

@@ -29,6 +29,7 @@ from chainsched.triggers.simple import At
 
 MAX_QUEUED = 1000
 TRIGGER_RETRY = 60.0
+SOON = 1.0
 LATE = 60.0
 """Seconds after which a time that is noticed needs a reason for that."""
 WAS_PAUSED = "the scheduler was paused"
@@ -87,12 +88,14 @@ def _since(
 ) -> Timetable:
     """Return the times from `due` on. Each stretch has those that were in force during it."""
     holidays, earlier = tx.catalog.holidays, []
-    for ending in tx.ledger.journal(journal.times_of(state.id), due, None)[::-1]:
+    recorded = tx.ledger.journal(journal.times_of(state.id), due, None)
+    for ending in recorded[::-1]:
         if ending.data["kind"] == "changed":
             old, its, *_ = eras.before(ending, facts.zone)
             old = old if holidays is None else timing.observing(old, holidays)
             its.running = True
-            earlier.append((ending.at, timing.with_moves(old, state.moved or ()), its))
+            moves = timing.moves_of((it for it in recorded if it.at >= ending.at), state)
+            earlier.append((ending.at, timing.with_moves(old, moves), its))
     return eras.Succession(tuple(earlier), trigger) if earlier else trigger
 
 
@@ -112,8 +115,8 @@ def carry_out(
     if missed is not None:
         _record_missed(tx, entry, state, missed, hindrance)
     state.fired += len(to_run) + (missed.times if missed else 0)
-    if ledger.marks and not (hindrance or once):
-        to_run = _after_the_pause(tx, entry, to_run)
+    if to_run and (ledger.marks or state.lapses or tx.now - to_run[0] > SOON):
+        to_run = to_run if hindrance or once else _after_pauses(tx, entry, state, to_run)
     follows = trigger.follows_runs
     if hindrance and not once:
         for due in to_run:
@@ -124,7 +127,8 @@ def carry_out(
     elif to_run:
         origin = ONCE if once else RECURRING
         busy = ledger.active(state.id)
-        if busy or len(to_run) > 1 or entry.order or trigger.moves_days:
+        is_old = not once and to_run[0] < (state.declared or -inf)
+        if busy or len(to_run) > 1 or entry.order or trigger.moves_days or is_old:
             _start_each(tx, entry, state, to_run, origin, busy)
         else:
             work = adding.work_of(tx.catalog, entry, tx.now, to_run[0], origin, tx.store.new_id())
@@ -133,7 +137,7 @@ def carry_out(
         if tx.now - to_run[0] > LATE:
             _record_lateness(tx, entry, state, to_run)
 
-    state.last_due, state.next_due = last, following
+    state.last_due, state.next_due, state.lapses = last, following, None
     state.wake = following
     if state.moved:
         timing.retire_moves(tx, state, last)
@@ -150,11 +154,21 @@ def carry_out(
         works.retire_if_spent(tx, state.id)
 
 
-def _after_the_pause(tx: Transaction, entry: Declaration, dues: list[float]) -> list[float]:
-    """Skip the times of a pause that ended before any process had noticed them."""
-    kept = [due for due in dues if switches.caught_up(tx.ledger.marks, due, due) is not False]
-    for due in sorted({*dues} - {*kept}):
-        skip(tx, entry, due, WAS_PAUSED)
+def _after_pauses(
+    tx: Transaction, entry: Declaration, state: EntryState, dues: list[float]
+) -> list[float]:
+    """Skip the times of a pause or a stop that ended before any process had noticed them."""
+    since, until, catch_up = tx.ledger.marks.get(switches.LAST_PAUSE) or (None, None, True)
+    lapses: list[list[Any]] = [*(state.lapses or ()), [since, until, WAS_PAUSED, not catch_up]]
+    if tx.now - dues[0] > SOON:
+        stop = switches.last_stop(tx.ledger, tx.catalog.label_of(state.name))
+        lapses.append([*stop, "the job was stopped", None not in stop])
+    kept = []
+    for due in dues:
+        if whys := [why for since, until, why, skips in lapses if skips and since < due < until]:
+            skip(tx, entry, due, whys[0])
+        else:
+            kept.append(due)
     return kept
 
 
@@ -196,7 +210,8 @@ def start(
     """Add the entry's work for a time. With `again`, also if an order of its id has succeeded."""
     catalog = tx.catalog
     trigger = timing.timetable_of(catalog, entry, state)
-    if origin is BACKFILL or (origin is LAUNCH and due < tx.now):  # which may be a moved run's
+    is_old = due < (state.declared or inf)
+    if is_old or origin is BACKFILL or (origin is LAUNCH and due < tx.now):  # it may be a move's
         facts = tx.ledger.journal(journal.times_of(state.id), due, None)
         trigger = timing.with_moves(
             trigger, [it for it in timing.moves_of(facts, state) if it[1] == due]
@@ -205,7 +220,7 @@ def start(
     work.follows, work.timed = trigger.follows_runs, origin is not LAUNCH
     if origin is LAUNCH or origin is BACKFILL:
         work.ready_since = tx.now
-    if due < (state.declared or inf):
+    if is_old:
         timing.note_earlier(state, due, tx.now)
     if trigger.moves_days:
         work.date = day_meant(trigger, timing.facts_of(catalog, entry, state), due).isoformat()
@@ -305,7 +320,12 @@ def _record_lateness(
     is_afterthought = type(state.trigger) is At and last < (state.declared or -inf)
     why = "its time had passed when it was scheduled" if is_afterthought else None
     record_late(
-        tx, state.id, first, last, why or _why_unnoticed(tx, entry, first, last), tx.store.new_id()
+        tx,
+        state.id,
+        first,
+        last,
+        why or _why_unnoticed(tx, entry, state, first, last),
+        tx.store.new_id(),
     )
 
 
@@ -317,17 +337,23 @@ def record_late(
     journal.write(tx, journal.times_of(id), "late", **data)
 
 
-def _why_unnoticed(tx: Transaction, entry: Declaration, first: float, last: float) -> str:
+def _why_unnoticed(
+    tx: Transaction, entry: Declaration, state: EntryState, first: float, last: float
+) -> str:
     marks, zone = tx.ledger.marks, entry.zone or tx.catalog.zone
     if switches.caught_up(marks, first, last) is not None:
         return WAS_PAUSED
+    moves = [it for it in state.lapses or () if not it[3] and it[0] <= last and first <= it[1]]
+    for since, until, why, _ in moves:
+        if since <= first and last <= until:
+            return str(why)
     why = "no scheduler that has the entry was at work, the machine slept or the clock jumped"
     if last <= tx.idle_until:
         why = "no scheduler that has the entry was running"
     since, until, _ = marks.get(switches.LAST_PAUSE) or (inf, inf, None)
     if since < last and first < until:
         why += f", or was paused, as from {show(since, zone)} to {show(until, zone)}"
-    return why
+    return why + "".join(f", or {it[2]}" for it in moves[:1])
 
 
 def _hindered_since(tx: Transaction, state: EntryState) -> float:
@@ -336,7 +362,7 @@ def _hindered_since(tx: Transaction, state: EntryState) -> float:
         return state.paused_at or -inf
     if switches.PAUSED in tx.ledger.marks:
         return switches.paused_since(tx.ledger.marks)
-    return tx.ledger.noted(switches.STOPPED_AT, tx.catalog.label_of(state.name)) or -inf
+    return switches.last_stop(tx.ledger, tx.catalog.label_of(state.name))[0] or -inf
 
 
 def _record_missed(
@@ -350,9 +376,8 @@ def _record_missed(
         skip(tx, entry, first, hindrance, times=times, last_due=last)
         return
     what = "it was" if times == 1 else f"{'' if exact else 'at least '}{times:,} times were"
-    reason = (
-        f"{what} not noticed until {show(tx.now, zone)}: {_why_unnoticed(tx, entry, first, last)}"
-    )
+    why = _why_unnoticed(tx, entry, state, first, last)
+    reason = f"{what} not noticed until {show(tx.now, zone)}: {why}"
     if hindrance:
         reason += f"; and since {show(since, zone)} {hindrance}"
     else:

@@ -60,9 +60,9 @@ def _renamed(tx: Transaction, old: EntryState, entry: Declaration) -> EntryState
         work.name = entry.name if work.name == old.name else work.name
         ledger.move(work, entry.id)
     if old.name != entry.name and (why := ledger.marks.get(switches.job_gate(old.name))):
-        since = ledger.noted(switches.STOPPED_AT, old.name)
+        since = switches.last_stop(ledger, old.name)[0]
         switches.stop_job(ledger, entry.name, why, since)
-        switches.resume_job(ledger, old.name)
+        switches.resume_job(ledger, old.name, tx.now)
     if left := ledger.noted(works.BACKFILLS, old.id):
         ledger.note(works.BACKFILLS, old.id, None)
         ledger.note(works.BACKFILLS, entry.id, left)

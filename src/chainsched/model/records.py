@@ -236,6 +236,9 @@ class EntryState:
     paused_at: float | None = None
     moved: list[list[float]] | None = None
     """The source and the target of each run that was moved, until both have passed."""
+    lapses: list[list[Any]] | None = None
+    """What held it up, and ended before any scheduler had noticed its times: since, until, why,
+    and whether those times are skipped."""
     booted: bool | str = False
     """Whether it has ever fired because a scheduler started; if that was a member, which."""
     override: Timetable | None = None

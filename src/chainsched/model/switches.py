@@ -3,7 +3,7 @@
 Work is not touched by them: no member asks for the subqueues that they close.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import inf
 from typing import Any
 
@@ -15,8 +15,9 @@ LAST_PAUSE = "was paused"
 """For a while after a pause, until the times that it has covered are dealt with."""
 ERRORS = "errors"
 """The scope of the notes that count each job's errors in a row."""
-STOPPED_AT = "stopped at"
-"""The scope of the notes that say since when each job is stopped."""
+STOPS = "stops", "latest"
+"""The note that has, for each job, when it was last stopped and, if so, when it was resumed."""
+STOPS_KEPT = 30 * 86400
 
 
 def job_gate(label: str) -> str:
@@ -83,12 +84,22 @@ def closed_gate(marks: Mapping[str, Any], queue: str, traits: int, label: str | 
 def stop_job(ledger: Ledger, label: str, reason: str, now: float) -> None:
     """One that is stopped already keeps the first reason."""
     if job_gate(label) not in ledger.marks:
-        ledger.note(STOPPED_AT, label, now)
+        _note_stop(ledger, label, now, now, None)
         ledger.note("", job_gate(label), reason)
 
 
-def resume_job(ledger: Ledger, label: str) -> None:
+def resume_job(ledger: Ledger, label: str, now: float) -> None:
     if job_gate(label) in ledger.marks:
         ledger.note(ERRORS, label, None)
-        ledger.note(STOPPED_AT, label, None)
+        _note_stop(ledger, label, now, last_stop(ledger, label)[0], now)
         ledger.note("", job_gate(label), None)
+
+
+def last_stop(ledger: Ledger, label: str) -> Sequence[Any]:
+    return (ledger.noted(*STOPS) or {}).get(label) or (None, None)
+
+
+def _note_stop(ledger: Ledger, label: str, now: float, *span: float | None) -> None:
+    stops = (ledger.noted(*STOPS) or {}).items()
+    kept = {its: it for its, it in stops if (it[1] or now) > now - STOPS_KEPT}
+    ledger.note(*STOPS, kept | {label: span})

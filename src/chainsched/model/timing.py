@@ -52,11 +52,13 @@ def observing(trigger: Timetable, holidays: "Holidays") -> Timetable:
     return trigger.observing(holidays) if trigger.is_foreign else _observing(trigger, holidays)
 
 
-def with_moves(trigger: Timetable, moves: Iterable[Sequence[float]]) -> Timetable:
+def with_moves(
+    trigger: Timetable, moves: Iterable[Sequence[float]], skips: bool = True
+) -> Timetable:
     from chainsched.triggers.moved import Moved
 
     for source, target in moves:
-        trigger = Moved(trigger, source, target)
+        trigger = Moved(trigger, source, target, skips)
     return trigger
 
 

@@ -167,11 +167,12 @@ def release(tx: Transaction, work: Work, *, for_good: bool = False) -> None:
 def to_repeat(work: Work, zone: tzinfo, is_durable: bool) -> dict[str, Any] | None:
     """Return what any process needs in order to run the work again, if it can."""
     given = {"params": work.params, "arguments": work.arguments, "metadata": work.metadata}
+    given["date"] = day_of(work, zone)
     if work.queue != job_queue(work.name):
         if is_durable or work.plan is None:
             return given if work.entry else None  # whose declarers know the task
         given["plan"] = work.plan
-    return {"again": work.name, "date": day_of(work, zone), **given}
+    return {"again": work.name, **given}
 
 
 def open_failure(tx: Transaction, work: Work, name: str, reason: str | None) -> None:

@@ -27,7 +27,6 @@ from chainsched.operations.base import (
 from chainsched.operations.entries import EntryOperations, soonest
 from chainsched.operations.orders import OrderOperations
 from chainsched.operations.overview import OverviewOperations
-from chainsched.operations.runs import RunOperations
 from chainsched.support import near_miss
 
 __all__ = [
@@ -47,7 +46,7 @@ __all__ = [
 ]
 
 
-class Operations(OverviewOperations, EntryOperations, RunOperations, OrderOperations):
+class Operations(OverviewOperations, EntryOperations, OrderOperations):
     """A scheduler as seen by someone with a level. Cheap to make, and safe on any thread."""
 
     def call(self, name: str, arguments: Mapping[str, Any]) -> Any:

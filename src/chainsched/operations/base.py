@@ -103,13 +103,19 @@ class Base:
         except ValueError:
             return moment
 
+    def _thing(self, kind: str, *names: str) -> About:
+        """A job has one trail, whether it is called by its name or as in the history."""
+        if kind == "job" and names:
+            return kind, self._scheduler.job_names().get(names[0], names[0])
+        return kind, *names
+
     def _trail(self, *thing: str) -> list[Data]:
-        actions = self._scheduler.audit.list(about=thing, limit=TRAIL)
+        actions = self._scheduler.audit.list(about=self._thing(*thing), limit=TRAIL)
         return [asdict(action) for action in actions]
 
     def _audited(self, name: str, about: About, values: Data, act: Callable[[], Data]) -> Data:
         kind, *names = about
-        thing = [kind, *filter(None, map(values.get, names))]
+        thing = self._thing(kind, *filter(None, map(values.get, names)))
         details = {k: "..." if k in PRIVATE else v for k, v in values.items() if v is not None}
         reason = details.pop("reason", None)
         with self._scheduler.audit.recording(

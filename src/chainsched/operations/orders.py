@@ -6,6 +6,7 @@ from typing import Any
 from chainsched import Order
 from chainsched.operations.base import BadInput, Data, counted, done, operation, when
 from chainsched.operations.chains import ChainOperations, summary, thing_of
+from chainsched.support import near_miss
 from chainsched.types import OrderAction, OrderStatus
 
 ORDER = ("order", "chain", "id")
@@ -53,6 +54,10 @@ class OrderOperations(ChainOperations):
         nothing, even so; that is also the order's id, if it is given none.
         """
         self._check_chain(chain)
+        nodes = self._scheduler.outlines().get(chain, {}).get("nodes", ())
+        for named in filter(None, (state, end_state)) if nodes else ():  # another process's too
+            if named not in (states := [node["state"] for node in nodes]):
+                raise BadInput(f'chain "{chain}" has no state "{named}"{near_miss(named, states)}')
         id = request_id if id is None else id
         if id and request_id and self._has_added(chain, id, request_id):
             repeat = f'Nothing more was added: this request has added "{id}" already.'

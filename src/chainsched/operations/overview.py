@@ -6,15 +6,18 @@ from datetime import datetime, timedelta
 from attrs import asdict
 
 from chainsched import StoreError
-from chainsched.operations.base import BadInput, Base, Data, counted, done, operation, page, when
+from chainsched.operations.base import BadInput, Data, counted, done, operation, page, when
 from chainsched.operations.plain import zone_name
+from chainsched.operations.runs import RunOperations
 
 STEPS = {1: 60, 6: 300, 24: 3600, 168: 4 * 3600, 720: 12 * 3600}
 """The seconds of each point of a chart, by the most hours that it spans."""
 LANES = 30
+NAMED = 10_000
+"""Of the failures that are dismissed at once, so many have it in their own trails."""
 
 
-class OverviewOperations(Base):
+class OverviewOperations(RunOperations):
     @operation("info")
     def health(self) -> Data:
         """ok, is_started, is_paused, paused_until, problems, running, members, stopped_jobs, now.
@@ -84,10 +87,17 @@ class OverviewOperations(Base):
 
         With `until`, such as when the list was read, later ones stay. `dismissed` counts them.
         """
-        history = self._scheduler.history
-        one = history.failures(id=id) if id else []
-        things = [("order", it.name, it.order_id) if it.order_id else ("run", it.id) for it in one]
-        number = history.dismiss(job, id=id, until=self._time(until, "until"))
+        history, end = self._scheduler.history, self._time(until, "until")
+        found = [
+            it for it in history.failures(job, id=id, limit=NAMED) if not end or it.ended <= end
+        ]
+        if job and not found and job not in self._scheduler.outlines():
+            self.job(job)  # which says what may have been meant
+        things = [
+            ("order", it.name, it.order_id) if it.order_id else ("run", it.id) for it in found
+        ]
+        things += {("chain" if it.order_id else "job", it.name) for it in found}
+        number = history.dismiss(job, id=id, until=end)
         did, none = f"Dismissed {counted(number, 'failure')}.", "There was none left to dismiss."
         return done(number, did, none, dismissed=number, _things=things)
 
@@ -167,7 +177,7 @@ class OverviewOperations(Base):
         if len(things) + bool(who) > 1:
             raise BadInput("choose one of entry, job, run, chain and who")
         found = self._scheduler.audit.list(
-            about=things[0] if things else None,
+            about=self._thing(*things[0]) if things else None,
             who=who or None,
             since=self._time(since, "since"),
             limit=limit + 1,

@@ -8,6 +8,7 @@ from attrs import asdict
 from chainsched import Job, RunError, Scheduler, TaskExecutor
 from chainsched.operations.base import (
     MAX_PAGE,
+    BadInput,
     Base,
     Data,
     NotFound,
@@ -167,7 +168,7 @@ class RunOperations(Base):
         """
         scheduler, jobs = self._scheduler, self._jobs()
         labels = scheduler.job_names()
-        name = next((own for own, label in labels.items() if label == name), name)
+        name = self._own_name(name)
         is_chain = name not in jobs and name in scheduler.outlines()
         if name not in jobs and not (
             is_chain
@@ -183,6 +184,10 @@ class RunOperations(Base):
             "running": self.running(name)["runs"],
             "audit": self._trail("job", name),
         }
+
+    def _own_name(self, name: str) -> str:
+        labels = self._scheduler.job_names()
+        return next((own for own, label in labels.items() if label == name), name)
 
     @operation("no_add", JOB)
     def start_job(
@@ -205,7 +210,10 @@ class RunOperations(Base):
     @operation("no_add", JOB)
     def stop_job(self, name: str) -> Data:
         """Skip the job's recurring times, and hold its other work."""
-        self.job(name)  # a shared store would take any name, and stop nothing
+        job = self.job(name)  # a shared store would take any name, and stop nothing
+        if job["is_chain"]:
+            raise BadInput(f'"{name}" is a chain; to hold its orders, stop a node or suspend them')
+        name = job["name"]
         changed = self._scheduler.stop_job(name)
         why = self._scheduler.stopped_jobs().get(name)
         did = "Stopped the job. Its runs that are under way go on."
@@ -214,6 +222,7 @@ class RunOperations(Base):
     @operation("no_add", JOB)
     def resume_job(self, name: str) -> Data:
         """Undo stop_job, or a stop after an error."""
+        name = self._own_name(name)
         changed = self._scheduler.resume_job(name)
         return done(changed, "Resumed the job.", "It was not stopped.", name=name, stopped=None)
 

@@ -9,11 +9,12 @@ from chainsched.triggers.base import Compound, Facts, Timetable
 
 @frozen
 class Moved(Compound):
-    """It has `target` in place of `source`, and of all times in between."""
+    """It has `target` in place of `source` and, if it `skips`, of all times in between."""
 
     trigger: Timetable
     source: float
     target: float
+    skips: bool
 
     moves_days = True
 
@@ -25,13 +26,11 @@ class Moved(Compound):
     def bare(self) -> Timetable:
         return self.trigger.bare
 
-    def passes_over(self, due: float) -> bool:
-        return self.source <= due <= max(self.source, self.target)
-
     def next_time(self, after: float, facts: Facts) -> float | None:
         due = self.trigger.next_time(after, facts)
-        if due is not None and self.passes_over(due):
-            due = self.trigger.next_time(max(self.source, self.target), facts)
+        last = max(self.source, self.target) if self.skips else self.source
+        if due is not None and self.source <= due <= last:
+            due = self.trigger.next_time(last, facts)
         is_first = after < self.target and (due is None or self.target < due)
         return self.target if is_first else due
 

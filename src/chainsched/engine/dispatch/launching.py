@@ -185,7 +185,7 @@ class Launches:
             entry = timing.declaration_of(catalog, state) or Declaration.from_state(state)
             # As the entry's own, if that is the same, so that a backfill knows it has been done.
             if (kept["params"], kept["arguments"]) == (entry.params, entry.arguments):
-                return self._fire(tx, state.id, {}, kept["metadata"], work.due)
+                return self._fire(tx, state.id, {}, kept["metadata"], work.due, date)
         if "again" in kept:
             target = (kept["again"], kept.get("plan"), kept["arguments"])
             return self._add(tx, target, kept["params"], kept["metadata"], date=date)
@@ -207,7 +207,13 @@ class Launches:
         return run
 
     def _fire(
-        self, tx: Transaction, id: str, extra: Mapping[str, Any], metadata: Any, due: float | None
+        self,
+        tx: Transaction,
+        id: str,
+        extra: Mapping[str, Any],
+        metadata: Any,
+        due: float | None,
+        date: str | None = None,
     ) -> Execution:
         state = self._calendar.state_of(tx.ledger, id)
         entry = timing.declaration_of(tx.catalog, state) or Declaration.from_state(state)
@@ -223,6 +229,7 @@ class Launches:
             run = Execution(self._runs.host, stand_in, entry.plan)
             run._phase, run.reason = "skipped", work.reason
             return run
+        work.date = date or work.date
         plan = None if type(work) is OrderWork else tx.catalog.plan_for(work)
         if plan is not None and tx.is_active:
             work.home = tx.member

@@ -39,7 +39,7 @@ class Switches:
                 if stopped:
                     switches.stop_job(tx.ledger, label, "by request", tx.now)
                 else:
-                    switches.resume_job(tx.ledger, label)
+                    switches.resume_job(tx.ledger, label, tx.now)
 
         return self._flip(change)
 

@@ -215,15 +215,13 @@ class Explainer:
         return "\n".join([f"The entry did not exist at {asked}; it began at {since}.", *lines])
 
     def _of_move(self, era: Era, moment: float, until: float) -> str | None:
-        undone = [(*it.data["move"], it.at) for it in self._noted("unmoved")]
         unmoved = holidays_at(self._catalog, self._ledger, moment).by(era.trigger, None)
-        for source, target, end in [*undone, *((*it, inf) for it in self._moves)]:
+        for source, target in self._moves:
             moved = f"The run due at {self._show(source)} was moved to {self._show(target)}"
-            moved += f", which was undone at {self._show(end)}" if end < inf else ""
             if moment <= source < until:
                 return f"{moved}."
-            if source < moment < min(target, end) and _has_time(unmoved, era, moment, until):
-                return f"{moved}, past this time."
+            if source < moment < target and _has_time(unmoved, era, moment, until):
+                return f"{moved}, so this time has no run."
         return None
 
     def _of_work(self, work: Work) -> str:

@@ -136,8 +136,20 @@ class Reasons:
             for it in queues
             if it not in self.served
         ]
+        # A run that no member could take has a queue of its own, which ends in its entry's id.
+        apart = (it.split("\t")[3:] for it, _, _ in self.ledger.heads() if it.startswith(LOCAL))
+        undeclared = {self._undeclared(ids[0]) for ids in apart if ids}
+        problems += [f"work is parked: {why}" for why in undeclared if why]
         whys = filter(None, map(self.unknown_name, self.ledger.stored_names()))
         return sorted([*problems, *(f"stored entries are parked: {why}" for why in whys)])
+
+    def _undeclared(self, id: str | None) -> str | None:
+        state = self.ledger.entry(id) if id else None
+        return (
+            f'no live process schedules the entry "{id}"'
+            if state and self.is_orphan(state)
+            else None
+        )
 
     def unknown_name(self, name: str) -> str | None:
         is_known = job_queue(name) in self.served or queue_at(name, None) in self.served
@@ -156,6 +168,8 @@ class Reasons:
         if (demands := self._demands(work.queue)) is None:
             return f"it is parked: {_unserved(work.queue, self.served)}"
         queue, traits, _ = subqueue_of(work)
+        if queue.startswith(LOCAL) and (why := self._undeclared(work.entry)):
+            return f"it is parked: {why}"
         label = demands.label or (work.name if queue.startswith(LOCAL) else None)
         if gate := switches.closed_gate(self.ledger.marks, queue, traits, label):
             return self._of_line(gate)

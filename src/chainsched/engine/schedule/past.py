@@ -1,5 +1,6 @@
 """An entry's past times: for a backfill, and for a run of one day."""
 
+from collections import Counter
 from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
 from itertools import islice
@@ -14,11 +15,13 @@ from chainsched.engine.schedule.calendar import Calendar
 from chainsched.engine.transactions import Transactions
 from chainsched.model import backfills, firing, journal, timing
 from chainsched.model.ledger import Ledger
-from chainsched.model.records import Described
+from chainsched.model.records import Described, EntryState, RunFilter
 from chainsched.model.transaction import Transaction
 from chainsched.triggers.base import Facts, Timetable
 from chainsched.triggers.moments import just_before
 
+DAY = 90_000
+"""Seconds in the longest one."""
 MAX_COUNTED = 200_000
 MAX_MOVE = timedelta(days=31)
 """How far from its day a time is looked for that a holiday has moved."""
@@ -48,7 +51,9 @@ class Past:
             raise ValueError(backfills.too_many(id, count))
 
         def backfill(tx: Transaction) -> list[float]:
-            owed = backfills.owed(tx, self._calendar.state_of(tx.ledger, id), times, rerun)
+            state = self._calendar.state_of(tx.ledger, id)
+            owed = backfills.owed(tx, state, times, rerun)
+            owed = owed if rerun else _less_done_days(tx, state, trigger, facts, owed)
             if not dry_run:
                 backfills.add(tx, id, owed, rerun)
             return owed
@@ -86,10 +91,30 @@ class Past:
             facts = timing.facts_of(catalog, entry, state)
             moves = timing.moves_of(ledger.journal(journal.times_of(id), -inf, None), state)
             trigger = timing.timetable_of(catalog, entry, evolve(state, moved=None))
-            return timing.with_moves(trigger, moves), facts, state.next_due or inf
+            return timing.with_moves(trigger, moves, skips=False), facts, state.next_due or inf
 
         self._calendar.sync()
         return self._transactions.read(look)
+
+
+def _less_done_days(
+    tx: Transaction, state: EntryState, trigger: Timetable, facts: Facts, times: list[float]
+) -> list[float]:
+    """Leave out each day on which earlier times of the entry have succeeded as often."""
+
+    def day(due: float) -> date:
+        return firing.day_meant(trigger, facts, due)
+
+    if not (old := [due for due in times if due < (state.declared or inf)]):
+        return times
+    runs = tx.ledger.runs(RunFilter(state.id, since=old[0] - DAY, until=old[-1] + DAY), None)
+    done = set()
+    for its, count in Counter(map(day, backfills.succeeded(runs).values())).items():
+        start, end = _instant(its, facts), _instant(its + timedelta(1), facts)
+        own = (due for due in _between(trigger, facts, start, end) if day(due) == its)
+        if len(list(islice(own, count + 1))) <= count:
+            done.add(its)
+    return [due for due in times if due > old[-1] or day(due) not in done]
 
 
 def _refuse_if_irregular(id: str, trigger: Timetable) -> None:
