@@ -56,6 +56,7 @@ SEARCHES = [
     "/orders?search=ZÜRICH+",
     "/orders?search=nowhere",
     "/orders?search=order-1&status=waiting",
+    "/orders?search=order&status=suspended",
     "/search?search=099",
     "/search?search=nowhere",
 ]

@@ -44,6 +44,7 @@ from chainsched.stores.memory.journal import Journal
 from chainsched.stores.memory.lines import Lines
 from chainsched.stores.memory.listings import Listings
 from chainsched.stores.memory.stored import StoredEntries
+from chainsched.stores.memory.words import Words
 from chainsched.tasks.locks import NO_HOLDERS
 
 KEPT_ABSENT = 100_000
@@ -70,7 +71,7 @@ class MemoryLedger(Listings):
         self._branches: dict[int, dict[int, OrderWork]] = {}
         self._open: dict[int, set[int]] = {}
         self._finished: OrderedDict[int, OrderWork] = OrderedDict()
-        self._going, self._ended, self._words = {}, {}, {}
+        self._going, self._ended, self._words = {}, {}, Words()
         self._keep_orders = keep_orders
         self._entries: dict[str, EntryState] = {}
         self._absent: OrderedDict[str, EntryState] = OrderedDict()
@@ -169,7 +170,7 @@ class MemoryLedger(Listings):
             if work.parent is None:
                 self._orders[work.name, work.key] = self._going[work.id] = work
                 if work.title or work.key != str(work.id):
-                    self._words[work.id] = work.words or ""
+                    self._words.add(work.id, work.words or "")
             else:
                 self._branches.setdefault(work.parent, {})[work.id] = work
         elif work.unique is not None:
@@ -212,7 +213,7 @@ class MemoryLedger(Listings):
             del self._orders[order.name, order.key]
         self._history.forget_steps(order.id)
         self._going.pop(order.id, None)
-        self._words.pop(order.id, None)
+        self._words.remove(order.id)
         if order.status is FAILED:
             self.close_failures([order.id])
         if order.branches:

@@ -18,6 +18,7 @@ from chainsched.model.records import FINISHED, EntryState, OrderFilter, OrderWor
 from chainsched.model.transaction import SLICE, slices
 from chainsched.stores.base import URGENT_FIRST, OrderCounts
 from chainsched.stores.memory.heap import Heap
+from chainsched.stores.memory.words import Words
 
 _state_and_status, _group = attrgetter("state", "status"), attrgetter("name", "status", "state")
 
@@ -32,7 +33,7 @@ class Listings:
     _ended: dict[tuple[str, str, str | None], dict[int, OrderWork]]
     """The others, unless they were replaced, by chain, status and state."""
     _works: dict[int, Work]
-    _words: dict[int, str]
+    _words: Words
     _entries: dict[str, EntryState]
     _entry_changes = 0
     _sorted_ids: tuple[int, list[str]] = (0, [])
@@ -82,21 +83,20 @@ class Listings:
 
     def _by_words(self, search: str, rest: OrderFilter) -> Iterator[OrderWork]:
         """Quicker for most of the orders than to look each one's up."""
-        words = reversed((copy := self._words.copy()).items())
-        for _ in paced(range(0, len(copy), SLICE)):
-            found = map(self._works.get, [id for id, its in islice(words, SLICE) if search in its])
-            orders = (it for it in found if type(it) is OrderWork and not it.replaced)
-            yield from filter(rest.matches, orders)
+        found = map(self._works.get, self._words.find(search))
+        return (
+            it for it in found if type(it) is OrderWork and rest.matches(it) and not it.replaced
+        )
 
     def _of_group(self, group: dict[int, OrderWork], wanted: OrderFilter) -> Iterator[OrderWork]:
-        ids, search, words = sorted(group), wanted.search, self._words.get
+        ids, search, words = sorted(group), wanted.search, self._words.of
         number, rest = search and work_id(search), wanted._replace(search=None)
         for end in paced(
             range(bisect_left(ids, inf if rest.before is None else rest.before), 0, -SLICE)
         ):
             some = ids[max(end - SLICE, 0) : end][::-1]
             if search is not None:
-                some = [id for id in some if search in words(id, "") or id == number]
+                some = [id for id in some if search in words(id) or id == number]
             yield from (
                 it for it in map(group.get, some) if it and rest.matches(it) and not it.replaced
             )
