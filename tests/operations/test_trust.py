@@ -241,6 +241,9 @@ def test_a_process_with_only_the_store_knows_the_holidays(open_store):
         sim.advance(days=3)
         assert "that is a holiday" in ops.explain("e", "2027-03-26 09:00")["explanation"]
         assert "succeeded" in ops.explain("e", "2027-03-27 09:00")["explanation"]
+        scheduler.stop()
+        viewer.reschedule("e", "0 10 * * mon")
+        assert viewer.get("e").next_run.date() == date(2027, 4, 5)  # and not Easter Monday
 
 
 def test_a_time_that_the_clocks_leave_out_or_repeat_is_explained(simulation, store):

@@ -39,7 +39,15 @@ from chainsched import (
 )
 from chainsched.notify import MailServer
 from chainsched.operations import Operations
-from chainsched.types import Dialect, NodeMode, OrderStatus, Outcome, RunStatus, WhenHoliday
+from chainsched.types import (
+    Dialect,
+    LiveStatus,
+    NodeMode,
+    OrderStatus,
+    Outcome,
+    RunStatus,
+    WhenHoliday,
+)
 from chainsched.web import Dashboard
 
 scheduler = Scheduler(store=SQLiteStore("jobs.db"))
@@ -203,7 +211,7 @@ def statuses(run: Run, order: Order, executor: TaskExecutor) -> list[bool]:
     assert_type(run.outcome, Outcome)
     assert_type(order.status, OrderStatus)
     assert_type(executor.status, RunStatus)
-    assert_type(scheduler.history.running()[0].status, RunStatus)
+    assert_type(scheduler.history.running()[0].status, LiveStatus)
     assert_type(scheduler.node_modes("chain"), dict[str, NodeMode])
     assert_type(SchedulingPattern("@daily").dialect, Dialect)
     assert_type(Holidays().when_holiday, WhenHoliday)

@@ -5,6 +5,8 @@ from playwright.sync_api import expect
 from stores.sites import Site
 from web.browsing import confirm, follow, press, status, toast
 
+from chainsched.operations import Operations
+
 
 @pytest.fixture
 def site(postgres, tmp_path):
@@ -30,6 +32,8 @@ def test_a_killed_members_run_goes_on_in_another_and_is_steered_there(site, tab,
     members[first["pid"]].kill()
     _, second = site.began(2)
     expect(tab.locator(".attempt .badge")).to_have_text(["Interrupted", "Running"])
+    cut_off = Operations(site.client).history(outcome="interrupted")["runs"]
+    assert [run["seconds"] for run in cut_off] == [None]
     expect(tab.locator(".log").last).to_contain_text(f"held by {second['pid']}")
     press(tab, "Stop run")
     confirm(tab)

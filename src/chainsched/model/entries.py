@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from datetime import tzinfo
 from math import inf
+from typing import TYPE_CHECKING
 
 from attrs import evolve
 
@@ -23,6 +24,9 @@ from chainsched.model.transaction import Transaction
 from chainsched.triggers.base import Timetable
 from chainsched.triggers.moments import just_before, zone_key
 from chainsched.triggers.simple import At, Every
+
+if TYPE_CHECKING:
+    from chainsched.triggers.holidays import Holidays
 
 RECLAIM_EVERY = 1.0
 MAX_LAPSES = 20
@@ -200,7 +204,9 @@ def scheduled_trigger(catalog: Definitions, state: EntryState) -> Timetable:
     return entry.trigger if entry else state.original or state.trigger
 
 
-def reschedule(tx: Transaction, state: EntryState, times: Timetable | None) -> None:
+def reschedule(
+    tx: Transaction, state: EntryState, times: Timetable | None, holidays: "Holidays | None" = None
+) -> None:
     """Give the entry other times, under the holidays and the bounds that it has; or its own."""
     entry, original = timing.declaration_of(tx.catalog, state), scheduled_trigger(tx.catalog, state)
     state.original = state.override = state.overrides = None
@@ -215,7 +221,7 @@ def reschedule(tx: Transaction, state: EntryState, times: Timetable | None) -> N
     if overdue:
         timing.set_wake(tx, state, state.wake)
     else:
-        timing.plan_from(tx, entry or Declaration.from_state(state), state, tx.now)
+        timing.plan_from(tx, entry or Declaration.from_state(state), state, tx.now, holidays)
 
 
 def move_next_run(tx: Transaction, state: EntryState, target: float) -> None:

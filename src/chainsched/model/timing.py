@@ -104,9 +104,20 @@ def facts_of(
     return Facts(zone, state.declared, state.last_end, running, state.fired)
 
 
-def plan_from(tx: Transaction, entry: Declaration, state: EntryState, after: float) -> None:
-    """Set the next time to the trigger's first one after `after` that has not been acted on."""
+def plan_from(
+    tx: Transaction,
+    entry: Declaration,
+    state: EntryState,
+    after: float,
+    holidays: "Holidays | None" = None,
+) -> None:
+    """Set the next time to the trigger's first one after `after` that has not been acted on.
+
+    `holidays` are the members', for a process that has none.
+    """
     trigger = timetable_of(tx.catalog, entry, state)
+    if holidays is not None:
+        trigger = observing(trigger, holidays)
     if state.last_due is not None and state.last_due > after + MAX_STEP_BACK:
         state.last_due = state.last_end = None
     if state.declared is not None and state.declared > after + MAX_STEP_BACK:

@@ -40,7 +40,9 @@ def run_data(run: "chainsched.Run | chainsched.LiveRun", *, log: bool = False) -
     give_way()
     data = asdict(run, recurse=False)
     if isinstance(run, chainsched.Run):
-        data["seconds"] = run.started and round(run.ended.timestamp() - run.started.timestamp(), 6)
+        # An interruption ends when it is noticed, which may be after a long outage.
+        began = None if run.outcome == "interrupted" else run.started
+        data["seconds"] = began and round(run.ended.timestamp() - began.timestamp(), 6)
     if not log:
         data["has_log"] = bool(data.pop("log"))
     return data

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from math import inf
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from chainsched._values import near_miss
 from chainsched.chains.chain import queue_at
@@ -16,6 +16,9 @@ from chainsched.model.queues import Demands
 from chainsched.model.records import EntryState, Member
 from chainsched.model.transaction import Transaction
 from chainsched.stores.base import Queries
+
+if TYPE_CHECKING:
+    from chainsched.triggers.holidays import Holidays
 
 # The scopes of the notes that each member keeps under its id.
 SCOPES = "queues", "outlines", "labels", "troubles", "signals"
@@ -90,6 +93,15 @@ def note_holidays(tx: Transaction, sketch: dict[str, Any] | None) -> None:
     if (old := tx.ledger.noted(*HOLIDAYS)) != sketch:
         journal.write(tx, journal.HOLIDAYS, "holidays", were=old)
         tx.ledger.note(*HOLIDAYS, sketch)
+
+
+def borrowed_holidays(tx: Transaction) -> "Holidays | None":
+    """Return the members', as far as they are known, to a process that only steers them."""
+    if tx.is_active or tx.catalog.holidays is not None or not tx.is_shared:
+        return None
+    from chainsched.triggers.holidays import from_sketch
+
+    return from_sketch(tx.ledger.noted(*HOLIDAYS) or {})
 
 
 def label_of(catalog: Catalog, ledger: Ledger, name: str) -> str:

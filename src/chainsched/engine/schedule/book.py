@@ -185,7 +185,7 @@ class Book:
                 )
             if isinstance(times, At):
                 self._coming(tx, state, times.moment)
-            entries.reschedule(tx, state, times)
+            entries.reschedule(tx, state, times, roster.borrowed_holidays(tx))
 
         self._change(id, reschedule)
 
@@ -195,7 +195,7 @@ class Book:
                 original = entries.scheduled_trigger(tx.catalog, state)
                 if isinstance(original, At):
                     self._coming(tx, state, original.moment)
-                entries.reschedule(tx, state, None)
+                entries.reschedule(tx, state, None, roster.borrowed_holidays(tx))
             return is_changed
 
         return self._change(id, restore)
