@@ -57,3 +57,13 @@ def run_log_handler():
     logging.root.addHandler(handler := RunLogHandler())
     yield handler
     logging.root.removeHandler(handler)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Some tests log lone surrogates, which a worker process could not send back."""
+    report = yield
+    report.sections = [
+        (name, text.encode(errors="backslashreplace").decode()) for name, text in report.sections
+    ]
+    return report
