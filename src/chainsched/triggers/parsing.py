@@ -110,6 +110,7 @@ def _rule(text: str, dialect: Dialect) -> Rule:
     )
 
 
+@lru_cache(maxsize=1024)
 def _day_rule(
     monthday: str, month: str, weekday: str, year: str, dialect: Dialect
 ) -> DayRule | None:
