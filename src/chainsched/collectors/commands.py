@@ -19,7 +19,7 @@ _CRON4J_START = re.compile(r'"?(?:IN|OUT|ERR|DIR|ENV|python|java):')
 _QUOTED = re.compile(r'"(?:\\.|[^"\\])*"')
 _CRON4J_WORD = re.compile(rf"{_QUOTED.pattern}|\S+")
 _CRON4J_ESCAPES = re.compile(r'(?:\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})+')
-_PERCENT_OR_ESCAPE = re.compile(r"%|\\.")
+_COMMAND = re.compile(r"(?:\\.|[^%])*+")
 # What follows a program, and hardly begins a command.
 _ARGUMENT = re.compile(r"[-&|;#]|\d?[<>]")
 
@@ -32,22 +32,31 @@ class Command(NamedTuple):
     user: str | None = None
 
 
+class CronCommand(ProcessTask):
+    """A shell line of which Debian's cron would halve each pair of backslashes."""
+
+    def arguments(self, env: Mapping[str, str]) -> str:
+        # Only now, so that its id and its errors show the line as the file has it.
+        return self.command_line.replace("\\\\", "\\")
+
+
 def is_cron4j(text: str) -> bool:
     return _CRON4J_START.match(text) is not None
 
 
 def has_bare_percent(text: str) -> bool:
-    return "%" in _PERCENT_OR_ESCAPE.findall(text)
+    return _COMMAND.fullmatch(text) is None
 
 
 def unix_command(text: str, variables: Mapping[str, str], user: str | None = None) -> Command:
     """Read a shell line, in which `%` ends the command and each line of its input."""
     if is_cron4j(text):
         raise ValueError("this is a cron4j line, and the file is read in a Unix dialect")
-    text = _PERCENT_OR_ESCAPE.sub(lambda m: {"%": "\n", "\\%": "%"}.get(m[0], m[0]), text)
-    line, _, stdin = text.partition("\n")
-    task = ProcessTask(
-        line.rstrip(),
+    line = _COMMAND.findall(text)[0]
+    # In the input, unlike the command, a backslash does not escape another.
+    stdin = re.sub(r"(?<!\\)%", "\n", text[len(line) + 1 :]).replace("\\%", "%")
+    task = (CronCommand if "\\\\" in line else ProcessTask)(
+        line.replace("\\%", "%").rstrip(),
         shell=variables.get("SHELL") or True,
         env=variables,
         cwd=variables.get("HOME") or _home(user),
