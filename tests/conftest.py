@@ -7,6 +7,8 @@ from postgres_server import PostgresServer
 
 from chainsched import MemoryStore, PostgresStore, RunLogHandler, Scheduler, SQLiteStore
 
+pytest_plugins = ["platforms"]
+
 BERLIN = ZoneInfo("Europe/Berlin")
 
 
