@@ -17,6 +17,7 @@ from chainsched import (
     ManualService,
     MemoryStore,
     Node,
+    Order,
     PayloadError,
     ProcessTask,
     Retry,
@@ -480,3 +481,44 @@ def test_listeners_hear_once_of_each_way_in_which_an_order_fails(sim, node):
     assert sim.scheduler.orders.add(JobChain("c", [node], max_steps=3)).wait().status == "failed"
     sim.advance(0)
     assert sum(event.startswith("failed") for event in listener.events) == 1
+
+
+@pytest.mark.parametrize("first", [True, False])
+def test_a_node_can_suspend_each_order_that_arrives(sim, first):
+    class Told(SchedulerListener):
+        def order_suspended(self, order):
+            told.append(order.state)
+
+    told = []
+    sim.scheduler.add_listener(Told())
+    gate = Node("pay", flaky(1), suspend=True, delay=60)
+    chain = JobChain("c", [gate] if first else [Node("check", nothing), gate])
+    order = sim.scheduler.orders.add(chain)
+    sim.advance(30)
+    assert (order.refresh().status, told) == ("suspended", ["pay"])
+    assert 'node "pay" suspends each order' in order.explain()
+    order.resume()
+    sim.advance(29)
+    assert order.refresh().status == "waiting"
+    assert order.wait().status == "failed"
+    assert order.retry().wait().status == "succeeded"
+    assert order.move("pay").status == "suspended"
+
+
+def test_a_branch_that_is_suspended_as_it_arrives_holds_its_order(sim):
+    inner = JobChain("inner", [Node("pay", nothing, suspend=True)])
+    order = sim.scheduler.orders.add(JobChain("c", [Fork("both", [nothing, inner])]))
+    sim.advance(1)
+    assert order.refresh().status == "suspended"
+    assert order.resume().wait().status == "succeeded"
+
+
+def test_a_node_suspends_what_a_process_that_does_not_know_it_sends(open_store, simulation):
+    chain = JobChain("c", [Node("check", boom), Node("pay", nothing, suspend=True)])
+    (scheduler := Scheduler()).register(chain)
+    sim = simulation(scheduler, datetime(2027, 3, 1), store=open_store())
+    scheduler.orders.add(chain, id="moved").wait()
+    outside = Scheduler(store=open_store()).orders
+    orders = [outside.get("c", "moved").move("pay"), outside.add("c", state="pay")]
+    sim.advance(timedelta(days=1))
+    assert [(it.status, it.state) for it in map(Order.refresh, orders)] == [("suspended", "pay")] * 2

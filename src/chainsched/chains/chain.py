@@ -36,6 +36,7 @@ class Place:
         "node",
         "queue",
         "state",
+        "suspends",
         "target",
         "way",
     )
@@ -48,6 +49,7 @@ class Place:
         self.way = node if isinstance(node, Waypoint) else None
         self.next_state = (self.way.next_state or following) if self.way else None
         self.delay = seconds(self.way.delay, "delay") if self.way else 0.0
+        self.suspends = self.way is not None and self.way.suspend
         self.exits = ExitTable(self.way.on_exit) if self.way and self.way.on_exit else None
         self.target: Job | JobChain | str | None = None
         self.branches: tuple[JobChain, ...] = ()

@@ -64,10 +64,14 @@ class Waypoint:
     """States by exit code, signal or exception type."""
     delay: Duration = field(default=0, kw_only=True)
     """How long an order waits here before its step."""
+    suspend: bool = field(default=False, kw_only=True)
+    """Whether each order is suspended as it arrives."""
 
     def __attrs_post_init__(self) -> None:
         where = f'node "{self.state}"'
         seconds(self.delay, f"the delay of {where}")
+        if not isinstance(self.suspend, bool):
+            raise TypeError(f"suspend of {where} must be True or False, not {self.suspend!r}")
         if self.on_error is not None:
             one_of(self.on_error, f"on_error of {where}", get_args(OnError))
         if self.setbacks is not None and not isinstance(self.setbacks, Retry):

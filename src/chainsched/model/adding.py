@@ -38,8 +38,9 @@ def new_order(
     place = None
     if type(known) is JobChain:
         place = known.first if state is None else known.places.get(state)
-    # At the entrance it waits for a process that knows the chain, and takes the node's delay.
-    queue = queue_at(chain, None) if place is None or place.delay else place.queue
+    # At the entrance it waits for a process that knows the chain, and then arrives at its node.
+    is_direct = place is not None and not (place.delay or place.suspends)
+    queue = place.queue if place and is_direct else queue_at(chain, None)
     order = OrderWork(id, queue, chain, now, ONCE, None, priority, params)
     order.key, order.added, order.payload = key or str(id), now, payload
     order.state, order.end_state, order.title = place.state if place else state, end_state, title

@@ -21,13 +21,14 @@ def advance(tx: Transaction, order: OrderWork, place: Place) -> None:
     if order.revives and orders.revive_branches(tx, order):
         return
     try:
+        is_held = False
         if not order.branches or (order.unspawned and not order.is_cancelling):
-            _spawn(tx, order, place)
+            is_held = _spawn(tx, order, place)
         if order.unspawned and not order.is_cancelling:
             works.make_ready(tx, order)
         elif not orders.is_forked(tx, order):
             _join(tx, order, place)
-        elif order.branches > SLICE and tx.ledger.first_branch(order.id, SUSPENDED):
+        elif is_held or (order.branches > SLICE and tx.ledger.first_branch(order.id, SUSPENDED)):
             orders.suspend(tx, order, "one of its branches is suspended")
         else:
             orders.join(tx, order)
@@ -35,7 +36,8 @@ def advance(tx: Transaction, order: OrderWork, place: Place) -> None:
         orders.fail_at(tx, order, place, error, str(error)[: orders.MAX_REASON])
 
 
-def _spawn(tx: Transaction, order: OrderWork, place: Place) -> None:
+def _spawn(tx: Transaction, order: OrderWork, place: Place) -> bool:
+    """Return whether one of the new branches is suspended as it arrives."""
     node, store, done = place.node, tx.store, order.branches - order.unspawned
     starts: Sequence[tuple[JobChain, Any]]
     if not isinstance(node, Fork):
@@ -79,6 +81,7 @@ def _spawn(tx: Transaction, order: OrderWork, place: Place) -> None:
             root=order.root or order.id,
         )
         orders.relocate(tx, branch, None)
+    return any(chain.first.suspends for chain, _ in starts)
 
 
 def _items(fork: Fork, payload: Any) -> Sequence[Any]:
