@@ -1,3 +1,4 @@
+import os
 import socket
 from datetime import UTC, datetime
 from math import inf
@@ -411,3 +412,48 @@ def test_an_order_whose_failure_stops_its_job_waits_at_the_node(write, run, tabl
     write("mended", "")
     sim.scheduler.resume_job("a")
     assert (order.wait().state, order.wait().status) == ("done", "succeeded")
+
+
+def test_an_order_is_suspended_as_it_arrives_at_a_node_that_says_so(write, run):
+    text = """
+    <job_chain>
+      <job_chain_node state="first" job="a" suspend="no"/>
+      <job_chain_node state="second" job="a" suspend="yes"/>
+      <job_chain_node state="end" suspend="no"/>
+    </job_chain>"""
+    write("live/a.job.xml", python())
+    sim = run(write("live/c.job_chain.xml", text).parent)
+    order = sim.scheduler.orders.add("c")
+    sim.advance(hours=1)
+    order = order.refresh()
+    assert (order.state, order.status, len(sim.steps)) == ("second", "suspended", 1)
+    order.resume()
+    sim.advance()
+    assert (order.refresh().status, len(sim.steps)) == ("succeeded", 2)
+
+
+CLEAN_UP = r"""
+<job>
+  <params>
+    <param name="file_path" value="spool"/>
+    <param name="file_specification" value="\.tmp$"/>
+    <param name="file_age" value="01:00"/>
+  </params>
+  <script language="java" java_class="sos.scheduler.job.JobSchedulerCleanupFiles"/>
+  <run_time single_start="03:00"/>
+</job>"""
+
+
+@pytest.mark.parametrize("language", ['language="java" java_class_path=""', ""])
+def test_the_standard_clean_up_job_removes_old_files_that_match(write, run, tmp_path, language):
+    for name in ("old.tmp", "old.csv"):
+        os.utime(write(f"spool/{name}", ""), (0, 0))
+    sim = run(write("live/a.job.xml", CLEAN_UP.replace('language="java"', language)).parent)
+    sim.advance(days=1)
+    assert [run.outcome for run in sim.runs] == ["succeeded"]
+    assert os.listdir("spool") == ["old.csv"]
+
+
+def test_a_bad_parameter_of_a_standard_job_is_a_problem(write, problems):
+    [problem] = problems(write("live/a.job.xml", CLEAN_UP.replace("01:00", "soon")).parent)
+    assert problem.startswith('live/a.job.xml:7: <script>: file_age is "soon"')

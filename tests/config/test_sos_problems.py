@@ -28,7 +28,7 @@ def test_all_that_cannot_be_honoured_is_listed_with_its_line(write, problems):
         "3: <process_class>: remote_scheduler= is not supported",
         '5: <job>: unknown attribute "taks"; did you mean "tasks"?',
         '6: <script>: language="java" is not supported',
-        "7: <monitor>: it is not supported",
+        '7: <script>: language="javascript" is not supported in a monitor',
         '8: <runtime>: unknown element in <job>; did you mean "run_time"?',
     ]
     assert len(found) == len(expected)
@@ -63,9 +63,19 @@ def job(inner):
         ("a.job.xml", '<job><process file="ls" param="a | b"/></job>', "only a shell"),
         ("a.order.xml", "<order/>", "CHAIN,ID.order.xml"),
         ("c,1.order.xml", "<order/>", 'there is no chain "c"'),
-        ("a.monitor.xml", "<monitor/>", "monitors do not run here"),
+        ("a.monitor.xml", "<monitor/>", "it needs a <script>"),
         ("a.schedule.xml", '<schedule substitute="a"/>', "a substitute itself"),
         (*job("<a>" * 5000 + "</a>" * 5000), "unknown element"),
+        (
+            "a.job_chain.xml",
+            '<job_chain><job_chain_node state="1" job="a"/></job_chain>',
+            'there is no job "a", only a chain of that name',
+        ),
+        (
+            "a.job_chain.xml",
+            '<job_chain><job_chain_node state="1" suspend="yes"/></job_chain>',
+            "an end state, which takes no suspend",
+        ),
         (*job("echo"), 'it takes no text, but has "echo"'),
         (*job('<lock.use lock="db"/>'), 'there is no lock "db"'),
         (*job('<run_time schedule="../x"/>'), "leads out of the hot folder"),
@@ -79,7 +89,7 @@ def job(inner):
         (*job('<start_when_directory_changed directory="$UNSET/in"/>'), "has no UNSET"),
         (*job("<settings><mail_on_error>maybe</mail_on_error></settings>"), "true or false"),
     ],
-    ids=range(26),
+    ids=range(28),
 )
 def test_a_mistake_is_named(write, problems, name, text, words):
     [problem] = problems(write(f"live/{name}", text).parent)
@@ -113,7 +123,6 @@ def test_the_samples_of_sos_pass_or_name_a_true_cause():
     causes = {
         "js1322": 'no job "dummy"',
         "js1529": 'no process class "test"',
-        "js1598": "suspend= is not supported",
         "js1659": 'no job "MISSING"',
         "js994-two": "is a substitute itself",
         "js995": 'no schedule "test-b"',

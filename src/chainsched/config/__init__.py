@@ -33,10 +33,12 @@ def add(scheduler: Scheduler, path: _Path, profile: str | None = None) -> TaskCo
     `scheduler.remove_collector` takes the result, and removes its jobs, chains and entries.
     """
     store = None if isinstance(scheduler.store, MemoryStore) else scheduler.store
-    configuration = Configuration(path, profile, store)
+    configuration = Configuration(path, profile, store, service=scheduler.service)
     configuration.add_to(scheduler)
     if configuration.names_store:
         logger.warning("%s: its store is not used, as the scheduler has its own", path)
+    if configuration.names_service:
+        logger.warning("%s: its service is not used, as the scheduler has its own", path)
     if configuration.arguments.get("middleware"):
         logger.warning("%s: its middleware is not used; pass it to the scheduler", path)
     return configuration

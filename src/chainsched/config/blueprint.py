@@ -58,7 +58,9 @@ class Entry(NamedTuple):
 class Blueprint:
     """One reading of a configuration. None stands for whatever could not be made."""
 
-    def __init__(self, files: Files, workshop: Workshop, store: Any = None) -> None:
+    def __init__(
+        self, files: Files, workshop: Workshop, store: Any = None, service: Any = None
+    ) -> None:
         self.files = files
         self.workshop = workshop
         self.parts: list[Part] = []
@@ -68,9 +70,13 @@ class Blueprint:
         self.mail = Mail()
         self.scheduler: dict[str, Any] = {}
         """The arguments of a scheduler that is made for this configuration."""
+        self._given_service = service
         self.store = store
         """The one that was given, or else the file's."""
-        self.names_store = False
+        self.names_store = self.names_service = False
+        self.needs_lending: list[Problem] = []
+        """Each manual service, as the problem that it is where nobody lends it a thread."""
+        self.order_jobs: set[str] = set()
         self.repeats: dict[Part, Problem] = {}
         """One-time work that each restart would do again, as nobody has chosen a store."""
         self.dialect: Dialect | None = None
@@ -137,8 +143,10 @@ class Blueprint:
     ) -> None:
         """Have the scheduler itself asked for something, in a way that a plain entry cannot."""
         task = part.make(partial, action, **options)
-        # The default service may run its tasks in other processes, away from the scheduler.
-        service = self.service(part, "\0errands", "threads", 1)
+        # The default service may run its tasks in other processes, away from the scheduler. With
+        # a manual one the scheduler may never be started, and then no thread would run this.
+        is_manual = isinstance(self._given_service or self.scheduler.get("service"), ManualService)
+        service = None if is_manual else self.service(part, "\0errands", "threads", 1)
         self.entry(part, entry, trigger, part.make(Job, task, name=entry, service=service))
 
     def once(self, part: Part, repeat: str, key: str | None = None) -> None:

@@ -12,6 +12,7 @@ from chainsched.config.problems import ConfigError, Problem, in_order
 from chainsched.config.sos.layout import read_sos
 from chainsched.config.toml.settings import read_toml
 from chainsched.config.workshop import Workshop
+from chainsched.notify import MailRule
 
 logger = logging.getLogger("chainsched.config")
 
@@ -31,11 +32,14 @@ class Configuration(TaskCollector):
         store: Any = None,
         *,
         strict: bool = False,
+        service: Any = None,
     ) -> None:
         self.path = Path(path).absolute()
         self.profile = profile
         self._store = store
         self._strict = strict
+        self._service = service
+        self._may_be_lent_threads = True
         self._files = Files()
         self._workshop = Workshop()
         self._problems: list[Problem] = []
@@ -46,7 +50,7 @@ class Configuration(TaskCollector):
             self.warn()
             raise ConfigError(*self._problems)
         self.settings, self.arguments = blueprint.settings, blueprint.scheduler
-        self.names_store = blueprint.names_store
+        self.names_store, self.names_service = blueprint.names_store, blueprint.names_service
         self.mailer = blueprint.mail.mailer
         self._accept(blueprint)
 
@@ -68,6 +72,18 @@ class Configuration(TaskCollector):
     def removed(self, scheduler: Scheduler) -> None:
         if self.mailer is not None:
             scheduler.remove_listener(self.mailer)
+
+    def refuse_manual_services(self) -> None:
+        """For a host that lends no thread: raise ConfigError for one, now and after an edit."""
+        self._may_be_lent_threads = False
+        if self._needs_lending:
+            raise ConfigError(*self._needs_lending)
+
+    def takes_orders(self, job: str) -> bool:
+        return job in self._order_jobs
+
+    def mail_rule(self, job: str) -> MailRule | None:
+        return self._mail.rule_of(job) if job in self._names else None
 
     def warn(self) -> None:
         """Log what has no effect, unless an earlier reading has."""
@@ -103,12 +119,14 @@ class Configuration(TaskCollector):
 
     def _accept(self, blueprint: Blueprint) -> None:
         self._workshop, self._warnings = blueprint.workshop, blueprint.warnings
+        self._needs_lending, self._order_jobs = blueprint.needs_lending, blueprint.order_jobs
+        self._mail, self._names = blueprint.mail, {it.name for it in self.table.definitions}
         if self.mailer is not None:
             self.mailer.set_rules(blueprint.mail.rules)
 
     def _read(self) -> tuple[Blueprint, TaskTable]:
         self._files = Files(self._files)
-        blueprint = Blueprint(self._files, Workshop(self._workshop), self._store)
+        blueprint = Blueprint(self._files, Workshop(self._workshop), self._store, self._service)
         if self.path.suffix.lower() == ".toml":
             read_toml(blueprint, self.path, self.profile)
         elif self.profile is None:
@@ -119,6 +137,8 @@ class Configuration(TaskCollector):
         table = blueprint.table()
         found = blueprint.problems if self._strict else blueprint.warnings
         found.extend(repeat for part, repeat in blueprint.repeats.items() if part.is_sound)
+        if not self._may_be_lent_threads:
+            blueprint.problems += blueprint.needs_lending
         self._problems = in_order(blueprint.problems)
         return blueprint, table
 

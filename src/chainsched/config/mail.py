@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from attrs import evolve
+
 from chainsched.config.part import Part
 from chainsched.notify import Mailer, MailRule
 
@@ -15,6 +17,14 @@ class Mail:
         self.general: dict[str, Any] | None = None
         """The options of the rule for all jobs, or None if no server is named."""
         self.rules: dict[str, MailRule] = {}
+
+    def rule_of(self, job: str) -> MailRule | None:
+        """Return the rule that holds for a job, with the recipients that it falls back on."""
+        general = None if self.general is None else MailRule(**self.general)
+        rule = self.rules.get(job, general)
+        if rule and general and not any(rule.audience):
+            return evolve(rule, to=general.to, cc=general.cc, bcc=general.bcc)
+        return rule
 
     def add_rule(self, part: Part, name: str, options: dict[str, Any]) -> None:
         """Add the rule of a job, a chain or an entry. What it leaves out is as for all jobs."""

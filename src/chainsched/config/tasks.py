@@ -107,17 +107,31 @@ def words(line: str) -> list[str]:
     return shlex.split(line.replace("\\", "\\\\") if os.name == "nt" else line)
 
 
+def make_importable(folder: Path) -> None:
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+    invalidate_caches()
+
+
 def imported(reference: str, folder: Path, what: str = "function") -> Any:
     """Import `module:name`, from the configuration's folder if it is nowhere else."""
     if not re.fullmatch(r"[\w.]+:[\w.]+", reference):
         raise ValueError(f'"{reference}" is not of the form module:{what}')
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
-    invalidate_caches()
+    make_importable(folder)
     try:
         return pkgutil.resolve_name(reference)
     except (Exception, SystemExit) as error:
         raise ValueError(f'cannot load "{reference}": {type(error).__name__}: {error}') from error
+
+
+def instance(kind: type, reference: str, **options: Any) -> Any:
+    try:
+        return kind(**options)
+    except Exception as error:
+        raise ValueError(
+            f'cannot make "{reference}": {type(error).__name__}: {error}; '
+            "make an instance in a module, and name that"
+        ) from error
 
 
 def python_task(reference: str, folder: Path) -> Any:

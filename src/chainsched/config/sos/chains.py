@@ -40,6 +40,7 @@ def _node(
             "error_state": _optional,
             "on_error": _optional,
             "delay": duration,
+            "suspend": lambda it: values.flag(it) or None,
         }
     )
     if element.tag == "job_chain_node.job_chain":

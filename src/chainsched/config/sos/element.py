@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 from xml.parsers import expat
@@ -13,7 +13,7 @@ from chainsched.config.blueprint import Blueprint
 from chainsched.config.part import Part, hint
 from chainsched.config.problems import Problem
 from chainsched.config.sos.unsupported import HARMLESS, REFUSED
-from chainsched.support import seconds
+from chainsched.support import near_miss, seconds
 
 MAX_INCLUDE_DEPTH = 20
 
@@ -94,6 +94,16 @@ class Element(Part):
         if (full := posixpath.normpath(full)).split("/")[0] == "..":
             raise ValueError("it leads out of the hot folder")
         return full
+
+    def among(self, kind: str, known: Collection[str]) -> Callable[[str], str]:
+        """Return a converter for a reference to one of these."""
+
+        def convert(reference: str) -> str:
+            if (name := self.resolve(reference)) not in known:
+                raise ValueError(f'there is no {kind} "{name}"{near_miss(name, known)}')
+            return name
+
+        return convert
 
     def path(self, value: object) -> str:
         """Return a path with its variables filled in, none of which may be missing."""

@@ -3,7 +3,7 @@
 from chainsched.config import values
 from chainsched.config.sos.element import Element
 
-KINDS = ("job", "job_chain", "order", "schedule", "lock", "process_class")
+KINDS = ("job", "job_chain", "order", "schedule", "lock", "process_class", "monitor")
 
 
 class Index:
@@ -24,6 +24,12 @@ class Index:
     def job(self, element: Element) -> str | None:
         """Return the registered name of the job that the element refers to."""
         name = element.need("job", element.resolve)
+        if name in self.elements["job_chain"] and name not in self.elements["job"]:
+            # In SOS a job and a chain often share a name, so the chain is not what was meant.
+            if name not in element.blueprint.unreadable:
+                message = f'there is no job "{name}", only a chain of that name; define the job'
+                element.complain(message, "job")
+            return None
         return element.blueprint.refer(element, "job", "job", name and self.job_name(name))
 
     def is_enabled(self, registered: str) -> bool:

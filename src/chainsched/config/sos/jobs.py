@@ -1,7 +1,7 @@
 """`<job>`, with the locks and the process classes that it uses."""
 
 import signal
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from datetime import tzinfo
 from math import inf
 from typing import Any, Self
@@ -9,7 +9,7 @@ from typing import Any, Self
 from chainsched import DirectoryChanged, Holidays, Lock, Retry, Start, Window
 from chainsched.config import tasks, values
 from chainsched.config.mail import EVENTS, RECIPIENTS
-from chainsched.config.sos import commands, programs
+from chainsched.config.sos import commands, monitors, programs
 from chainsched.config.sos.element import Element, duration
 from chainsched.config.sos.index import Index
 from chainsched.config.sos.run_time import Schedules, Times
@@ -53,6 +53,7 @@ class Jobs:
         locks, classes = index.elements["lock"], index.elements["process_class"]
         self._limits = {n: it.get("max_non_exclusive", values.integer) for n, it in locks.items()}
         self._services = {name: _process_class(it, name) for name, it in classes.items()}
+        self._monitors = {n: monitors.define(it, n) for n, it in index.elements["monitor"].items()}
         self.setbacks: dict[str, Retry | None] = {}
         """By registered name. SOS keeps this table with the job, and a chain with the node."""
 
@@ -64,7 +65,8 @@ class Jobs:
         times = self._schedules.times(job) or Times()
         is_enabled = job.get("enabled", values.flag, True)
         params = commands.params(job)
-        task = programs.task(job, program, own_name, params, self._index.spooler_id)
+        around = monitors.of_job(job, own_name, self._monitors)
+        task = programs.task(job, program, own_name, params, self._index.spooler_id, around)
         kind = _Starts if isinstance(task, programs.Process) else Window
         window = job.make(kind.of, times.calendar) if times.confines else None
         retry = _delays(it for owner in owners for it in owner.all("delay_after_error"))
@@ -98,6 +100,7 @@ class Jobs:
             trigger = watch.make(DirectoryChanged, directory, regex=regex or None)
             triggers[f"{name}:directory#{number}"] = trigger
         if job.get("order", values.flag):
+            job.blueprint.order_jobs.add(name)
             if triggers:
                 job.warn('with order="yes" it runs only for orders, and its own starts are unused')
         elif is_enabled:
@@ -105,7 +108,7 @@ class Jobs:
                 job.blueprint.entry(job, id, trigger, name)
 
     def _lock(self, use: Element) -> Lock | None:
-        name = use.need("lock", _among(use, "lock", self._limits))
+        name = use.need("lock", use.among("lock", self._limits))
         if use.get("exclusive", values.flag, True) or name is None:
             return use.make(Lock, name)
         return use.make(Lock.shared, name, limit=self._limits[name])
@@ -113,7 +116,7 @@ class Jobs:
     def _service(self, job: Element) -> Any:
         if not (job.has("process_class") and job.given["process_class"]):
             return self._services.get("")
-        name = job.get("process_class", _among(job, "process class", self._services))
+        name = job.get("process_class", job.among("process class", self._services))
         return name and self._services[name]
 
     def _follow_ups(self, owners: list[Element], retry: Retry | None) -> dict[Any, list[Start]]:
@@ -156,15 +159,6 @@ def _mail(settings: Element) -> dict[str, Any]:
 def _process_class(element: Element, name: str) -> Any:
     size = element.get("max_processes", values.integer, MAX_PROCESSES)
     return element.blueprint.service(element, f"/{name}", "threads", size)
-
-
-def _among(element: Element, kind: str, known: dict[str, Any]) -> Callable[[str], str]:
-    def convert(reference: str) -> str:
-        if (name := element.resolve(reference)) not in known:
-            raise ValueError(f'there is no {kind} "{name}"{near_miss(name, known)}')
-        return name
-
-    return convert
 
 
 def _endings(value: str) -> list[str | int]:

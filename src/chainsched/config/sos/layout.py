@@ -10,7 +10,6 @@ from chainsched.config.sos import chains, commands, run_time
 from chainsched.config.sos.element import Element, Origin, open_file
 from chainsched.config.sos.index import KINDS, Index
 from chainsched.config.sos.jobs import Jobs
-from chainsched.config.sos.unsupported import REFUSED
 from chainsched.operations import LEVELS
 from chainsched.support import near_miss
 
@@ -130,8 +129,6 @@ class _Reader:
                 self._index.add(element, name)
             elif kind in ("job", "job_chain"):
                 self._blueprint.unreadable.add(name)
-        elif kind == "monitor":
-            self._blueprint.problems.append(Problem(str(origin.path), 1, REFUSED["monitor"]))
         else:
             self._other_files.append(origin.path)
 

@@ -1,6 +1,5 @@
 """`<process>` and `<script>`: a job's task."""
 
-import re
 import socket
 import sys
 from contextlib import suppress
@@ -10,9 +9,12 @@ from tempfile import TemporaryDirectory
 from textwrap import dedent
 from typing import TYPE_CHECKING, Any
 
-from chainsched import ProcessTask, RunError, TaskContext
+from chainsched import Job, Middleware, ProcessTask, RunError, TaskContext
 from chainsched.config import tasks, values
 from chainsched.config.sos.element import Element, template
+from chainsched.config.sos.monitoring import Monitored
+from chainsched.config.sos.script_api import order_id, spellings
+from chainsched.config.sos.standard import standard_task
 
 if TYPE_CHECKING:
     from chainsched.remote import RemoteServer
@@ -23,9 +25,13 @@ class Process(tasks.Command):
 
     dollar = "\\$"
 
-    def __init__(self, command: list[str], *, job: str, **options: Any) -> None:
+    def __init__(
+        self, command: list[str], *, job: str, monitors: Middleware | None = None, **options: Any
+    ) -> None:
         super().__init__(command, **options)
         self.job = job
+        # Not `Monitored`, as a ProcessService must see that this is a program.
+        self.monitors = monitors or Middleware()
 
     def environment(self, context: TaskContext) -> dict[str, str]:
         env = super().environment(context)
@@ -41,13 +47,11 @@ class Process(tasks.Command):
         if server := _server(context):
             env["SCHEDULER_TCP_PORT"] = str(server.tcp_port or 0)
             env["SCHEDULER_UDP_PORT"] = str(server.udp_port or 0)
-        # Each firing of a standing order is an order of its own, named CHAIN,ID@NUMBER.
-        if standing := re.fullmatch(r"[^,]+,(.+)@\d+", env["SCHEDULER_ORDER_ID"]):
-            env["SCHEDULER_ORDER_ID"] = standing[1]
+        env["SCHEDULER_ORDER_ID"] = order_id(env["SCHEDULER_ORDER_ID"])
         return env
 
     def execute(self, context: TaskContext) -> None:
-        with TemporaryDirectory(prefix="chainsched-") as folder:
+        with self.monitors.around(context), TemporaryDirectory(prefix="chainsched-") as folder:
             returned = Path(folder, "return_values")
             returned.touch()
             run = copy(self)
@@ -83,9 +87,7 @@ def _pass_on(file: Path, context: TaskContext) -> int | None:
     for number, line in enumerate(text.split("\n"), 1):
         name, equals, value = map(str.strip, line.partition("="))
         if name and equals:
-            # Names that differ only in case are one variable, so none may keep the old value.
-            twins = [it for it in (*context.params, *returned) if it.upper() == name.upper()]
-            returned |= dict.fromkeys(twins or [name], value)
+            returned |= dict.fromkeys(spellings(name, (*context.params, *returned)), value)
         elif line.strip():
             return number
     if returned:
@@ -112,7 +114,12 @@ class Script(Process):
 
 
 def task(
-    job: Element, program: Element | None, name: str, params: dict[str, str], spooler_id: str
+    job: Element,
+    program: Element | None,
+    name: str,
+    params: dict[str, str],
+    spooler_id: str,
+    monitors: Middleware | None,
 ) -> Any:
     owners = [job, program] if program and program.tag == "process" else [job]
     variables = [it for owner in owners for it in owner.within("environment", "variable")]
@@ -125,6 +132,7 @@ def task(
         "job": name,
         "env": _surroundings(job, spooler_id) | env,
         "params": job.blueprint.params | params,
+        "monitors": monitors,
     }
     if program.tag == "process":
         file = program.need("file", lambda file: template(values.name(file)))
@@ -132,15 +140,43 @@ def task(
         log_file = program.get("log_file", lambda file: program.path(file) if file else None)
         return program.make(Process, [file, *words], log_file=log_file, **options)
 
-    language = (program.need("language", values.name) or "shell").strip().lower()
+    is_java = "java_class" in program.given and "language" not in program.given
+    language = "java" if is_java else program.need("language", values.name) or "shell"
+    language = language.strip().lower()
     if language == "shell":
         return program.make(Script, _text(program), **options)
-    if language != "python":
+    if language not in ("python", "java"):
         program.refuse(f'language="{language}" is not supported: write "shell" or "python"')
         return None
     if env:
-        job.complain("<environment> is for programs; give a Python task <params>")
-    return program.make(tasks.python_task, program.need("task", values.name), program.origin.root)
+        job.complain("<environment> is for programs; give this job <params>")
+    if language == "java":
+        reference: str | None = program.get("java_class", values.text, "")
+        found = program.make(_standard, reference, options["params"])
+        program.has("java_class_path")  # which only says where SOS finds the class
+        if found is None:
+            program.skip()
+    else:
+        reference = program.need("task", values.name)
+        found = program.make(tasks.python_task, reference, program.origin.root)
+    return program.make(_monitored, found, reference, monitors) if monitors else found
+
+
+def _standard(java_class: str, params: dict[str, Any]) -> Any:
+    if (found := standard_task(java_class, params)) is None:
+        raise ValueError(
+            f'language="java" is not supported, and the class "{java_class}" has no counterpart '
+            'here; write "shell" or "python", or start Java with a <process>'
+        )
+    return found
+
+
+def _monitored(task: Any, reference: str, monitors: Middleware) -> Any:
+    if isinstance(task, Job):
+        job = tasks.with_arguments(task, reference)  # which can go to a worker process
+        return Job(Monitored(job.task, monitors), **tasks.rules_of(job))
+    Job(task).call.check((), None)
+    return Monitored(task, monitors)
 
 
 def _surroundings(job: Element, spooler_id: str) -> dict[str | None, str]:

@@ -3,12 +3,9 @@
 _AGENTS = "start a scheduler on that host, with the same store and only its own jobs"
 _MEMBERS = "schedulers that share a store see each other; remove it"
 _JAVA = "there is no Java here; remove it"
-_MONITORS = "monitors do not run here; move their work into the job, or into a listener"
 _WEB = "use the dashboard and its JSON API"
 
 REFUSED = {
-    "monitor": _MONITORS,
-    "monitor.use": _MONITORS,
     "scheduler_script": "do that work in the application, before it starts the scheduler",
     "start_time_function=": "schedule the job from Python, with a trigger of your own",
     "remote_scheduler=": _AGENTS,
@@ -27,7 +24,6 @@ REFUSED = {
     "login": "run the program through sudo, or the scheduler as that user",
     "spooler_id=": "give each scheduler a folder with its own jobs",
     "min_tasks=": 'for a job that always runs, write <run_time repeat="1"/>',
-    "suspend=": 'only a step that fails can suspend its order, with on_error="suspend"',
     "temporary=": "a job stays until its definition is removed",
     "xml_payload": "pass the data in <params>",
     "node=": "give the included file a <params> of its own",

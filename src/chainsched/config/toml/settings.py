@@ -8,13 +8,11 @@ import chainsched
 from chainsched.config import tasks
 from chainsched.config.blueprint import Blueprint, Settings
 from chainsched.config.sos.layout import read_sos
-from chainsched.config.toml import notices, times, work
+from chainsched.config.toml import notices, services, times, work
 from chainsched.config.toml.table import Names, Table, duration, open_file
 from chainsched.config.values import choice, host, integer, name, port, several, text, zone
 from chainsched.operations import LEVELS
 from chainsched.types import Dialect
-
-_KIND = choice(("threads", "processes"))
 
 
 def read_toml(blueprint: Blueprint, path: Path, profile: str | None) -> None:
@@ -30,10 +28,10 @@ def read_toml(blueprint: Blueprint, path: Path, profile: str | None) -> None:
     blueprint.scheduler = {
         "timezone": blueprint.timezone,
         "dialect": dialect,
-        "service": _service(scheduler, "", "service"),
+        "service": services.read(scheduler, "", "service"),
         **scheduler.pick({"max_coroutines": _size, "middleware": several(middleware)}),
     }
-    blueprint.names_store = scheduler.has("store")
+    blueprint.names_store, blueprint.names_service = map(scheduler.has, ("store", "service"))
     options = scheduler.pick({"lease": duration, "keep": duration})
     if blueprint.store is None:
         blueprint.store = _store(scheduler, options)
@@ -44,9 +42,9 @@ def read_toml(blueprint: Blueprint, path: Path, profile: str | None) -> None:
         notices.mailer(root.table("mail"))
 
     calendars = Names("calendar", {n: times.calendar(it) for n, it in root.named("calendars")})
-    services = Names("service", {n: _service(it, n, "kind") for n, it in root.named("services")})
+    named = Names("service", {n: services.read(it, n, "kind") for n, it in root.named("services")})
     for job, table in root.named("jobs"):
-        work.job(table, job, calendars, services)
+        work.job(table, job, calendars, named)
     for chain, table in root.named("chains"):
         work.chain(table, chain)
     for id, table in root.named("entries"):
@@ -66,21 +64,10 @@ def _size(value: object) -> int:
 def _middleware(reference: object, folder: Path) -> chainsched.Middleware:
     found = tasks.imported(text(reference), folder, "name")
     if isinstance(found, type) and issubclass(found, chainsched.Middleware):
-        try:
-            return found()
-        except Exception as error:
-            raise ValueError(
-                f'cannot make "{reference}": {type(error).__name__}: {error}; '
-                "make an instance in a module, and name that"
-            ) from error
+        found = tasks.instance(found, text(reference))
     if not isinstance(found, chainsched.Middleware):
         raise ValueError(f'"{reference}" is no Middleware; name an instance or a subclass of it')
     return found
-
-
-def _service(table: Table, own_name: str, key: str) -> Any:
-    kind, size = table.get(key, _KIND, "threads"), table.get("max_workers", integer)
-    return table.blueprint.service(table, own_name, kind, size)
 
 
 def _store(table: Table, options: dict[str, Any]) -> Any:
