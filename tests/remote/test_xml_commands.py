@@ -176,6 +176,8 @@ def test_a_recurring_order_is_started_now_and_suspended(send, sim):
         ('<start_job job="talk"/>', "no_add"),
         ('<modify_job job="talk" cmd="end"/>', "no_add"),
         ('<add_order job_chain="etl"/>', "all"),
+        ("<terminate/>", "all"),
+        ('<modify_spooler cmd="terminate" timeout="5"/>', "all"),
     ],
 )
 def test_a_command_needs_its_level(send, command, least):
@@ -196,7 +198,11 @@ def test_a_command_needs_its_level(send, command, least):
         ('<start_job job="tlak"/>', 'did you mean "talk"'),
         ('<start_job job="talk" at="soon"/>', "must be a time"),
         ("<show_stat/>", 'did you mean "show_state"'),
-        ('<modify_spooler cmd="terminate"/>', "not one of pause, continue"),
+        ('<modify_spooler cmd="reload"/>', "not one of pause, continue, terminate"),
+        ('<terminate restart="yes"/>', "service manager"),
+        ('<terminate all_schedulers="yes"/>', "to each of them"),
+        ('<terminate timeout="-1"/>', "timeout must be 0 to"),
+        ('<show_job job="etl"/>', 'no job "etl", only a chain'),
     ],
 )
 def test_what_cannot_be_obeyed_whole_does_nothing(send, sim, command, words):

@@ -1,11 +1,14 @@
 """`chainsched run`: a scheduler in the foreground, with whatever was asked for around it."""
 
 import os
+import signal
 import socket
 import sys
+import threading
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from chainsched import FileTaskCollector, ManualService, MemoryStore, ProcessTask, Scheduler
@@ -16,6 +19,9 @@ from chainsched.cli.output import Mistake, counted, plainly, without_password
 from chainsched.cli.signals import IDLE, RELOADS, STOPS, Signals
 from chainsched.cli.terminal import log_to_terminal, logger
 from chainsched.support import seconds
+
+if TYPE_CHECKING:
+    from chainsched.config.collector import Configuration
 
 LOOPBACK = "127.0.0.1"
 
@@ -32,9 +38,13 @@ def run(options: Namespace) -> None:
         raise Mistake(f"{options.target} is a store, and has no tasks; run what defines them")
     store, options.strict = targets.store_of(options), True
     scheduler = targets.load(options.target, options, lambda own: store or own)
+    if kind == "configuration":
+        with plainly():
+            _configuration(scheduler).refuse_manual_services()
     if isinstance(scheduler.service, ManualService):
         raise Mistake(f"{options.target} has a ManualService, so its own program must run it")
     options.remote_bind, options.tokens, options.read_tokens = options.bind, {}, {}
+    options.termination = termination = _Termination(scheduler)
     log_to_terminal(scheduler, quiet=options.quiet, is_crontab=kind == "crontab")
     signals.catch(*STOPS)
     with ExitStack() as stack:
@@ -46,10 +56,13 @@ def run(options: Namespace) -> None:
         if options.paused and not _hold(scheduler, options, signals):
             logger.info("stopped; the hold stays")
             return
-        scheduler.start()
+        termination.start_scheduler()
         entries = counted(scheduler.count_entries(), "entry", "entries")
         logger.info("running %s, with %s", without_password(options.target), entries)
         cause = signals.serve(scheduler, options.target, is_module=kind == "module")
+        if cause is None and termination.grace is not None:
+            logger.info("stopping on <terminate>; a signal ends the wait for runs")
+            grace = termination.grace
         has_ended = signals.stop(scheduler, grace, cause)
     if not has_ended:
         names = ", ".join(run.name for run in scheduler.executors if run.status == "stopping")
@@ -58,6 +71,29 @@ def run(options: Namespace) -> None:
             sys.stdout.flush()
         os._exit(1)  # a thread cannot be killed, and a normal exit would wait for it again
     logger.info("stopped")
+
+
+class _Termination:
+    """What the XML command <terminate> does here, where it may also come before the start."""
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        self.grace: float | None = None
+        self._scheduler = scheduler
+        self._has_started = False
+        self._lock = threading.Lock()  # a stop just ahead of the start would be lost
+
+    def start_scheduler(self) -> None:
+        with self._lock:
+            self._scheduler.start()
+            self._has_started = True
+
+    def __call__(self, grace: float) -> None:
+        with self._lock:
+            if self._has_started:
+                self.grace = grace
+                self._scheduler.stop(wait=False, grace=grace)
+            else:  # only a signal ends the wait under --paused
+                signal.raise_signal(signal.SIGTERM)
 
 
 def _hold(scheduler: Scheduler, options: Namespace, signals: Signals) -> bool:
@@ -74,11 +110,16 @@ def _hold(scheduler: Scheduler, options: Namespace, signals: Signals) -> bool:
     return signals.await_release(scheduler)
 
 
-def _take_settings(scheduler: Scheduler, options: Namespace, stack: ExitStack) -> None:
-    """The command line goes before the file, whose address is for XML commands alone."""
+def _configuration(scheduler: Scheduler) -> "Configuration":
     from chainsched.config.collector import Configuration
 
     [configuration] = (it for it in scheduler.collectors if isinstance(it, Configuration))
+    return configuration
+
+
+def _take_settings(scheduler: Scheduler, options: Namespace, stack: ExitStack) -> None:
+    """The command line goes before the file, whose address is for XML commands alone."""
+    configuration = _configuration(scheduler)
     settings = configuration.settings
     for name in ("tcp_port", "udp_port"):
         if getattr(options, name) is None:
@@ -163,7 +204,13 @@ def _remote(scheduler: Scheduler, options: Namespace, stack: ExitStack) -> None:
     host = options.remote_bind or LOOPBACK
     with _listening("XML commands"):
         server = stack.enter_context(
-            remote.serve(scheduler, allowed_hosts=options.allow, host=host, **ports)
+            remote.serve(
+                scheduler,
+                allowed_hosts=options.allow,
+                host=host,
+                on_terminate=options.termination,
+                **ports,
+            )
         )
     for protocol, port in (("TCP", server.tcp_port), ("UDP", server.udp_port)):
         if port is not None:

@@ -5,9 +5,10 @@ from xml.etree.ElementTree import Element
 
 from chainsched.operations import Data
 from chainsched.support import printable
-from chainsched.types import OrderStatus
+from chainsched.types import OrderStatus, Outcome
 
 UNFINISHED: tuple[OrderStatus, ...] = ("running", "waiting", "suspended")
+ERRORS: tuple[Outcome, ...] = ("failed", "timed_out", "interrupted")
 
 
 def element(tag: str, /, *children: Element | None, **attributes: Any) -> Element:
@@ -38,16 +39,19 @@ def task(run: Data) -> Element:
     )
 
 
-def job(data: Data, running: list[Data]) -> Element:
-    tasks = [task(run) for run in running if run["name"] == data["name"]]
+def job(data: Data, running: list[Data], *children: Element, **attributes: Any) -> Element:
+    tasks = [task(run) for run in running]
+    states = ("stopped", "stopping") if data["stopped"] else ("pending", "running")
     return element(
         "job",
         element("tasks", *tasks, count=len(tasks)),
+        *children,
         job=data["name"],
         path=_path(data["name"]),
         title=data["title"],
-        state="stopped" if data["stopped"] else "running" if tasks else "pending",
+        state=states[bool(tasks)],
         state_text=data["stopped"],
+        **attributes,
     )
 
 
@@ -105,7 +109,7 @@ def history_entry(run: Data) -> Element:
         start_time=run["started"],
         end_time=run["ended"],
         outcome=run["outcome"],
-        error=int(run["outcome"] in ("failed", "timed_out", "interrupted")),
+        error=int(run["outcome"] in ERRORS),
         error_text=run["reason"],
     )
 

@@ -4,11 +4,11 @@ import logging
 from collections.abc import Callable
 from xml.etree.ElementTree import Element, indent, tostring
 
-from chainsched import Scheduler
-from chainsched.operations import BadInput, OperationError, Refused
+from chainsched import Scheduler, StoreError
+from chainsched.operations import BadInput, OperationError, Refused, Unavailable
 from chainsched.remote import showing, steering
 from chainsched.remote.answers import element
-from chainsched.remote.request import Request
+from chainsched.remote.request import Request, Terminate
 from chainsched.support import near_miss, printable
 from chainsched.types import Level
 
@@ -22,6 +22,7 @@ _COMMANDS: dict[str, tuple[Callable[[Request], Element], str]] = {
     "modify_job": (steering.modify_job, "stop_job"),
     "kill_task": (steering.kill_task, "stop_run"),
     "modify_spooler": (steering.modify_spooler, "pause_all"),
+    "terminate": (steering.terminate, "pause_all"),
     "add_order": (steering.add_order, "add_order"),
     "order": (steering.add_order, "add_order"),
     "modify_order": (steering.modify_order, "update_order"),
@@ -36,7 +37,13 @@ _COMMANDS: dict[str, tuple[Callable[[Request], Element], str]] = {
 _DEFINITIONS = ("job", "add_jobs", "job_chain", "lock", "process_class", "schedule", "config")
 
 
-def answer(scheduler: Scheduler, command: Element, level: Level, sender: str) -> bytes:
+def answer(
+    scheduler: Scheduler,
+    command: Element,
+    level: Level,
+    sender: str,
+    terminate: Terminate | None = None,
+) -> bytes:
     """Obey a command, or those in a <commands> up to the first that fails."""
     results = []
     try:
@@ -44,7 +51,7 @@ def answer(scheduler: Scheduler, command: Element, level: Level, sender: str) ->
         if len(commands) > MAX_COMMANDS:
             raise BadInput(f"<commands> can hold at most {MAX_COMMANDS}")
         for one in commands:
-            results.append(_obey(Request(one, scheduler, level, sender)))
+            results.append(_obey(Request(one, scheduler, level, sender, terminate)))
             if not one.tag.startswith("show_"):
                 logger.info("%s sent <%s> %s", sender, one.tag, one.attrib)
     except OperationError as error:
@@ -74,4 +81,7 @@ def _obey(request: Request) -> Element:
     command, operation = _COMMANDS[tag]
     if not request.operations.may(operation):
         raise Refused(f'<{tag}> is not allowed at the level "{request.operations.level}"')
-    return command(request)
+    try:
+        return command(request)
+    except StoreError as error:
+        raise Unavailable(str(error)) from error

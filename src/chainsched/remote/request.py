@@ -1,19 +1,18 @@
 """One command's attributes and children, read as SOS reads them."""
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from xml.etree.ElementTree import Element
 
-from chainsched import Scheduler, StoreError
+from chainsched import Job, Scheduler
 from chainsched.operations import (
     MAX_PAGE,
     BadInput,
     Data,
     NotFound,
     Operations,
-    Unavailable,
     read_time,
 )
 from chainsched.remote.answers import UNFINISHED
@@ -26,26 +25,34 @@ MAX_DETAIL = 200
 _FROM_NOW = re.compile(r"now\s*\+\s*(?:(\d{1,9})|(\d{1,5}):([0-5]\d)(?::([0-5]\d))?)", re.ASCII)
 _TRUTH = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False}
 
+Terminate = Callable[[float], object]
+"""Begins the end of the scheduler, whose runs have so many seconds."""
+
 
 class Request:
-    def __init__(self, element: Element, scheduler: Scheduler, level: Level, sender: str) -> None:
+    def __init__(
+        self,
+        element: Element,
+        scheduler: Scheduler,
+        level: Level,
+        sender: str,
+        terminate: Terminate | None = None,
+    ) -> None:
         self.operations = Operations(scheduler, level, who=sender, via=VIA)
         self.element = element
         self.get = element.get
-        self._scheduler, self._sender = scheduler, sender
+        self.terminate = terminate or (lambda grace: scheduler.stop(wait=False, grace=grace))
+        self.scheduler, self._sender = scheduler, sender
 
     @contextmanager
     def steps(self, *about: str) -> Iterator[Steps]:
         """Yield operations whose actions are recorded as one, under the command's name."""
         details = {name: value[:MAX_DETAIL] for name, value in self.element.attrib.items()}
         action = "add_order" if self.element.tag == "order" else self.element.tag
-        try:
-            with self._scheduler.audit.recording(
-                action, who=self._sender, via=VIA, about=about, details=details
-            ) as recording:
-                yield Steps(self._scheduler, self.operations.level, recording)
-        except StoreError as error:
-            raise Unavailable(str(error)) from error
+        with self.scheduler.audit.recording(
+            action, who=self._sender, via=VIA, about=about, details=details
+        ) as recording:
+            yield Steps(self.scheduler, self.operations.level, recording)
 
     def takes(self, attributes: str, children: str = "") -> None:
         """A command that changes something is refused rather than obeyed in part."""
@@ -82,34 +89,34 @@ class Request:
         text = self.get(name, "").strip()
         if not (later := _FROM_NOW.fullmatch(text)):
             if text and text not in words:
-                read_time(text, name, self._scheduler.now())
+                read_time(text, name, self.scheduler.now())
             return text or None
         seconds, hours, minutes, rest = (int(part or 0) for part in later.groups())
         return self.after(seconds + hours * 3600 + minutes * 60 + rest)
 
     def after(self, seconds: int) -> str:
         # Elapsed time, whatever the clocks do meanwhile.
-        now = self._scheduler.now()
+        now = self.scheduler.now()
         return datetime.fromtimestamp(now.timestamp() + seconds, now.tzinfo).isoformat()
 
     def job(self) -> str:
         """A configuration adds ".job" to the name of a job that shares it with a chain."""
-        path, jobs = self.need("job"), self._scheduler.jobs
+        path, jobs = self.need("job"), self.scheduler.jobs
         renamed = _spelled(f"{path}.job", jobs)
         return renamed if renamed in jobs else _spelled(path, jobs)
 
     def job_label(self) -> str:
         """What runs call the job, which for a function has its module too."""
-        job = self._scheduler.jobs.get(name := self.job())
+        job = self.scheduler.jobs.get(name := self.job())
         return job.label if job else name
 
     def may_force(self) -> bool:
         """A job that its configuration has disabled waits, whatever the command says."""
-        job = self._scheduler.jobs.get(self.job())
-        return not getattr(job and job.window, "holds_forced_starts", False)
+        job = self.scheduler.jobs.get(self.job())
+        return job is None or is_enabled(job)
 
     def chain(self) -> str:
-        return _spelled(self.need("job_chain"), self._scheduler.chains)
+        return _spelled(self.need("job_chain"), self.scheduler.chains)
 
     def order(self) -> str:
         """Each start of a recurring order has an id of its own; its name means the current one."""
@@ -145,6 +152,10 @@ class Request:
         if any(child.tag != "params" for child in self.element.iterfind("payload/*")):
             raise BadInput("<payload> can hold only text, or <params>")
         return self.element.findtext("payload", "").strip() or None
+
+
+def is_enabled(job: Job) -> bool:
+    return not getattr(job.window, "holds_forced_starts", False)
 
 
 def _spelled(path: str, known: Container[str]) -> str:

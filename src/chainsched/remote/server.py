@@ -17,10 +17,13 @@ from chainsched.remote.answers import element
 from chainsched.remote.commands import logger
 from chainsched.remote.hosts import Hosts, Rules
 from chainsched.remote.reading import MAX_SIZE, NotXML, Reader, Unreadable
+from chainsched.remote.request import Terminate
 from chainsched.support import seconds
 from chainsched.types import Level
 
 WORKERS = 4
+LAST_ANSWER = 2
+"""Seconds for which the server's end waits for the commands that are being answered."""
 
 
 @frozen
@@ -50,14 +53,18 @@ def serve(
     udp_port: int | None = None,
     max_connections: int = 50,
     idle_timeout: float = 60,
+    on_terminate: Terminate | None = None,
 ) -> Iterator[RemoteServer]:
-    """Take commands in the background, from the hosts that `allowed_hosts` gives a level."""
+    """Take commands in the background, from the hosts that `allowed_hosts` gives a level.
+
+    `<terminate>` stops the scheduler or, if it is given, calls `on_terminate` with the grace.
+    """
     if tcp_port is None and udp_port is None:
         raise ValueError("give a tcp_port, a udp_port or both")
     idle = seconds(idle_timeout, "idle_timeout", positive=True)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     with ExitStack() as stack:
-        listener = _Listener(scheduler, Hosts(allowed_hosts), max_connections, idle)
+        listener = _Listener(scheduler, Hosts(allowed_hosts), max_connections, idle, on_terminate)
         stack.callback(listener.workers.shutdown, cancel_futures=True)
         tcp = udp = None
         if tcp_port is not None:
@@ -84,12 +91,21 @@ def serve(
 
 
 class _Listener:
-    def __init__(self, scheduler: Scheduler, hosts: Hosts, most: int, idle: float) -> None:
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        hosts: Hosts,
+        most: int,
+        idle: float,
+        terminate: Terminate | None,
+    ) -> None:
         self.workers = ThreadPoolExecutor(WORKERS, "chainsched-remote")
         self._scheduler = scheduler
         self._hosts = hosts
         self._most = most
         self._idle = idle
+        self._terminate = terminate
+        self._replies: set[asyncio.Task[None]] = set()
         self._connections: set[asyncio.Task[None]] = set()
         # Remembered, so that a stranger who keeps trying cannot fill the log.
         self._level = lru_cache(1000)(self._judge)
@@ -103,6 +119,8 @@ class _Listener:
                 sock.setblocking(False)
                 tasks.append(asyncio.create_task(take(sock)))
         await stop.wait()
+        if self._replies:  # such as that to the <terminate> which has led here
+            await asyncio.wait(self._replies, timeout=LAST_ANSWER)
         for task in (tasks := [*tasks, *self._connections]):
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
@@ -134,15 +152,24 @@ class _Listener:
                 try:
                     while data := await loop.sock_recv(client, MAX_SIZE):
                         for command in reader.feed(data):
-                            deadline.reschedule(None)
-                            answer = await self._obey(command, sender)
-                            deadline.reschedule(loop.time() + self._idle)
-                            await loop.sock_sendall(client, answer)
+                            reply = loop.create_task(self._reply(client, command, sender, deadline))
+                            self._replies.add(reply)
+                            reply.add_done_callback(self._replies.discard)
+                            await reply
                     reader.close()
                 except Unreadable as error:
                     failure = commands.failure("unreadable", error, sender)
                     if not isinstance(error, NotXML):
                         await loop.sock_sendall(client, commands.document(self._scheduler, failure))
+
+    async def _reply(
+        self, client: socket.socket, command: Element, sender: str, deadline: asyncio.Timeout
+    ) -> None:
+        loop = asyncio.get_running_loop()
+        deadline.reschedule(None)
+        answer = await self._obey(command, sender)
+        deadline.reschedule(loop.time() + self._idle)
+        await loop.sock_sendall(client, answer)
 
     async def _receive(self, server: socket.socket) -> None:
         """One datagram at a time, so a flood waits in the system's bounded buffer."""
@@ -168,7 +195,7 @@ class _Listener:
                 await self._obey(command, sender)
 
     async def _obey(self, command: Element, sender: str) -> bytes:
-        arguments = (self._scheduler, command, self._level(sender), sender)
+        arguments = (self._scheduler, command, self._level(sender), sender, self._terminate)
         try:
             loop = asyncio.get_running_loop()
             return await loop.run_in_executor(self.workers, commands.answer, *arguments)

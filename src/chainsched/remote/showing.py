@@ -4,7 +4,7 @@ from contextlib import suppress
 from xml.etree.ElementTree import Element
 
 from chainsched.operations import MAX_PAGE, Data, NotFound, Operations
-from chainsched.remote import answers
+from chainsched.remote import answers, jobs
 from chainsched.remote.answers import element
 from chainsched.remote.request import Request
 
@@ -16,11 +16,17 @@ def show_state(request: Request) -> Element:
         return show_job(request)
     operations = request.operations
     health, running = operations.health(), operations.running()["runs"]
-    jobs, chains = operations.jobs(limit=MAX_PAGE), operations.chains(limit=MAX_PAGE)
+    known, chains = operations.jobs(limit=MAX_PAGE), operations.chains(limit=MAX_PAGE)
+    labels = request.scheduler.job_names()
+    briefs = [
+        answers.job(job, [run for run in running if run["name"] == label])
+        for job in known["jobs"]
+        for label in [labels.get(job["name"], job["name"])]
+    ]
     state = "paused" if health["is_paused"] else "running" if health["is_started"] else "stopped"
     return element(
         "state",
-        element("jobs", *(answers.job(it, running) for it in jobs["jobs"]), count=jobs["total"]),
+        element("jobs", *briefs, count=known["total"]),
         element("job_chains", *map(answers.job_chain, chains["chains"]), count=chains["total"]),
         *(element("problem", text=problem) for problem in health["problems"]),
         time=health["now"],
@@ -31,7 +37,9 @@ def show_state(request: Request) -> Element:
 
 def show_job(request: Request) -> Element:
     job = request.operations.job(request.job())
-    return answers.job(job, job["running"])
+    if job["is_chain"]:
+        raise NotFound(f'there is no job "{job["name"]}", only a chain of that name')
+    return jobs.job(request.scheduler, job)
 
 
 def show_job_chain(request: Request) -> Element:

@@ -3,13 +3,15 @@
 from contextlib import suppress
 from xml.etree.ElementTree import Element
 
-from chainsched.operations import BadInput, Data, NotFound
+from chainsched.operations import BadInput, Data, NotFound, Refused
 from chainsched.remote import answers
 from chainsched.remote.answers import element
 from chainsched.remote.request import Request
 from chainsched.remote.steps import Steps
 
 NEVER = "2999-01-01"
+NO_HURRY = 365 * 86400
+"""Seconds. With no timeout, SOS waits for its tasks however long they take."""
 _FOR_EACH_RUN = {"end": "stop_run", "suspend": "pause_run", "continue": "resume_run"}
 
 
@@ -57,11 +59,37 @@ def kill_task(request: Request) -> Element:
 
 
 def modify_spooler(request: Request) -> Element:
+    command = request.choice("cmd", "pause", "continue", "terminate")
+    if command == "terminate":
+        request.takes("cmd timeout")
+        return _terminate(request)
     request.takes("cmd")
-    if request.choice("cmd", "pause", "continue") == "pause":
+    if command == "pause":
         request.operations.pause_all()
     else:
         request.operations.resume_all()
+    return element("ok")
+
+
+def terminate(request: Request) -> Element:
+    request.takes("timeout restart all_schedulers continue_exclusive_operation")
+    return _terminate(request)
+
+
+def _terminate(request: Request) -> Element:
+    if (level := request.operations.level) != "all":
+        raise Refused(f'terminate needs the level "all", and yours is "{level}"')
+    if request.truth("restart"):
+        raise BadInput('restart can only be "no"; have a service manager start it again')
+    if request.truth("all_schedulers"):
+        raise BadInput('all_schedulers can only be "no"; send the command to each of them')
+    timeout = request.number("timeout")
+    if timeout is not None and not 0 <= timeout <= NO_HURRY:
+        raise BadInput(f"timeout must be 0 to {NO_HURRY} seconds, not {timeout}")
+    # Recorded first, as the store may be closed as soon as the scheduler has stopped.
+    with request.steps("scheduler") as steps:
+        steps.note("Asked the scheduler to end.")
+    request.terminate(NO_HURRY if timeout is None else timeout)
     return element("ok")
 
 
