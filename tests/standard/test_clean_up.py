@@ -33,11 +33,6 @@ def left(tmp_path):
     )
 
 
-@pytest.fixture
-def launch(memory_sim):
-    return memory_sim.scheduler.launch
-
-
 def test_files_go_as_they_come_of_age_on_the_schedulers_clock(tmp_path, memory_sim, aged, left):
     aged("old.log", "old.txt", "sub.log/old.log")
     aged("new.log", age=0)

@@ -2,7 +2,10 @@
 
 import os
 import re
+from collections.abc import Collection
 from datetime import timedelta
+
+from chainsched.support import near_miss
 
 StrPath = str | os.PathLike[str]
 Regex = str | re.Pattern[str]
@@ -36,3 +39,32 @@ def checked_flag(value: bool, what: str) -> bool:
     if not isinstance(value, bool):  # "no" would count as true
         raise TypeError(f"{what} must be True or False, not {value!r}")
     return value
+
+
+def checked_choice(value: str, what: str, choices: Collection[str]) -> str:
+    if value not in choices:
+        listed = ", ".join(f'"{choice}"' for choice in choices)
+        raise ValueError(f"{what} is {value!r}, not one of {listed}{near_miss(value, choices)}")
+    return value
+
+
+def checked_template(path: StrPath, what: str) -> str:
+    """Return a path that `format(date=...)` fills in. A path object has no fields."""
+    text = checked_path(path, what)
+    if not isinstance(path, str):
+        return escaped(text)
+    if re.search(r"[{}]", re.sub(r"\{\{|\}\}|\{date(:[^{}]*%[^{}]*)?\}", "", text)):
+        raise ValueError(
+            f'{what} is "{text}", and its only field can be the date, as in {{date}} or '
+            "{date:%Y%m%d}; write a brace itself twice"
+        )
+    return text
+
+
+def local_template(path: StrPath, what: str) -> str:
+    """The same, from the working directory as it is now."""
+    return os.path.join(escaped(os.getcwd()), checked_template(path, what))
+
+
+def escaped(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")

@@ -23,7 +23,7 @@ from chainsched import (
     Wait,
 )
 from chainsched.config import tasks
-from chainsched.config.toml import notices, times
+from chainsched.config.toml import notices, standard, times
 from chainsched.config.toml.table import Names, Table, duration
 from chainsched.config.triggers import AfterLoading
 from chainsched.config.values import anything, flag, integer, name, several, text, zone
@@ -81,7 +81,9 @@ def _holders(value: object) -> int:
 
 
 def _task(table: Table, params: dict[str, Any]) -> Any:
-    kind = table.one_of("command", "shell", "python")
+    kind = table.one_of("command", "shell", "python", *standard.KINDS)
+    if kind in standard.KINDS:
+        return standard.task(table, kind)
     if kind == "python":
         reference = table.get("python", text)
         task = table.make(tasks.python_task, reference, table.folder)
