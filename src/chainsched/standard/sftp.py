@@ -2,7 +2,7 @@
 
 import stat
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from socket import socket
 from typing import Any
@@ -30,6 +30,13 @@ class Client(paramiko.SFTPClient):
         if kind == CMD_VERSION:  # which lists the server's extensions
             self._can_flush = _FSYNC in data
         return kind, data
+
+    def _async_request(self, owner: object, *request: object) -> Any:
+        # A file reads ahead on a thread, where a broken connection would be an uncaught error.
+        # The reader itself meets that failure too.
+        is_ahead = isinstance(owner, paramiko.SFTPFile)
+        with suppress(OSError, EOFError) if is_ahead else nullcontext():
+            return super()._async_request(owner, *request)  # type: ignore[misc]
 
 
 class _Refuse(paramiko.MissingHostKeyPolicy):
