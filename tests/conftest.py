@@ -3,9 +3,10 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import pytest
+from mysql_server import MySQLServer
 from postgres_server import PostgresServer
 
-from chainsched import MemoryStore, PostgresStore, RunLogHandler, Scheduler, SQLiteStore
+from chainsched import MemoryStore, MySQLStore, PostgresStore, RunLogHandler, Scheduler, SQLiteStore
 
 pytest_plugins = ["platforms"]
 
@@ -18,14 +19,21 @@ def postgres():
         yield server
 
 
+@pytest.fixture(scope="session")
+def mysql():
+    with MySQLServer(durable=False) as server:
+        yield server
+
+
 def _opener(request, tmp_path):
     if request.param == "sqlite":
         return lambda **options: SQLiteStore(tmp_path / "jobs.db", **options)
-    dsn = request.getfixturevalue("postgres").new_dsn()
-    return lambda **options: PostgresStore(dsn, **options)
+    dsn = request.getfixturevalue(request.param).new_dsn()
+    kind = PostgresStore if request.param == "postgres" else MySQLStore
+    return lambda **options: kind(dsn, **options)
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", "postgres", "mysql"])
 def open_store(request, tmp_path):
     """Each call opens the same database again, as another process would."""
     opener, opened = _opener(request, tmp_path), []
@@ -34,7 +42,7 @@ def open_store(request, tmp_path):
         store.close()
 
 
-@pytest.fixture(params=["memory", "sqlite", "postgres"])
+@pytest.fixture(params=["memory", "sqlite", "postgres", "mysql"])
 def store(request, tmp_path):
     if request.param == "memory":
         yield MemoryStore()

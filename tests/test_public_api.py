@@ -11,7 +11,7 @@ NAMES = re.findall(r"import \w+ as (\w+)", (PACKAGE / "__init__.pyi").read_text(
 
 
 def test_programs_and_type_checkers_see_the_same_names():
-    assert sorted(NAMES) == sorted([*chainsched.__all__, "PostgresStore"])
+    assert sorted(NAMES) == sorted([*chainsched.__all__, "MySQLStore", "PostgresStore"])
     assert all(getattr(chainsched, name).__name__ == name for name in NAMES)
 
 

@@ -33,6 +33,7 @@ _MODULES = {
     "services.worker_handle": "WorkerDied",
     "stores.base": "StoreError",
     "stores.memory.store": "MemoryStore",
+    "stores.sql.dialects.mysql.store": "MySQLStore",
     "stores.sql.dialects.postgres.store": "PostgresStore",
     "stores.sql.dialects.sqlite.store": "SQLiteStore",
     "tasks.bound": "BoundJob",
@@ -61,7 +62,7 @@ _MODULES = {
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 
-__all__ = sorted(_HOMES.keys() - {"PostgresStore"})  # or `import *` would need that extra
+__all__ = sorted(_HOMES.keys() - {"MySQLStore", "PostgresStore"})  # which need their extras
 
 
 def __getattr__(name: str) -> object:

@@ -45,6 +45,7 @@ from chainsched.services.threads import ThreadPoolService as ThreadPoolService
 from chainsched.services.worker_handle import WorkerDied as WorkerDied
 from chainsched.stores.base import StoreError as StoreError
 from chainsched.stores.memory.store import MemoryStore as MemoryStore
+from chainsched.stores.sql.dialects.mysql.store import MySQLStore as MySQLStore
 from chainsched.stores.sql.dialects.postgres.store import PostgresStore as PostgresStore
 from chainsched.stores.sql.dialects.sqlite.store import SQLiteStore as SQLiteStore
 from chainsched.tasks.bound import BoundJob as BoundJob

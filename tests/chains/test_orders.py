@@ -521,4 +521,6 @@ def test_a_node_suspends_what_a_process_that_does_not_know_it_sends(open_store, 
     outside = Scheduler(store=open_store()).orders
     orders = [outside.get("c", "moved").move("pay"), outside.add("c", state="pay")]
     sim.advance(timedelta(days=1))
-    assert [(it.status, it.state) for it in map(Order.refresh, orders)] == [("suspended", "pay")] * 2
+    assert [(it.status, it.state) for it in map(Order.refresh, orders)] == [
+        ("suspended", "pay")
+    ] * 2

@@ -27,7 +27,7 @@ from chainsched.stores.base import (
 from chainsched.stores.memory.store import MemoryStore
 
 STEP_ATTEMPTS = 3
-NO_CONNECTION = "connection= needs a SQLiteStore or a PostgresStore"
+NO_CONNECTION = "connection= needs a SQLiteStore, a PostgresStore or a MySQLStore"
 T = TypeVar("T")
 Decision = Callable[..., T]
 """Takes a transaction and the other arguments. It may be called more than once."""

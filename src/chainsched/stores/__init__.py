@@ -1,1 +1,1 @@
-"""What is remembered: one protocol, kept in memory, SQLite or PostgreSQL."""
+"""What is remembered: one protocol, kept in memory or in a database."""

@@ -14,6 +14,7 @@ Answer = tuple[list[Row], int]
 KINDS = {
     "sqlite": "sqlite3.Connection",
     "postgresql": "psycopg.Connection or AsyncConnection, asyncpg.Connection",
+    "mysql": "connection of PyMySQL, mysqlclient or aiomysql",
 }
 _WRAPPERS = "SQLAlchemy's Connection or Session, sync or async, or Django's connection"
 
@@ -28,7 +29,8 @@ class Awaited(NamedTuple):
 class Borrowed:
     """The library's own errors pass through.
 
-    A statement for SQLite has `?` for its arguments. One for PostgreSQL has at most one, as `(?)`.
+    A statement for SQLite has `?` for its arguments. One for PostgreSQL has at most one, as `(?)`,
+    and one for MySQL has none.
     """
 
     is_async = False
@@ -100,6 +102,30 @@ class _Asyncpg(Borrowed):
         return [tuple(row) for row in rows], len(rows)
 
 
+class _MySQL(Borrowed):
+    """PyMySQL's or mysqlclient's."""
+
+    vendor = "mysql"
+
+    def execute(self, sql: str, args: Sequence[Any] = ()) -> Answer:
+        with self.connection.cursor() as cursor:
+            cursor.execute(sql)
+            return _as_tuples(cursor.fetchall()), cursor.rowcount
+
+
+class _AsyncMySQL(_MySQL):
+    is_async = True
+
+    def execute(self, sql: str, args: Sequence[Any] = ()) -> Answer:
+        async def execute() -> Answer:
+            async with self.connection.cursor() as cursor:
+                await cursor.execute(sql)
+                return _as_tuples(await cursor.fetchall()), cursor.rowcount
+
+        answer: Answer = self._wait(execute)
+        return answer
+
+
 class _Alchemy(Borrowed):
     def __init__(self, connection: Any, wait: Any = None) -> None:
         super().__init__(connection, wait)
@@ -115,7 +141,7 @@ class _Alchemy(Borrowed):
 
     @property
     def vendor(self) -> str:
-        return str(self.core.dialect.name)
+        return str(self.core.dialect.name).replace("mariadb", "mysql")
 
     @property
     def driver(self) -> Any:
@@ -165,7 +191,7 @@ class DjangoConnection(Borrowed):
                 return _Sqlite(self.driver).execute(sql, args)
         with connection.cursor() as cursor:
             cursor.execute(_with_percents(sql), args)
-            return cursor.fetchall(), cursor.rowcount
+            return list(cursor.fetchall()), cursor.rowcount
 
 
 _BY_CLASS: dict[tuple[str, str], type[Borrowed]] = {
@@ -174,6 +200,9 @@ _BY_CLASS: dict[tuple[str, str], type[Borrowed]] = {
     ("psycopg", "AsyncConnection"): _AsyncPsycopg,
     ("asyncpg", "Connection"): _Asyncpg,
     ("asyncpg", "PoolConnectionProxy"): _Asyncpg,
+    ("pymysql", "Connection"): _MySQL,
+    ("MySQLdb", "Connection"): _MySQL,
+    ("aiomysql", "Connection"): _AsyncMySQL,
     ("sqlalchemy", "Connection"): _Alchemy,
     ("sqlalchemy", "Session"): _Alchemy,
     ("sqlalchemy", "scoped_session"): _Alchemy,
@@ -214,6 +243,10 @@ def is_in_transaction(driver: Any) -> bool:
             return not driver.is_closed() and driver.is_in_transaction()
         return bool(driver.in_transaction)
     return False
+
+
+def _as_tuples(rows: Sequence[Any]) -> list[Row]:
+    return [tuple(row.values()) if isinstance(row, dict) else row for row in rows]
 
 
 def _core_of(connection: Any) -> Any:

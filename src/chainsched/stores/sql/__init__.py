@@ -1,1 +1,1 @@
-"""What SQLite and PostgreSQL have in common, which is nearly everything."""
+"""What the databases have in common, which is nearly everything."""

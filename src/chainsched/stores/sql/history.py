@@ -19,7 +19,7 @@ from chainsched.stores.sql.listings import ListingTables, paging
 from chainsched.stores.sql.session import Row, Statement
 
 # One probe of an index for each name.
-_LAST_STEPS = """
+LAST_STEPS = """
 WITH RECURSIVE names(name) AS (
     SELECT min(name) FROM chainsched_steps
     UNION ALL
@@ -103,7 +103,7 @@ class HistoryTables(ListingTables):
         """Steps have few indexes, as each would slow every order down."""
         if wanted.name is not None or wanted.outcome not in (None, "succeeded"):
             return [wanted]
-        lasts = self.db.query(_LAST_STEPS, (codec.NEVER if wanted.until is None else wanted.until,))
+        lasts = self.db.query(LAST_STEPS, (codec.NEVER if wanted.until is None else wanted.until,))
         latest = sorted((it for it in lasts if it[0] is not None), reverse=True)
         return [
             wanted._replace(name=name) for _, name in latest[: None if wanted.outcome else most]

@@ -163,8 +163,8 @@ class ListingTables(QueryTables):
         return dict(self.db.query(sql, (parent,)))
 
     def inner_orders(self, chain: str, limit: int) -> tuple[OrderCounts, list[OrderWork]]:
-        where = f"parent > 0 AND {OPEN} AND substr(queue, 1, ?) = ?"
-        args = len(prefix := queue_at(chain, None)), prefix
+        where = f"parent > 0 AND {OPEN} AND {self.db.position}(queue, ?) = 1"
+        args = (prefix := queue_at(chain, None),)
         sql = (
             f"SELECT queue, status || '', count(*) FROM chainsched_work WHERE {where} GROUP BY 1, 2"
         )

@@ -65,7 +65,7 @@ class NoteTables(EntryTables):
         batch, notes = self.batch, self._notes
         if any(scope == "" for scope, _ in notes):
             sql = "UPDATE chainsched_schema SET marks = marks + 1 WHERE marks = ?"
-            self.run(sql, batch.marks, is_required=True)
+            self.run(sql, batch.marks, required=1)
             batch.news.append("control")
         # One that was found missing is only inserted, so that another's insert is a conflict.
         if deleted := [key for key in notes if self._read.get(key, "") is not None]:
@@ -75,7 +75,7 @@ class NoteTables(EntryTables):
         for key, text in sorted(self._read.items()) if not batch.is_empty else ():
             if text is not None:
                 sql = "UPDATE chainsched_notes SET value = value WHERE scope = ? AND key = ?"
-                self.run(f"{sql} AND value = ?", *key, text, is_required=True)
+                self.run(f"{sql} AND value = ?", *key, text, required=1)
 
     @once
     def _members(self) -> dict[str, str]:
@@ -104,7 +104,7 @@ class NoteTables(EntryTables):
         data = codec.member_data(member)
         if member.id in self._members:
             sql = "UPDATE chainsched_members SET data = ? WHERE id = ?"
-            self.run(sql, data, member.id, is_required=True)
+            self.run(sql, data, member.id, required=1)
         else:
             self.run("INSERT INTO chainsched_members VALUES (?, ?)", member.id, data)
         self._members[member.id] = data
@@ -112,7 +112,7 @@ class NoteTables(EntryTables):
     def delete_member(self, id: str) -> None:
         if (data := self._members.pop(id, None)) is not None:  # unless it has just renewed
             sql = "DELETE FROM chainsched_members WHERE id = ? AND data = ?"
-            self.run(sql, id, data, is_required=True)
+            self.run(sql, id, data, required=1)
             self.batch.news.append("control")
 
 

@@ -14,7 +14,7 @@ PICKED_FOR = 2.0
 """Seconds for which what one member has found due is kept from the others."""
 
 # One probe of an index for each name, however many entries have it.
-_FIRST_WAKES = """
+FIRST_WAKES = """
 WITH RECURSIVE names(name) AS (
     SELECT min(name) FROM chainsched_entries WHERE wake IS NOT NULL
     UNION ALL
@@ -27,7 +27,7 @@ FROM names WHERE name IS NOT NULL
 _NEXT_LINE = (
     "SELECT min(line) FROM chainsched_work WHERE line IS NOT NULL AND status <> 'ready' AND line > "
 )
-_LINES = f"""
+LINES = f"""
 WITH RECURSIVE lines(name, number) AS (
     SELECT ({_NEXT_LINE} ?), 1
     UNION ALL
@@ -54,7 +54,7 @@ END LIMIT ?
 
 class QueryTables(NoteTables):
     def due(self, names: Collection[str], now: float, limit: int) -> Due:
-        wakes, [(delay,)] = self.db.queries([Statement(_FIRST_WAKES), Statement(_FIRST_DELAY)])
+        wakes, [(delay,)] = self.db.queries([Statement(FIRST_WAKES), Statement(_FIRST_DELAY)])
         times = {name: wake for name, wake in wakes if name in names}
         late = sorted((wake, name) for name, wake in times.items() if wake <= now)[:limit]
         until = now + PICKED_FOR
@@ -80,7 +80,7 @@ class QueryTables(NoteTables):
         return Due(works, entries, None if following >= codec.NEVER else following)
 
     def stored_names(self) -> Collection[str]:
-        return [name for name, _ in self.db.query(_FIRST_WAKES)]
+        return [name for name, _ in self.db.query(FIRST_WAKES)]
 
     @property
     def revision(self) -> int:
@@ -120,4 +120,4 @@ class QueryTables(NoteTables):
 
     def lines(self, prefix: str, after: str, limit: int) -> list[str]:
         end = prefix[:-1] + chr(ord(prefix[-1]) + 1)
-        return [line for (line,) in self.db.query(_LINES, (max(prefix, after), end, limit, end))]
+        return [line for (line,) in self.db.query(LINES, (max(prefix, after), end, limit, end))]

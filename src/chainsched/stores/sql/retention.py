@@ -8,6 +8,12 @@ from chainsched.stores.sql.work import WorkTables, descendants
 
 ORDERS = 200
 RUNS = 2000
+# An entry's last run stays, however old, so that `explain` has something to say.
+_SPARE = """
+SELECT seq FROM chainsched_runs AS run WHERE seq > ? AND seq <= ? AND ended < ? AND (
+    NOT EXISTS (SELECT 1 FROM chainsched_entries WHERE id = run.entry)
+    OR EXISTS (SELECT 1 FROM chainsched_runs WHERE entry = run.entry AND seq > run.seq))
+"""
 
 
 def prune(tables: WorkTables, now: float, keep: float | None, start: int) -> int | None:
@@ -18,24 +24,17 @@ def prune(tables: WorkTables, now: float, keep: float | None, start: int) -> int
     if ids := [id for (id,) in db.query(sql, (cutoff, ORDERS))]:
         among, arg = db.among(ids)
         # First, and all or none: one of them may have been taken up again since.
-        same = f"(SELECT count(*) FROM chainsched_work WHERE id {among} AND ended < ?) = ?"
-        sql = f"DELETE FROM chainsched_work WHERE id {among} AND ended < ? AND {same}"
-        tables.run(sql, arg, cutoff, arg, cutoff, len(ids), is_required=True)
+        sql = f"DELETE FROM chainsched_work WHERE id {among} AND ended < ?"
+        tables.run(sql, arg, cutoff, required=len(ids))
         tables.run(f"DELETE FROM chainsched_steps WHERE root {among}", arg)
         among, arg = db.among([*ids, *(-id for id in ids)])
         tables.run(f"DELETE FROM chainsched_work WHERE id IN ({descendants(among)})", arg)
     is_behind = _prune_reports(tables, now, cutoff)
     sql = "SELECT seq, ended FROM chainsched_runs WHERE seq > ? ORDER BY seq LIMIT ?"
     old = [seq for seq, ended in db.query(sql, (start, RUNS)) if ended < cutoff]
-    if old:  # an entry's last run stays, however old, so that `explain` has something to say
-        tables.run(
-            "DELETE FROM chainsched_runs AS run WHERE seq > ? AND seq <= ? AND ended < ? AND ("
-            "NOT EXISTS (SELECT 1 FROM chainsched_entries WHERE id = run.entry) OR EXISTS ("
-            "SELECT 1 FROM chainsched_runs WHERE entry = run.entry AND seq > run.seq))",
-            start,
-            old[-1],
-            cutoff,
-        )
+    if old and (spare := db.query(_SPARE, (start, old[-1], cutoff))):
+        among, arg = db.among([seq for (seq,) in spare])
+        tables.run(f"DELETE FROM chainsched_runs WHERE seq {among}", arg)
     if len(old) == RUNS:
         return int(old[-1])
     return start if is_behind or len(ids) == ORDERS else None

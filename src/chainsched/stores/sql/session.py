@@ -29,8 +29,8 @@ class Statement(NamedTuple):
 
     sql: str
     args: Sequence[Any] = ()
-    is_required: bool = False
-    """Whether there is a conflict if it changes no row."""
+    required: int = 0
+    """There is a conflict if it changes fewer rows."""
 
 
 class Request(NamedTuple):

@@ -1,5 +1,6 @@
 """A store's tables as plain rows: what a dialect provides so that stores can be copied."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
@@ -8,6 +9,7 @@ from chainsched.stores.sql.schema import MIGRATIONS
 from chainsched.stores.sql.session import Row
 
 VERSION = "chainsched_schema"
+_NO_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
 class Tables(Protocol):
@@ -57,3 +59,22 @@ def check_empty(tables: Tables, version: int, store: object) -> None:
 
 def no_store(store: object) -> StoreError:
     return StoreError(f"{store!r} holds no chainsched store, so there is nothing to copy")
+
+
+def misfit(
+    table: str, columns: Sequence[str], classes: Sequence[type], rows: Sequence[Row]
+) -> str | None:
+    """SQLite keeps any value in any column, so a damaged row may have no place on a server."""
+    for row in rows:
+        for column, kind, value in zip(columns, classes, row, strict=True):
+            if value is not None and not isinstance(value, kind):
+                what = f"a value of type {type(value).__name__}"
+            elif isinstance(value, str) and _NO_TEXT.search(value):
+                what = "a NUL or bytes that are not UTF-8"
+            else:
+                continue
+            return (
+                f"{table}.{column} cannot hold {what}, as the row with {columns[0]} "
+                f"{row[0]!r:.80} has; mend or delete that row in the source"
+            )
+    return None

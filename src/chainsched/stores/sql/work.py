@@ -62,9 +62,9 @@ class WorkTables:
         self._witnesses: dict[int, int | None] = {}
         """For a fork: a branch that is open in the database, and that we have not changed."""
 
-    def run(self, sql: str, *args: Any, is_required: bool = False) -> None:
+    def run(self, sql: str, *args: Any, required: int = 0) -> None:
         """Have a statement run at the commit."""
-        self.batch.statements.append(Statement(sql, args, is_required))
+        self.batch.statements.append(Statement(sql, args, required))
 
     def ask(self, questions: Sequence[Question]) -> None:
         if questions:

@@ -5,25 +5,24 @@ import json
 from chainsched.stores import base
 from chainsched.stores.borrowed import Borrowed
 from chainsched.stores.sql.dialects.postgres.functions import VERSION
-from chainsched.stores.sql.dialects.postgres.link import Refused
-from chainsched.stores.sql.dialects.postgres.session import Channel, PostgresSession
+from chainsched.stores.sql.dialects.postgres.session import PostgresChannel, PostgresSession
+from chainsched.stores.sql.server.links import Refused
 from chainsched.stores.sql.session import Batch, Row
 
 _from_json = json.JSONDecoder(object_pairs_hook=lambda row: tuple(it for _, it in row)).decode
 
 
 class BorrowedSession(PostgresSession):
-    def __init__(self, channel: Channel, theirs: Borrowed) -> None:
+    def __init__(self, channel: PostgresChannel, theirs: Borrowed) -> None:
         super().__init__(channel, base.PATIENCE, None)
         self._theirs = theirs
-        self._token = ""  # this process, too, learns of the commit from the server
 
     def exchange(self, batch: Batch) -> list[Row]:
         # A transaction that the application will commit is left as the application wants it.
         flushes = self._channel.flush and self._theirs.commits_at_once
         try:
-            if not batch.is_empty:
-                self._send(self._statements(batch), f"NULL, flush => {flushes}")
+            if not batch.is_empty:  # with no token: this process, too, hears of the commit
+                self._send(self._statements(batch, ""), f"NULL, flush => {flushes}")
         except Refused as error:
             raise self._failure(error) from None
         return []

@@ -7,10 +7,10 @@ from zlib import crc32
 
 from chainsched.model.queues import FIRST_WINDOW, KEY, KEY_SIZE
 from chainsched.stores.sql.changes import CHANGES, Change
+from chainsched.stores.sql.server.session import CONFLICT, NEWER, NO_MEMBER, REPEATED
 from chainsched.stores.sql.session import HEAD, HOLDERS, HOLDERS_OF_KEY
 
 CHANNEL = "chainsched"
-CONFLICT, REPEATED, NO_MEMBER, NEWER = "CS000", "CS001", "CS002", "CS003"
 
 FLUSH = (
     "set_config('synchronous_commit', "

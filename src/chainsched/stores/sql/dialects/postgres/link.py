@@ -1,4 +1,4 @@
-"""A connection on which each message is a transaction, and has a deadline on our side."""
+"""A connection to PostgreSQL that waits for an answer no longer than it is told to."""
 
 import selectors
 import time
@@ -9,27 +9,12 @@ from psycopg.adapt import Transformer
 from psycopg.pq import DiagnosticField, ExecStatus
 
 from chainsched._values import once
+from chainsched.stores.sql.server.links import Broken, Refused, silence
 from chainsched.stores.sql.session import Row
 
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 # The server is going away, or is no longer the primary.
 _FINAL = ("08", "57P", "25006")
-
-
-class Refused(Exception):
-    """The server has rolled the message back, at the statement with this `number`."""
-
-    def __init__(self, code: str, message: str, number: int) -> None:
-        super().__init__(message)
-        self.code, self.number = code, number
-
-
-class Broken(Exception):
-    """There is no connection. If the message was sent, nobody knows what became of it."""
-
-    def __init__(self, message: str, *, was_sent: bool = False) -> None:
-        super().__init__(message)
-        self.was_sent = was_sent
 
 
 class Link(psycopg.Connection[Any]):
@@ -40,9 +25,7 @@ class Link(psycopg.Connection[Any]):
         except BaseException as error:
             self.pgconn.finish()
             if isinstance(error, TimeoutError):
-                raise Broken(
-                    f"the server has not answered for {patience:.0f} seconds", was_sent=True
-                ) from error
+                raise silence(patience) from error
             if isinstance(error, psycopg.Error | OSError):
                 raise Broken(str(error), was_sent=True) from None
             raise

@@ -1,18 +1,17 @@
-"""A PostgreSQL store's connections: a bounded pool, and one each for those who must not wait."""
+"""Connecting to PostgreSQL, and the pool of those connections."""
 
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any, Self
 
 import psycopg
 from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 
-from chainsched.stores.sql.dialects.postgres.link import Broken, Link
+from chainsched.stores.sql.dialects.postgres.link import Link
+from chainsched.stores.sql.server.links import POOL_SIZE, Broken, Links
 from chainsched.stores.sql.session import Row
 
-POOL_SIZE = 8
 # A peer that has vanished must not be waited for by the system's default of hours.
 _DEFAULTS = {
     "application_name": "chainsched",
@@ -24,8 +23,9 @@ _DEFAULTS = {
 }
 
 
-class Links:
+class PostgresLinks(Links):
     def __init__(self, options: dict[str, Any]) -> None:
+        super().__init__()
         primary = {"target_session_attrs": "read-write"} if "," in options.get("host", "") else {}
         self._options = {**_DEFAULTS, **primary, **options, "client_encoding": "utf8"}
         self._options |= {"autocommit": True, "prepare_threshold": None}
@@ -33,39 +33,12 @@ class Links:
         self._pool: ConnectionPool[Link] | None = None
         self._failures: list[Exception] = []
         """Why the pool, which connects on a thread of its own, last could not."""
-        self._own: dict[object, Link] = {}
-        """By member or by thread."""
-        self._dedicated: set[object] = set()
 
     def connect(self, **options: Any) -> Link:
         try:
             return Link.connect(**self._options | options)
         except psycopg.Error as error:
             raise Broken(str(error)) from None
-
-    def send(self, message: bytes, patience: float, member: str | None) -> list[list[Row]]:
-        # Ctrl-C lands on the main thread, and could leave one of the pool's locks held.
-        owner = member or threading.current_thread()
-        if member is None and owner is not threading.main_thread() and owner not in self._dedicated:
-            return self._send_pooled(message, patience)
-        link = self._own.pop(owner, None) or self.connect()
-        try:
-            return link.send(message, patience)
-        finally:
-            if not link.closed:
-                self._own[owner] = link
-
-    @contextmanager
-    def dedicated(self) -> Iterator[None]:
-        self._dedicated.add(thread := threading.current_thread())
-        # The main thread has most likely only started the scheduler, and can connect again.
-        if link := self._own.pop(threading.main_thread(), None):
-            self._own[thread] = link
-        try:
-            yield
-        finally:
-            self._dedicated.discard(thread)
-            self.forget(thread)
 
     def _send_pooled(self, message: bytes, patience: float) -> list[list[Row]]:
         pool, link = self._borrow(time.monotonic() + patience)
@@ -125,11 +98,5 @@ class Links:
             except RuntimeError:  # the interpreter is exiting
                 pool.close(1)
 
-    def forget(self, owner: object) -> None:
-        if link := self._own.pop(owner, None):
-            link.close()
-
-    def close(self) -> None:
+    def _empty_pool(self) -> None:
         self._drop(self._pool)
-        for owner in list(self._own):
-            self.forget(owner)

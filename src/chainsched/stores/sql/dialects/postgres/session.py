@@ -2,7 +2,6 @@
 
 import json
 import os
-import time
 from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
 from typing import Any
@@ -10,21 +9,21 @@ from typing import Any
 import psycopg
 from psycopg.sql import quote
 
-from chainsched.stores.base import Conflict, Held, InDoubt, NoMember, StoreError, Unwritable
+from chainsched.stores.base import Conflict, Held, NoMember, StoreError, Unwritable
 from chainsched.stores.sql import schema
 from chainsched.stores.sql.changes import CHANGES
-from chainsched.stores.sql.dialects.postgres import functions
 from chainsched.stores.sql.dialects.postgres.functions import CHANNEL, COUNTS, SUBQUEUE, VERSION
-from chainsched.stores.sql.dialects.postgres.link import Broken, Refused
-from chainsched.stores.sql.dialects.postgres.links import Links
+from chainsched.stores.sql.server.links import Answers, Links, Refused
+from chainsched.stores.sql.server.session import (
+    CONFLICT,
+    LOCK_WAIT,
+    NO_MEMBER,
+    Channel,
+    ServerSession,
+)
 from chainsched.stores.sql.session import Batch, Request, Row, Statement, Survey, Windows
 
-LOCK_WAIT = 100
-"""Milliseconds. A row that is locked for longer is in an application's open transaction."""
 ROWS_AT_ONCE = 100
-MAY_BE_DONE = "the call may have taken effect"
-BYTES_A_SECOND = 1_000_000
-"""What a large message adds to the time that it is given."""
 
 Changes = dict[str, list[Row]]
 
@@ -32,15 +31,11 @@ _BEGIN = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED"
 _OPENING = 2
 """The statements with which each message begins."""
 _KINDS: dict[str, type[StoreError]] = {
-    **dict.fromkeys((functions.CONFLICT, "40001", "40P01", "23505"), Conflict),
+    **dict.fromkeys((CONFLICT, "40001", "40P01", "23505"), Conflict),
     "55P03": Held,
     **dict.fromkeys(("22", "23", "54", "P0001"), Unwritable),
-    functions.NO_MEMBER: NoMember,
+    NO_MEMBER: NoMember,
 }
-_IS_HELD = (
-    "; a transaction that is still open has changed the same entry, order or run, "
-    "and if it is your own, pass its connection="
-)
 _to_json = json.JSONEncoder(
     ensure_ascii=False,
     separators=(",", ":"),
@@ -74,57 +69,24 @@ def _json_literal(value: Any) -> str:
     return "$j$" + _to_json(value).replace("$", "\\u0024") + "$j$"
 
 
-class Channel:
-    """The way to one schema, and what is remembered between the sessions that use it."""
-
+class PostgresChannel(Channel):
     def __init__(
         self, links: Links, namespace: str, flush: bool, describe: Callable[[object], str]
     ) -> None:
-        self.links, self.flush, self.describe = links, flush, describe
+        super().__init__(links, describe)
         first = f"{quote(namespace)},{len(schema.MIGRATIONS)}"
-        self.namespace = namespace
+        self.namespace, self.flush = namespace, flush
         self.opening = f"SELECT {namespace}.chainsched_open_{VERSION}({first}"
         self.token = os.urandom(8).hex()
         """Marks this store's own notifications."""
-        self.surveys: dict[str, Survey] = {}
-        self.receipts: list[tuple[str, int]] = []
-        """Senders that are free, each with the number of its last message."""
 
 
-class PostgresSession:
+class PostgresSession(ServerSession):
     position, joining = "strpos", "string_agg"
+    _channel: PostgresChannel
 
-    def __init__(self, channel: Channel, patience: float, member: str | None) -> None:
-        self._channel, self._patience, self._member = channel, patience, member
-        self._receipt: tuple[str, int] | None = None
-        self._token = channel.token
-        self._is_in_doubt = False
-        self.has_repeated = False
-        """Whether a message may have arrived without an answer to it."""
-
-    def query(self, sql: str, args: Sequence[Any] = ()) -> list[Row]:
-        return self.queries([Statement(sql, args)])[0]
-
-    def queries(self, statements: Sequence[Statement]) -> list[list[Row]]:
-        try:
-            return self._send([bound(it.sql, it.args) for it in statements])
-        except (Broken, Refused) as error:
-            raise self._failure(error) from None
-
-    def change(self, sql: str, args: Sequence[Any]) -> list[Row]:
-        """For a statement that does no harm if it is repeated."""
-        deadline, was_sent = time.monotonic() + self._patience, False
-        while True:
-            try:
-                return self._send([bound(sql, args)])[0]
-            except Refused as error:
-                raise self._failure(error) from None
-            except Broken as error:
-                if not (was_sent := was_sent or error.was_sent):
-                    raise self._failure(error) from None
-                if time.monotonic() > deadline:
-                    raise InDoubt(f"{self._channel.describe(error)}; {MAY_BE_DONE}") from None
-            time.sleep(0.1)
+    def _ask(self, statements: Sequence[Statement]) -> Answers:
+        return self._send([bound(it.sql, it.args) for it in statements])
 
     def among(self, values: Collection[Any]) -> tuple[str, Any]:
         return "= ANY(?)", list(values)
@@ -147,79 +109,33 @@ class PostgresSession:
         sql = "SELECT 1 FROM pg_stat_activity WHERE application_name = ?"
         return bool(self.query(sql, (application_name(member),)))
 
-    def survey(self, windows: Windows) -> Survey:
-        known = self._channel.surveys.get(self._member or "")
-        return known or self._keep_survey(self.query(_exchanging({}, windows)))
+    def _survey(self, windows: Windows) -> Survey:
+        return _take_survey(self.query(_exchanging({}, windows)))
 
-    def _keep_survey(self, rows: list[Row]) -> Survey:
-        """Take the rows of a survey off the end of the list."""
-        heads: list[Row] = []
-        holders: list[Row] = []
-        while (row := rows.pop())[0] != COUNTS:
-            if row[0] == SUBQUEUE:
-                heads.append((row[3], row[1], row[2]))
-            else:
-                holders.append((row[3], row[1], row[2], row[4] and float(row[4])))
-        survey = Survey(row[1], row[2], heads[::-1], holders)
-        if self._member is not None:
-            self._channel.surveys[self._member] = survey
-        return survey
-
-    def exchange(self, batch: Batch) -> list[Row] | None:
-        channel, member = self._channel, self._member
-        if not batch.is_empty:
-            self._receipt = self._receipt or self._next_receipt()
-        elif member is None:
-            return []
-        channel.surveys.pop(member or "", None)
-        conditions = (member, batch.marks, *(self._receipt or (None, 0)))
-        try:
-            *_, rows = self._send(
-                self._statements(batch),
-                f"{LOCK_WAIT},{','.join(map(_literal, conditions))},{channel.flush}",
-            )
-        except (Broken, Refused) as error:
-            self._after(error)
-            return None
-        self._free_receipt()
-        if member is not None:
-            self._keep_survey(rows)
-        return rows
-
-    def _after(self, error: Broken | Refused) -> None:
-        """Return if the exchange turns out to be done, or else raise."""
-        if isinstance(error, Refused) and error.code == functions.REPEATED:
-            return
-        # Once the receipt is through, no earlier copy of the message can have been carried out.
-        is_answer = isinstance(error, Refused) and (
-            error.number >= _OPENING or error.code[:2] in ("CS", "40")
+    def _carry_out(self, batch: Batch) -> tuple[list[Row], Survey | None]:
+        channel = self._channel
+        conditions = map(_literal, (self._member, batch.marks, *(self._receipt or (None, 0))))
+        *_, rows = self._send(
+            self._statements(batch, channel.token),
+            f"{LOCK_WAIT * 1000:.0f},{','.join(conditions)},{channel.flush}",
         )
-        if self._is_in_doubt and not is_answer:
-            raise InDoubt(f"{self._channel.describe(error)}; {MAY_BE_DONE}")
-        if not self._is_in_doubt:
-            self._free_receipt()
-        raise self._failure(error) from None
+        return rows, None if self._member is None else _take_survey(rows)
 
-    def _next_receipt(self) -> tuple[str, int]:
-        try:
-            sender, number = self._channel.receipts.pop()
-        except IndexError:
-            sender, number = os.urandom(8).hex(), 0
-        return sender, number + 1
+    def _is_past_receipt(self, error: Refused) -> bool:
+        return error.number >= _OPENING or error.code[:2] in ("CS", "40")
 
-    def _free_receipt(self) -> None:
-        if self._receipt:
-            self._channel.receipts.append(self._receipt)
+    def _kind(self, code: str) -> type[StoreError]:
+        return _KINDS.get(code) or _KINDS.get(code[:2], StoreError)
 
-    def _statements(self, batch: Batch) -> list[str]:
+    def _statements(self, batch: Batch, token: str) -> list[str]:
         texts = []
-        for sql, args, is_required in batch.statements:
-            if is_required:
-                check = f"SELECT chainsched_require_{VERSION}(count(*) > 0) FROM changed"
+        for sql, args, required in batch.statements:
+            if required:
+                check = f"SELECT chainsched_require_{VERSION}(count(*) >= {required}) FROM changed"
                 sql = f"WITH changed AS ({sql} RETURNING 1) {check}"
             texts.append(bound(sql, args))
         for news in dict.fromkeys(batch.news):
-            texts.append(f"NOTIFY {CHANNEL}, '{self._token} {news}'")
+            texts.append(f"NOTIFY {CHANNEL}, '{token} {news}'")
         *parts, last = _parts(batch.rows)
         texts += map(_exchanging, parts)
         member = batch.member
@@ -227,35 +143,26 @@ class PostgresSession:
         return [*texts, _exchanging(last, windows, member, batch.requests, batch.free)]
 
     def _send(self, statements: list[str], terms: str | None = None) -> list[list[Row]]:
-        """Each message may be sent twice, which mends a connection that broke while it was idle.
-
-        `terms` are the last arguments of the function that opens it.
-        """
+        """`terms` are the last arguments of the function that opens the message."""
         channel = self._channel
         opening = f"{_BEGIN};{channel.opening},{terms or int(900 * self._patience)})"
         try:
             message = ";".join([opening, *statements]).encode()
         except UnicodeError as error:
             raise Unwritable(f"a value cannot be stored: {error}") from None
-        patience = self._patience + len(message) / BYTES_A_SECOND
-        deadline, is_repeat = time.monotonic() + patience, False
-        while True:
-            try:
-                return channel.links.send(message, patience, self._member)[_OPENING:]
-            except Broken as error:
-                self.has_repeated |= error.was_sent
-                self._is_in_doubt |= error.was_sent and self._receipt is not None
-                if not error.was_sent or is_repeat or time.monotonic() > deadline:
-                    error.was_sent |= is_repeat
-                    raise
-                is_repeat = True
+        return self._transmit(message, len(message))[_OPENING:]
 
-    def _failure(self, error: Exception) -> StoreError:
-        code, describe = getattr(error, "code", ""), self._channel.describe
-        if code == functions.NEWER:
-            schema.is_current(int(str(error)), describe(None))
-        kind = _KINDS.get(code) or _KINDS.get(code[:2], StoreError)
-        return kind(describe(error) + _IS_HELD * (kind is Held))
+
+def _take_survey(rows: list[Row]) -> Survey:
+    """Take its rows off the end of the list."""
+    heads: list[Row] = []
+    holders: list[Row] = []
+    while (row := rows.pop())[0] != COUNTS:
+        if row[0] == SUBQUEUE:
+            heads.append((row[3], row[1], row[2]))
+        else:
+            holders.append((row[3], row[1], row[2], row[4] and float(row[4])))
+    return Survey(row[1], row[2], heads[::-1], holders)
 
 
 def application_name(member: str) -> str:

@@ -4,10 +4,8 @@ import re
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
-from math import inf
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import unquote
-from weakref import WeakSet
 
 from chainsched._values import Duration, checked_name
 from chainsched.model.records import OrderWork
@@ -15,8 +13,10 @@ from chainsched.stores import base
 from chainsched.stores.base import News, StoreError
 from chainsched.stores.borrowed import Borrowed
 from chainsched.stores.sql import codec, schema
+from chainsched.stores.sql.server.links import Broken, Refused
+from chainsched.stores.sql.server.store import ANYTHING, POLL, ServerStore
 from chainsched.stores.sql.session import Row, Session
-from chainsched.stores.sql.store import INSERT_ORDER, KEEP, SqlStore
+from chainsched.stores.sql.store import INSERT_ORDER, KEEP
 from chainsched.stores.sql.tables import Tables
 
 try:
@@ -26,10 +26,10 @@ try:
     from chainsched.stores.sql.dialects.postgres import opening, tables
     from chainsched.stores.sql.dialects.postgres.borrowed import BorrowedSession
     from chainsched.stores.sql.dialects.postgres.functions import CHANNEL, FLUSH
-    from chainsched.stores.sql.dialects.postgres.link import Broken, Link, Refused
-    from chainsched.stores.sql.dialects.postgres.links import Links
+    from chainsched.stores.sql.dialects.postgres.link import Link
+    from chainsched.stores.sql.dialects.postgres.links import PostgresLinks
     from chainsched.stores.sql.dialects.postgres.session import (
-        Channel,
+        PostgresChannel,
         PostgresSession,
         application_name,
     )
@@ -38,18 +38,12 @@ except ImportError as error:
         'PostgresStore needs psycopg and psycopg-pool: install chainsched with its "postgres" extra'
     ) from error
 
-POLL = 0.25
-"""Seconds between looks where no notification arrives, as behind a pooler."""
-ANYTHING = News(True, -inf, True, None)
 _COULD_WRITE = "UPDATE chainsched_work SET tied = tied WHERE false"
-_MISSING = ("3F000", "42P01", "42883")
-"""The schema, a table or a function."""
 _IN_URL = re.compile(r"(?<=[?&])schema=([^&@]*)(?:&|$)")
 _KEYWORD = re.compile(r"(\w+)\s*=\s*(?:'((?:\\.|[^'\\])*)'|((?:\\.|\S)*))")
-T = TypeVar("T")
 
 
-class PostgresStore(SqlStore):
+class PostgresStore(ServerStore[PostgresChannel]):
     """Keeps everything in tables named `chainsched_*`, and history for as long as `keep`.
 
     They are in `schema`, or else where the search path finds them, or else in its first schema.
@@ -57,8 +51,10 @@ class PostgresStore(SqlStore):
     Its commits wait for the disk. With `flush=False`, the server's `synchronous_commit` decides.
     """
 
-    is_serial = False
     vendor = "postgresql"
+    _links: PostgresLinks
+    _session = PostgresSession
+    _MISSING = ("3F000", "42P01", "42883")
 
     def __init__(
         self,
@@ -79,11 +75,7 @@ class PostgresStore(SqlStore):
 
     def _reset(self) -> None:
         super()._reset()
-        self._links = Links(self._options)
-        self._channel: Channel | None = None
-        self._opening = threading.Lock()
-        self._vouched_for: WeakSet[Any] = WeakSet()
-        """The application's connections that are known to be to this database."""
+        self._links = PostgresLinks(self._options)
 
     def __repr__(self) -> str:
         shown = [
@@ -91,56 +83,18 @@ class PostgresStore(SqlStore):
         ]
         return f"PostgresStore({' '.join(shown + [f'schema={self._schema}'] * bool(self._schema))})"
 
-    def _describe(self, error: object) -> str:
-        if error is None:
-            return repr(self)
-        if getattr(error, "code", None) in _MISSING:
-            self._channel = None
-            return str(self._gone())
-        text, password = " ".join(str(error).split()), self._options.get("password")
-        return f"{self!r}: {text.replace(password, '***') if password else text}"
-
     def exists(self) -> bool:
         """Say whether the database has the store's tables, and create nothing."""
         return self._directly(lambda link: opening.find(link, self._schema).table is not None)
 
-    def _directly(self, action: Callable[[Link], T]) -> T:
-        try:
-            with self._links.connect() as link:
-                return action(link)
-        except (Broken, Refused) as error:
-            raise StoreError(self._describe(error)) from None
-
-    def _open(self) -> Channel:
-        if (channel := self._channel) is not None:
-            return channel
-        # Or each of a server's threads would make a connection of its own for this.
-        if not self._opening.acquire(timeout=2 * base.PATIENCE):
-            raise StoreError(f"{self!r} is still being opened by another thread")
-        try:
-            if self._channel is None:
-                place = self._directly(self._set_up)
-                self._place = self._place or place
-                self._channel = Channel(self._links, place.namespace, self.flush, self._describe)
-            return self._channel
-        finally:
-            self._opening.release()
-
-    def _set_up(self, link: Link) -> opening.Place:
+    def _new_channel(self, link: Link) -> PostgresChannel:
         place = opening.find(link, self._place.schema if self._place else self._schema)
         if place.table is None and self._place is not None:
             raise self._gone()
-        if schema.is_current(place.version, self) and place.has_functions:
-            return place
-        return opening.set_up(link, place, self)
-
-    def _reading(self, action: Callable[[Session], T], patience: float | None) -> T:
-        return action(PostgresSession(self._open(), patience or base.PATIENCE, None))
-
-    def _writing(self, action: Callable[[Session], T], member: str | None) -> T:
-        # A member must notice a silent connection in time to renew its lease on another.
-        patience = min(base.PATIENCE, max(self.lease / 5, 1)) if member else base.PATIENCE
-        return action(PostgresSession(self._open(), patience, member))
+        if not (schema.is_current(place.version, self) and place.has_functions):
+            place = opening.set_up(link, place, self)
+        self._place = self._place or place
+        return PostgresChannel(self._links, place.namespace, self.flush, self._describe)
 
     def insert_order(self, new: Callable[..., OrderWork]) -> tuple[OrderWork, bool]:
         session = PostgresSession(channel := self._open(), base.PATIENCE, None)
@@ -151,17 +105,12 @@ class PostgresStore(SqlStore):
                 f"WITH added AS ({INSERT_ORDER} RETURNING 1) SELECT pg_notify('{CHANNEL}', "
                 f"'{channel.token} {news}'){f', {FLUSH}' * self.flush} FROM added"
             )
-            # If it was sent twice, a row with its very number is its own first copy.
-            is_added = bool(session.change(sql, codec.new_row(order)))
-            return is_added or (session.has_repeated and self._is_there(session, order))
+            return bool(session.change(sql, codec.new_row(order))) or session.is_own_copy(order.id)
 
         return self._insert(new, insert, session.change)
 
-    def _is_there(self, session: PostgresSession, order: OrderWork) -> bool:
-        return bool(session.change("SELECT 1 FROM chainsched_work WHERE id = ?", (order.id,)))
-
     def beside(self, sql: str) -> list[Row]:
-        return self._directly(lambda link: link.send(sql.encode(), base.PATIENCE)[-1])
+        return self._directly(lambda link: list(link.send(sql.encode(), base.PATIENCE)[-1]))
 
     def _within(self, theirs: Borrowed) -> AbstractContextManager[Session]:
         channel = self._open()
@@ -228,24 +177,6 @@ class PostgresStore(SqlStore):
                 tell(ANYTHING)
                 quiet = 0
         return True
-
-    def dedicated(self) -> AbstractContextManager[None]:
-        return self._links.dedicated()
-
-    def _forget(self, member: str) -> None:
-        super()._forget(member)
-        self._links.forget(member)
-        if self._channel is not None:
-            self._channel.surveys.pop(member, None)
-
-    def close(self) -> None:
-        """Close the connections that are not in use. The next use opens one again."""
-        self._channel = None
-        self._links.close()
-
-    def __del__(self) -> None:
-        if hasattr(self, "_links"):
-            self.close()
 
 
 def _news(words: list[list[str]]) -> News:

@@ -1,6 +1,5 @@
 """Reading and filling whole tables with COPY, each in one long transaction."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
@@ -9,11 +8,12 @@ import psycopg
 
 from chainsched.stores.base import StoreError
 from chainsched.stores.sql.dialects.postgres import opening
-from chainsched.stores.sql.dialects.postgres.link import Broken, Link, Refused
-from chainsched.stores.sql.dialects.postgres.links import Links
+from chainsched.stores.sql.dialects.postgres.link import Link
+from chainsched.stores.sql.dialects.postgres.links import PostgresLinks
 from chainsched.stores.sql.dialects.postgres.session import bound
+from chainsched.stores.sql.server.links import Broken, Refused
 from chainsched.stores.sql.session import Row
-from chainsched.stores.sql.tables import check_empty, create, no_store, quoted
+from chainsched.stores.sql.tables import check_empty, create, misfit, no_store, quoted
 
 # With row security a policy would hide rows. Without it, that is an error.
 _UNHINDERED = (
@@ -36,11 +36,10 @@ WHERE indrelid IN ({_OURS}) AND NOT EXISTS (SELECT FROM pg_constraint WHERE coni
 """
 _CLASSES = {17: bytes, 20: int, 23: int, 25: str, 701: float}
 """By the oid of a type."""
-_NO_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
 class PostgresTables:
-    def __init__(self, links: Links, describe: Callable[[object], str]) -> None:
+    def __init__(self, links: PostgresLinks, describe: Callable[[object], str]) -> None:
         self._describe = describe
         self._types: dict[tuple[str, str], int] = {}
         with self.reporting():
@@ -91,27 +90,9 @@ class PostgresTables:
                 for row in rows:
                     copy.write_row(row)
         except (psycopg.Error, TypeError, ValueError, AttributeError, OverflowError) as error:
-            problem = _misfit(table, columns, types, rows) or str(error)
+            classes = [_CLASSES.get(it, object) for it in types]
+            problem = misfit(table, columns, classes, rows) or str(error)
             raise StoreError(self._describe(problem)) from None
-
-
-def _misfit(
-    table: str, columns: Sequence[str], types: Sequence[int], rows: Sequence[Row]
-) -> str | None:
-    """SQLite keeps any value in any column, so a damaged row may have no place here."""
-    for row in rows:
-        for column, kind, value in zip(columns, types, row, strict=True):
-            if value is not None and not isinstance(value, _CLASSES.get(kind, object)):
-                what = f"a value of type {type(value).__name__}"
-            elif isinstance(value, str) and _NO_TEXT.search(value):
-                what = "a NUL or bytes that are not UTF-8"
-            else:
-                continue
-            return (
-                f"{table}.{column} cannot hold {what}, as the row with {columns[0]} "
-                f"{row[0]!r:.80} has; mend or delete that row in the source"
-            )
-    return None
 
 
 @contextmanager

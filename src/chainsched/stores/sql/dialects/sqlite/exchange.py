@@ -77,8 +77,8 @@ def carry_out(db: Statements, batch: Batch, name: str) -> list[Row]:
     schema.is_current(version, name)  # a newer member may have migrated it
     if not is_member:
         raise NoMember(f"{name}: {batch.member} is no member")
-    for sql, args, is_required in batch.statements:
-        if not db.change(sql, [args]) and is_required:
+    for sql, args, required in batch.statements:
+        if max(db.change(sql, [args]), 0) < required:
             raise Conflict(f"{name}: a row has changed")
     for change, (sql, is_checked) in _CHANGES.items() if batch.rows else ():
         if (rows := batch.rows.get(change)) and db.change(sql, rows) < len(rows) and is_checked:

@@ -1,0 +1,168 @@
+"""What runs on the server, so that no lock is held while a message or its answer is on its way.
+
+The names end in a checksum of the text, so each release has its own.
+"""
+
+from zlib import crc32
+
+from chainsched.model.queues import KEY, KEY_SIZE
+from chainsched.stores.sql.dialects.mysql.layout import VERSION as SCHEMA
+from chainsched.stores.sql.dialects.mysql.wording import MODE, NOW, worded
+from chainsched.stores.sql.server.session import CONFLICT, NEWER, NO_MEMBER, REPEATED
+from chainsched.stores.sql.session import HEAD, HOLDERS, HOLDERS_OF_KEY
+
+DUPLICATE = 1062
+_SIGNALLED, _NO_SAVEPOINT = 1644, 1305
+
+_QUERY = """(statement LONGBLOB) SQL SECURITY INVOKER
+BEGIN
+    SET @chainsched_sql = statement;
+    PREPARE chainsched FROM @chainsched_sql;
+    EXECUTE chainsched;
+END"""
+
+_PICK = """(choose LONGBLOB, move LONGBLOB, list LONGBLOB) SQL SECURITY INVOKER
+BEGIN
+    DECLARE ids LONGBLOB;
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK; RESIGNAL; END;
+    START TRANSACTION;
+    CALL chainsched_query_VERSION(choose);
+    SET ids = coalesce(CAST(@chainsched_found AS BINARY), 'NULL');
+    CALL chainsched_query_VERSION(replace(move, x'02', ids));
+    COMMIT;
+    CALL chainsched_query_VERSION(replace(list, x'02', ids));
+END"""
+
+# A survey is one text: END before each row, and SPLIT between its values.
+_HELD = """
+    SELECT concat(survey, coalesce(group_concat(
+        x'00', concat_ws(x'01', resource, number, alone, coalesce(frees, '')) SEPARATOR ''), ''))
+    INTO survey FROM ({}) AS held;"""
+_NAMED = "count(*) AS number, max(exclusive) AS alone, min(expires) AS frees"
+_HOLDERS, _HOLDERS_OF_KEY = (
+    _HELD.format(worded(it).replace("count(*), max(exclusive), min(expires)", _NAMED))
+    for it in (HOLDERS, HOLDERS_OF_KEY)
+)
+_NEXT_HEAD = (
+    worded(HEAD)
+    .replace("FROM chainsched_work", "INTO head, a, b FROM chainsched_work FORCE INDEX (ready)")
+    .format("passed")
+)
+_ADD_HEAD = "SET survey = concat(survey, x'00', concat_ws(x'01', head, a, b));"
+# `windows` has FOUND on both sides of a line, then its key and its size. The default comes first.
+_SURVEY = f"""(windows LONGBLOB, OUT survey LONGBLOB) SQL SECURITY INVOKER
+BEGIN
+    DECLARE head, passed, keyed, pivot, bound, digest VARBINARY(3000) DEFAULT '';
+    DECLARE own LONGBLOB;
+    DECLARE a, b, room, half, place BIGINT;
+    DECLARE CONTINUE HANDLER FOR NOT FOUND SET head = NULL;
+    SELECT concat_ws(x'01', revision, marks) INTO survey FROM chainsched_schema;
+    {_HOLDERS}
+    subqueues: LOOP
+        {_NEXT_HEAD};
+        IF head IS NULL THEN LEAVE subqueues; END IF;
+        SET keyed = substring_index(head, '\n{KEY}', 1), passed = head;
+        IF keyed = head THEN {_ADD_HEAD} ITERATE subqueues; END IF;
+        SET own = substring_index(windows, concat(x'02', keyed, x'02'), -1);
+        SET own = substring_index(own, x'02', 1), half = 0;
+        SET pivot = substring_index(own, x'01', 1), room = substring_index(own, x'01', -1);
+        WHILE half < 2 DO
+            SET passed = concat(keyed, '\n', IF(half, '', pivot));
+            SET bound = concat(keyed, '\n', IF(half, pivot, '$')), half = half + 1;
+            each_key: WHILE room > 0 DO
+                {_NEXT_HEAD};
+                IF head IS NULL OR head > bound THEN LEAVE each_key; END IF;
+                {_ADD_HEAD}
+                SET passed = head, room = room - 1, place = length(keyed) + 2;
+                WHILE place <= length(passed) DO
+                    SET digest = substr(passed, place, {KEY_SIZE}), place = place + {KEY_SIZE};
+                    {_HOLDERS_OF_KEY.format("digest", "digest")}
+                END WHILE;
+            END WHILE;
+        END WHILE;
+        SET passed = concat(keyed, '\n$');
+    END LOOP;
+END"""
+
+
+def _refuse_if(condition: str, code: str, message: str) -> str:
+    return f"IF {condition} THEN SIGNAL SQLSTATE '{code}' SET MESSAGE_TEXT = {message}; END IF;"
+
+
+# It runs a `script.Script` as a transaction, or as a part of the application's. Its last answer is
+# a code if it was refused, the reason or else the survey, and whether the receipt was through.
+_EXCHANGE = f"""(
+    script LONGBLOB, is_borrowed BOOL, me VARBINARY(1500), seen BIGINT, sender VARBINARY(60),
+    sent BIGINT, windows LONGBLOB) SQL SECURITY INVOKER
+BEGIN
+    DECLARE is_whole BOOL DEFAULT NOT is_borrowed;
+    DECLARE is_through BOOL DEFAULT FALSE;
+    DECLARE place, ending, needed, done, stored_version, stored_marks, present BIGINT DEFAULT 1;
+    DECLARE statement, survey LONGBLOB;
+    DECLARE failure INT;
+    DECLARE its_code, reason TEXT;
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN
+        GET DIAGNOSTICS CONDITION 1
+            failure = MYSQL_ERRNO, its_code = RETURNED_SQLSTATE, reason = MESSAGE_TEXT;
+        BEGIN
+            -- A deadlock has rolled back all of the application's transaction.
+            DECLARE CONTINUE HANDLER FOR {_NO_SAVEPOINT} BEGIN END;
+            IF is_whole THEN ROLLBACK; ELSE ROLLBACK TO chainsched; END IF;
+        END;
+        IF is_borrowed AND failure NOT IN ({DUPLICATE}, {_SIGNALLED}) THEN RESIGNAL; END IF;
+        SELECT CASE WHEN failure = {_SIGNALLED} THEN its_code
+            WHEN failure = {DUPLICATE} AND NOT is_through THEN '{REPEATED}'
+            ELSE failure END, reason, is_through;
+    END;
+    IF is_borrowed THEN BEGIN
+        -- Outside a transaction, a savepoint is gone at once.
+        DECLARE CONTINUE HANDLER FOR {_NO_SAVEPOINT} SET is_whole = TRUE;
+        SAVEPOINT chainsched;
+        ROLLBACK TO chainsched;
+    END; END IF;
+    IF is_whole THEN START TRANSACTION; END IF;
+    IF sender IS NOT NULL THEN
+        UPDATE chainsched_receipts SET number = sent, written = {NOW}
+        WHERE writer = sender AND number < sent;
+        IF row_count() = 0 THEN
+            INSERT INTO chainsched_receipts VALUES (sender, sent, {NOW});
+        END IF;
+    END IF;
+    SET is_through = TRUE;
+    SELECT version, marks INTO stored_version, stored_marks FROM chainsched_schema;
+    SET reason = stored_version;
+    {_refuse_if(f"stored_version <> {SCHEMA}", NEWER, "reason")}
+    IF me IS NOT NULL THEN
+        SELECT count(*) INTO present FROM chainsched_members FORCE INDEX (present) WHERE id = me
+        LOCK IN SHARE MODE;
+        {_refuse_if("NOT present", NO_MEMBER, "'this process is no member'")}
+    END IF;
+    {_refuse_if("stored_marks <> seen AND sender IS NOT NULL", CONFLICT, "'a switch has changed'")}
+    WHILE place < length(script) DO
+        SET ending = locate(x'01', script, place);
+        SET needed = substr(script, place, ending - place), place = ending + 1;
+        SET ending = locate(x'00', script, place);
+        SET statement = substr(script, place, ending - place), place = ending + 1;
+        IF locate(x'02', statement) THEN
+            SET statement = replace(statement, x'02', CAST(@chainsched_found AS BINARY));
+        END IF;
+        IF statement IS NOT NULL THEN
+            SET @chainsched_sql = statement, @chainsched_count = NULL;
+            PREPARE chainsched FROM @chainsched_sql;
+            EXECUTE chainsched;
+            SET done = coalesce(CAST(@chainsched_count AS SIGNED), row_count());
+            {_refuse_if("needed AND done < needed", CONFLICT, "'a record has changed'")}
+        END IF;
+    END WHILE;
+    IF windows IS NOT NULL THEN CALL chainsched_survey_VERSION(windows, survey); END IF;
+    IF is_whole THEN COMMIT; ELSE RELEASE SAVEPOINT chainsched; END IF;
+    SELECT NULL, survey, TRUE;
+END"""
+
+_BODIES = {"query": _QUERY, "pick": _PICK, "survey": _SURVEY, "exchange": _EXCHANGE}
+VERSION = f"{crc32(str([MODE, _BODIES]).encode()):08x}"
+DEFINITIONS = {
+    f"chainsched_{name}_{VERSION}": body.replace("_VERSION", f"_{VERSION}")
+    for name, body in _BODIES.items()
+}
+QUERY, PICK, _, EXCHANGE = DEFINITIONS

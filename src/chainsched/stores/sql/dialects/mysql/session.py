@@ -1,0 +1,161 @@
+"""Queries and exchanges on MySQL, on our own connections or on the application's."""
+
+import time
+from collections.abc import Collection, Sequence
+from hashlib import sha256
+from typing import Any
+
+from chainsched.model.queues import FIRST_WINDOW
+from chainsched.stores import base
+from chainsched.stores.base import Conflict, Held, NoMember, StoreError, Unwritable
+from chainsched.stores.borrowed import Borrowed
+from chainsched.stores.sql.dialects.mysql import script
+from chainsched.stores.sql.dialects.mysql.links import TOO_LARGE, as_text, is_refusal
+from chainsched.stores.sql.dialects.mysql.procedures import DUPLICATE, EXCHANGE, PICK, QUERY
+from chainsched.stores.sql.dialects.mysql.wording import (
+    END,
+    FOUND,
+    NOW,
+    SPLIT,
+    bound,
+    encoded,
+    literal,
+)
+from chainsched.stores.sql.server.links import Answers, Broken, Refused
+from chainsched.stores.sql.server.session import (
+    CONFLICT,
+    LOCK_WAIT,
+    NO_MEMBER,
+    Channel,
+    ServerSession,
+)
+from chainsched.stores.sql.session import Batch, Row, Statement, Survey, Windows
+
+_KINDS: dict[str, type[StoreError]] = {
+    **dict.fromkeys((CONFLICT, str(DUPLICATE), "1020", "1213"), Conflict),
+    **dict.fromkeys(("1205", "3572"), Held),
+    # A value does not fit its column, or a constraint or a trigger refuses it.
+    **dict.fromkeys((TOO_LARGE, "1048", "1264", "1366", "1406", "3819", "4025"), Unwritable),
+    "45000": Unwritable,
+    NO_MEMBER: NoMember,
+}
+
+
+def lock_name(member: str) -> str:
+    """That of a lock which a member holds for as long as it is connected."""
+    return f"chainsched {sha256(ascii(member).encode()).hexdigest()[:40]}"
+
+
+class MySQLSession(ServerSession):
+    position, joining = "instr", "group_concat"
+
+    def _ask(self, statements: Sequence[Statement]) -> Answers:
+        if not statements:
+            return []
+        return self._send([";".join([bound(it.sql, it.args) for it in statements])]) or [[]]
+
+    def _send(self, packets: list[str]) -> Answers:
+        message = [*map(encoded, packets)]
+        return self._transmit(message, sum(map(len, message)))
+
+    def among(self, values: Collection[Any]) -> tuple[str, Any]:
+        return "IN ?", list(values)
+
+    def picking(self, table: str, column: str, where: Statement, until: float) -> Statement:
+        parts = script.picking(table, column, bound(where.sql, where.args), until)
+        return Statement(f"CALL {PICK}(?, ?, ?)", parts)
+
+    def awaiting(self, ids: Collection[int]) -> list[Statement]:
+        return []
+
+    def time(self) -> float:
+        return float(self.query(f"SELECT {NOW}")[0][0])
+
+    def is_connected(self, member: str) -> bool:
+        return self.query("SELECT is_free_lock(?)", (lock_name(member),)) == [(0,)]
+
+    def _survey(self, windows: Windows) -> Survey:
+        try:
+            return _survey_from(self._run(script.Script(), (None,) * 4, windows)[1])
+        except (Broken, Refused) as error:
+            raise self._failure(error) from None
+
+    def _carry_out(self, batch: Batch) -> tuple[list[Row], Survey | None]:
+        member, statements = self._member, script.script_of(batch)
+        conditions = (member, batch.marks, *(self._receipt or (None, None)))
+        deadline = time.monotonic() + LOCK_WAIT
+        while True:
+            try:
+                rows, survey = self._run(statements, conditions, batch.windows if member else None)
+                return rows, _survey_from(survey) if member else None
+            except Refused as error:
+                if self._kind(error.code) is not Held or time.monotonic() > deadline:
+                    raise
+            time.sleep(LOCK_WAIT / 20)
+
+    def _run(
+        self, statements: script.Script, conditions: Sequence[Any], windows: Windows | None
+    ) -> tuple[list[Row], str]:
+        ahead, text = statements.in_parts()
+        packets = [f"SET @chainsched_{n} = {self._quoted(it)}" for n, it in enumerate(ahead)]
+        arguments = (
+            self._quoted(text),
+            str(isinstance(self, BorrowedSession)),
+            *map(literal, conditions),
+            "NULL" if windows is None else self._quoted(_windows_text(windows)),
+        )
+        *claimed, [(code, answer, is_through)] = self._send(
+            [*packets, f"CALL {EXCHANGE}({','.join(arguments)})"]
+        )
+        if code is None:
+            return [row for rows in claimed for row in rows], answer
+        if code.isdigit() and len(code) < 5 and not is_refusal(int(code)):
+            raise Broken(answer, was_sent=True)
+        raise Refused(code, answer, is_through)
+
+    def _quoted(self, text: str) -> str:
+        return "'" + text.replace("'", "''") + "'"
+
+    def _is_past_receipt(self, error: Refused) -> bool:
+        return error.number > 0
+
+    def _kind(self, code: str) -> type[StoreError]:
+        return _KINDS.get(code, StoreError)
+
+
+class BorrowedSession(MySQLSession):
+    """Within the application's transaction, whatever its character set and its SQL mode."""
+
+    def __init__(self, channel: Channel, theirs: Borrowed, sees_latest: bool) -> None:
+        """A transaction's snapshot may be old. To see past it is to lock what is read."""
+        super().__init__(channel, base.PATIENCE, None)
+        self._theirs, self._ending = theirs, " LOCK IN SHARE MODE" * sees_latest
+
+    def _ask(self, statements: Sequence[Statement]) -> Answers:
+        texts = (bound(it.sql, it.args) + self._ending for it in statements)
+        return [self._send([f"CALL {QUERY}({self._quoted(it)})"])[0] for it in texts]
+
+    def _send(self, packets: list[str]) -> Answers:
+        return [[as_text(self._theirs.execute(it)[0]) for it in packets][-1]]
+
+    def _next_receipt(self) -> None:  # type: ignore[override]
+        return None
+
+    def _quoted(self, text: str) -> str:
+        return f"x'{encoded(text).hex()}'"
+
+
+def _windows_text(windows: Windows) -> str:
+    own = (f"{FOUND}{line}{FOUND}{after}{SPLIT}{size}" for line, (after, size) in windows.items())
+    return SPLIT.join(map(str, FIRST_WINDOW)) + "".join(own)
+
+
+def _survey_from(text: str) -> Survey:
+    (revision, marks), *rows = (row.split(SPLIT) for row in text.split(END))
+    heads = [(it[0], int(it[1]), int(it[2])) for it in rows if len(it) == 3]
+    holders = [
+        (it[0], int(it[1]), int(it[2]), float(it[3]) if it[3] else None)
+        for it in rows
+        if len(it) == 4
+    ]
+    return Survey(int(revision), int(marks), heads, holders)

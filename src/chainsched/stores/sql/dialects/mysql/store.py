@@ -1,0 +1,169 @@
+"""The store for processes on many hosts, in MySQL or MariaDB."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from itertools import count
+from typing import Any
+from weakref import WeakSet
+
+from chainsched._values import Duration
+from chainsched.model.records import OrderWork
+from chainsched.stores import base
+from chainsched.stores.base import Conflict, Held, News, StoreError
+from chainsched.stores.borrowed import Borrowed
+from chainsched.stores.sql import codec, schema
+from chainsched.stores.sql.dialects.mysql import layout
+from chainsched.stores.sql.dialects.mysql.url import parse
+from chainsched.stores.sql.server.links import Broken, Refused
+from chainsched.stores.sql.server.session import Channel
+from chainsched.stores.sql.server.store import ANYTHING, POLL, ServerStore
+from chainsched.stores.sql.session import Row, Session
+from chainsched.stores.sql.store import INSERT_ORDER, KEEP
+from chainsched.stores.sql.tables import Tables
+
+try:
+    from chainsched.stores.sql.dialects.mysql import tables
+    from chainsched.stores.sql.dialects.mysql.links import Link, MySQLLinks, as_text
+    from chainsched.stores.sql.dialects.mysql.session import (
+        BorrowedSession,
+        MySQLSession,
+        lock_name,
+    )
+except ImportError as error:
+    raise ImportError(
+        'MySQLStore needs PyMySQL: install chainsched with its "mysql" extra'
+    ) from error
+
+GLANCES = 5
+"""For each full look at the store. A glance finds only new work, and endings that are awaited."""
+_GLANCE = (
+    b"SELECT (SELECT max(id) FROM chainsched_work), sum(id) FROM "
+    b"(SELECT id FROM chainsched_work FORCE INDEX (ready) WHERE status = 'ready' LIMIT 100) AS it"
+)
+_IDENTITY = "SELECT database(), @@hostname, @@port, @@datadir"
+_COULD_WRITE = "UPDATE chainsched_work SET tied = tied WHERE id = 0"
+
+
+class MySQLStore(ServerStore[Channel]):
+    """Keeps everything in tables named `chainsched_*`, and history for as long as `keep`.
+
+    The URL is like `mysql://user:password@host/database?ssl-ca=ca.pem`.
+    """
+
+    vendor = "mysql"
+    _links: MySQLLinks
+    _session = MySQLSession
+    _MISSING = (tables.NO_TABLE, "1049", "1305")
+
+    def __init__(self, url: str, *, lease: Duration = 30, keep: Duration | None = KEEP) -> None:
+        self._options = parse(url)
+        super().__init__(lease, keep)
+
+    def _reset(self) -> None:
+        super()._reset()
+        self._links = MySQLLinks(self._options)
+        self._behind: WeakSet[Any] = WeakSet()
+        """The application's connections whose last call ran into a conflict."""
+
+    def __repr__(self) -> str:
+        shown = (
+            f"{k}={self._options[k]}" for k in ("host", "port", "database") if k in self._options
+        )
+        return f"MySQLStore({' '.join(shown)})"
+
+    def _tables(self, patience: float) -> tables.MySQLTables:
+        try:
+            return tables.MySQLTables(self._links.connect(), self._describe, patience)
+        except Broken as error:
+            raise StoreError(self._describe(error)) from None
+
+    def exists(self) -> bool:
+        """Say whether the database has the store's tables, and create nothing."""
+        with closing(self._tables(base.PATIENCE)) as found:
+            return found.version() > 0
+
+    def _new_channel(self, link: Link) -> Channel:
+        found = tables.MySQLTables(link, self._describe, base.PATIENCE)
+        if not (version := found.version()) and self._has_opened:
+            raise self._gone()
+        if not schema.is_current(version, self) or found.missing_procedures():
+            found.begin_setting_up()
+            found.make_procedures()
+            if not schema.is_current(found.version(), self):
+                found.make_tables()
+                found.send(f"INSERT INTO chainsched_schema (version) VALUES ({layout.VERSION})")
+        return Channel(self._links, self._describe)
+
+    def insert_order(self, new: Callable[..., OrderWork]) -> tuple[OrderWork, bool]:
+        session = MySQLSession(self._open(), base.PATIENCE, None)
+        deadline = time.monotonic() + base.PATIENCE
+
+        def insert(order: OrderWork) -> bool:
+            try:
+                session.change(INSERT_ORDER, codec.new_row(order))
+            except Conflict as conflict:
+                if type(conflict) is Held and time.monotonic() > deadline:
+                    raise
+                return session.is_own_copy(order.id)
+            return True
+
+        return self._insert(new, insert, session.change)
+
+    def beside(self, sql: str) -> list[Row]:
+        with closing(self._tables(base.PATIENCE)) as found:
+            return found.send(sql)
+
+    def borrow(self, connection: Any) -> Borrowed:
+        theirs = super().borrow(connection)
+        if theirs.driver not in self._vouched_for:
+            if as_text(theirs.execute(_IDENTITY)[0]) != self.beside(_IDENTITY):
+                raise ValueError(f"the connection's database is not that of {self!r}")
+            self._vouched_for.add(theirs.driver)
+        return theirs
+
+    @contextmanager
+    def _within(self, theirs: Borrowed) -> Iterator[Session]:
+        is_behind = theirs.driver in self._behind
+        self._behind.discard(theirs.driver)
+        try:
+            yield BorrowedSession(self._open(), theirs, sees_latest=is_behind)
+        except Conflict:
+            self._behind.add(theirs.driver)
+            raise
+
+    def snapshot(self) -> AbstractContextManager[Tables]:
+        return tables.snapshot(self._tables(tables.LONG_PATIENCE), self)
+
+    def filling(self, version: int) -> AbstractContextManager[Tables]:
+        return tables.filling(self._tables(tables.LONG_PATIENCE), self, version)
+
+    def problems(self) -> list[str]:
+        try:
+            self._reading(lambda session: session.query(_COULD_WRITE), min(base.PATIENCE, 2))
+        except StoreError as error:
+            return [str(error)]
+        return []
+
+    def _watch(
+        self, tell: Callable[[News], None], member: str | None, ended: threading.Event
+    ) -> None:
+        while not ended.is_set():
+            with suppress(Broken, Refused), closing(self._links.connect()) as link:
+                self._poll(link, tell, member, ended)
+            if not ended.wait(POLL):
+                tell(ANYTHING)
+
+    def _poll(
+        self, link: Link, tell: Callable[[News], None], member: str | None, ended: threading.Event
+    ) -> None:
+        """MySQL tells nobody of a change."""
+        if member is not None:
+            link.send([f"DO get_lock('{lock_name(member)}', 0)".encode()], base.PATIENCE)
+        seen = None
+        for number in count():
+            before, seen = seen, member and link.send([_GLANCE], base.PATIENCE)
+            tell(News(work=seen != before, ended=None) if number % GLANCES else ANYTHING)
+            if ended.wait(POLL / GLANCES):
+                return

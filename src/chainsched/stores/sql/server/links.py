@@ -1,0 +1,91 @@
+"""A store's connections: a bounded pool, and one each for those who must not wait."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Protocol
+
+from chainsched.stores.sql.session import Row
+
+POOL_SIZE = 8
+Answers = list[list[Row]]
+"""The rows of each statement."""
+
+
+class Refused(Exception):
+    """The server has rolled the message back, at the statement with this `number`."""
+
+    def __init__(self, code: str, message: str, number: int) -> None:
+        super().__init__(message)
+        self.code, self.number = code, number
+
+
+class Broken(Exception):
+    """There is no connection. If the message was sent, nobody knows what became of it."""
+
+    def __init__(self, message: str, *, was_sent: bool = False) -> None:
+        super().__init__(message)
+        self.was_sent = was_sent
+
+
+def silence(patience: float) -> Broken:
+    return Broken(f"the server has not answered for {patience:.0f} seconds", was_sent=True)
+
+
+class Link(Protocol):
+    """A connection on which each message is a transaction, and has a deadline on our side."""
+
+    @property
+    def closed(self) -> bool: ...
+
+    def send(self, message: Any, patience: float) -> Answers: ...
+    def close(self) -> None: ...
+
+
+class Links:
+    def __init__(self) -> None:
+        self._own: dict[object, Link] = {}
+        """By member or by thread."""
+        self._dedicated: set[object] = set()
+
+    def connect(self) -> Link:
+        raise NotImplementedError
+
+    def _send_pooled(self, message: Any, patience: float) -> Answers:
+        raise NotImplementedError
+
+    def _empty_pool(self) -> None:
+        raise NotImplementedError
+
+    def send(self, message: Any, patience: float, member: str | None) -> Answers:
+        # Ctrl-C lands on the main thread, and could leave one of the pool's locks held.
+        owner = member or threading.current_thread()
+        if member is None and owner is not threading.main_thread() and owner not in self._dedicated:
+            return self._send_pooled(message, patience)
+        link = self._own.pop(owner, None) or self.connect()
+        try:
+            return link.send(message, patience)
+        finally:
+            if not link.closed:
+                self._own[owner] = link
+
+    @contextmanager
+    def dedicated(self) -> Iterator[None]:
+        self._dedicated.add(thread := threading.current_thread())
+        # The main thread has most likely only started the scheduler, and can connect again.
+        if link := self._own.pop(threading.main_thread(), None):
+            self._own[thread] = link
+        try:
+            yield
+        finally:
+            self._dedicated.discard(thread)
+            self.forget(thread)
+
+    def forget(self, owner: object) -> None:
+        if link := self._own.pop(owner, None):
+            link.close()
+
+    def close(self) -> None:
+        self._empty_pool()
+        for owner in list(self._own):
+            self.forget(owner)
