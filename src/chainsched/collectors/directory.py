@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from attrs import field, frozen
+from attrs import field, frozen, validators
 
 from chainsched._values import Duration, absolute, checked_regex, printable, seconds
 from chainsched.collectors.writers import being_written
@@ -38,7 +38,7 @@ def _settle(settle: Duration) -> float:
 
 @frozen
 class DirectoryChanged:
-    """Fires when files come or go; with `regex`, only when one comes whose name it is found in.
+    """Fires when files come or go; with `regex`, only for those whose names it is found in.
 
     The task finds their paths in `context.params["changed_files"]`.
     """
@@ -48,13 +48,17 @@ class DirectoryChanged:
     interval: float = field(default=2, converter=_interval, kw_only=True)
     settle: float = field(default=2, converter=_settle, kw_only=True)
     """How long a file must be left alone before it counts as added."""
+    on_removal: bool = field(kw_only=True, validator=validators.instance_of(bool))
+    """Whether a file that goes counts too. By default it does only if there is no `regex`."""
+
+    @on_removal.default
+    def _by_default(self) -> bool:
+        return self.regex is None
 
     def describe(self) -> str:
-        if self.regex is None:
-            return printable(f"when a file is added to or removed from {self.directory}")
-        return printable(
-            f'when a file matching "{self.regex.pattern}" is added to {self.directory}'
-        )
+        file = "a file" if self.regex is None else f'a file matching "{self.regex.pattern}"'
+        change = "added to or removed from" if self.on_removal else "added to"
+        return printable(f"when {file} is {change} {self.directory}")
 
 
 class DirectoryWatcher:

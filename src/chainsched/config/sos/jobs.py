@@ -97,7 +97,10 @@ class Jobs:
         triggers: dict[str, Any] = {name: times.calendar} if times.starts else {}
         for number, watch in enumerate(watches, 1):
             directory, regex = watch.need("directory", watch.path), watch.get("regex", values.text)
-            trigger = watch.make(DirectoryChanged, directory, regex=regex or None)
+            removal = watch.get("on_removal", values.flag)
+            trigger = watch.make(
+                DirectoryChanged, directory, regex=regex or None, on_removal=removal
+            )
             triggers[f"{name}:directory#{number}"] = trigger
         if job.get("order", values.flag):
             job.blueprint.order_jobs.add(name)

@@ -94,6 +94,7 @@ def trigger(table: Table, calendars: Names) -> Timetable | DirectoryChanged | No
     kind = table.one_of(*TRIGGERS)
     if kind == "watch":
         options = table.pick({"regex": text, "interval": duration, "settle": duration})
+        options |= table.pick({"on_removal": flag})
         return table.make(DirectoryChanged, table.get("watch", table.path), **options)
     bounds = table.pick({"start": moment, "end": moment, "count": anything})
     start = instant(bounds["start"]) if "start" in bounds else None

@@ -136,7 +136,7 @@ class ChangePoller(DirectoryPoller):
         changed = sorted(present.keys() ^ seen.keys())[: None if is_first else MAX_CHANGED]
         if not changed and not is_first:
             return
-        news = [key for key in changed if key in present or self.events.regex is None]
+        news = [key for key in changed if key in present or self.events.on_removal]
         paths = [str(self.events.directory / str(present.get(k) or seen[k])) for k in news]
 
         def note(tx: Transaction) -> None:
