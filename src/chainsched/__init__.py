@@ -38,7 +38,9 @@ _MODULES = {
     "stores.sql.dialects.sqlite.store": "SQLiteStore",
     "tasks.bound": "BoundJob",
     "tasks.context": "TaskContext current_context",
-    "tasks.errors": "ProcessFailed RunError RunInterrupted Setback Skip TaskStopped TaskTimeout",
+    "tasks.errors": (
+        "ProcessFailed Reject RunError RunInterrupted Setback Skip TaskStopped TaskTimeout"
+    ),
     "tasks.executor": "TaskExecutor",
     "tasks.exits": "Start",
     "tasks.job": "Job",

@@ -52,6 +52,7 @@ from chainsched.tasks.bound import BoundJob as BoundJob
 from chainsched.tasks.context import TaskContext as TaskContext
 from chainsched.tasks.context import current_context as current_context
 from chainsched.tasks.errors import ProcessFailed as ProcessFailed
+from chainsched.tasks.errors import Reject as Reject
 from chainsched.tasks.errors import RunError as RunError
 from chainsched.tasks.errors import RunInterrupted as RunInterrupted
 from chainsched.tasks.errors import Setback as Setback

@@ -107,6 +107,19 @@ def test_what_a_function_returns_decides_a_run_and_an_orders_way(
     assert ["work" in lines(it) for it in (sim.runs[0], sim.steps[0])] == [has_run] * 2
 
 
+@pytest.mark.parametrize("function", ["spooler_process_before()", "spooler_process_after(ok)"])
+def test_a_rejected_order_takes_its_error_state_and_the_job_goes_on(start, function):
+    sim = start(
+        job(monitor(f"def {function}: return spooler_task.order.id != 'no'"), attributes="")
+    )
+    orders = [sim.scheduler.orders.add("c", id=id) for id in ("no", "yes")]
+    sim.advance()
+    assert [(it.refresh().state, it.refresh().status) for it in orders] == [
+        ("bad", "failed"),
+        ("good", "succeeded"),
+    ]
+
+
 def test_a_refused_task_ends_only_the_monitors_that_admitted_it(start):
     refusing = TRACE.replace("NAME", "b") + "def spooler_task_before(): return False\n"
     sim = start(job(monitor(TRACE.replace("NAME", "a")) + monitor(refusing, 'name="gate"')))

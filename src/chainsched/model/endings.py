@@ -12,7 +12,7 @@ from chainsched.model.definitions import Plan
 from chainsched.model.records import CANCELLED, FAILURES, RUNNING, OrderWork, RunRecord, Work
 from chainsched.model.transaction import Transaction
 from chainsched.payloads import PayloadError
-from chainsched.tasks.errors import RunInterrupted, Setback
+from chainsched.tasks.errors import Reject, RunInterrupted, Setback
 from chainsched.tasks.executor import Stop
 from chainsched.tasks.exits import Start
 from chainsched.tasks.job import Job
@@ -150,8 +150,8 @@ def _goes_on(tx: Transaction, work: Work, run: Ending, job: Job) -> bool:
             run.verdict = LATER
             works.make_ready(tx, work)
         return repeats
-    if run.outcome not in FAILURES or error is None or type(error) is RunInterrupted:
-        return False  # an interruption is no error of the job's, to count or to stop it for
+    if run.outcome not in FAILURES or error is None or type(error) in (RunInterrupted, Reject):
+        return False  # neither is an error of the job's, to count or to stop it for
 
     retry, delay = job.retry, None
     counted = retry is not None and retry.table is not None

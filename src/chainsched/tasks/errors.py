@@ -19,6 +19,10 @@ class Skip(Exception):
         super().__init__(reason)
 
 
+class Reject(Exception):
+    """Raised by a task: this work has failed, but its job has not, so no retry and no stop."""
+
+
 class Setback(Exception):
     """Raised by a task: try again after `delay`, or as its node's setbacks or its retry say."""
 

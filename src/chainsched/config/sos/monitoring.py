@@ -9,7 +9,17 @@ from typing import Any, NamedTuple
 
 from attrs import frozen
 
-from chainsched import Job, Middleware, ProcessFailed, RunError, Setback, Skip, Task, TaskContext
+from chainsched import (
+    Job,
+    Middleware,
+    ProcessFailed,
+    Reject,
+    RunError,
+    Setback,
+    Skip,
+    Task,
+    TaskContext,
+)
 from chainsched.config.sos.script_api import Attempt
 
 TASK_BEFORE, PROCESS_BEFORE, PROCESS_AFTER, TASK_AFTER = FUNCTIONS = (
@@ -57,7 +67,8 @@ class _Script:
     def admit(self, function: str) -> None:
         if self.ask(function) is False:
             # An order must not go on as if its step were done.
-            refusal = Skip if self._attempt.context.order is None else RunError
+            failure = RunError if function == TASK_BEFORE else Reject
+            refusal = Skip if self._attempt.context.order is None else failure
             _heed(self._attempt)
             raise refusal(self.said(function, False))
 
@@ -123,7 +134,7 @@ def _judged(
     if context.order is None or is_good == (error is None):
         return error
     if error is None:
-        return RunError(why)
+        return Reject(why)
     context.log.warning("%s, so the order goes on after: %s", why, error)
     return None
 
