@@ -1,11 +1,14 @@
 """A transaction of each library whose connections `connection=` takes, behind one async face."""
 
 import inspect
+import re
 import sqlite3
 from contextlib import asynccontextmanager, closing
 from urllib.parse import parse_qs, urlsplit
 
+import aiomysql
 import asyncpg
+import mysql_server
 import psycopg
 import sqlalchemy
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
@@ -13,7 +16,9 @@ from sqlalchemy.orm import Session
 
 SQLITE = ["sqlite3", "alchemy", "session", "async alchemy", "async session"]
 POSTGRES = ["psycopg", "async psycopg", "asyncpg", "asyncpg pool", *SQLITE[1:]]
-ALL = [*(("sqlite", it) for it in SQLITE), *(("postgres", it) for it in POSTGRES)]
+MYSQL = ["pymysql", "aiomysql", *SQLITE[1:]]
+KINDS = {"sqlite": SQLITE, "postgres": POSTGRES, "mysql": MYSQL}
+ALL = [(database, kind) for database, kinds in KINDS.items() for kind in kinds]
 
 
 class Rollback(Exception):
@@ -22,7 +27,7 @@ class Rollback(Exception):
 
 async def call(method, *args, connection, **options):
     """Call it, or its twin if the connection is async."""
-    if "async" in type(connection).__module__ or "Async" in type(connection).__name__:
+    if re.search("async|aio", str(type(connection)), re.IGNORECASE):
         method = getattr(method.__self__, f"a{method.__name__}")
     result = method(*args, connection=connection, **options)
     return await result if inspect.iscoroutine(result) else result
@@ -45,10 +50,20 @@ async def transaction(kind, target):
 
 @asynccontextmanager
 async def _transaction(kind, target):
-    is_postgres = target.startswith("postgresql")
+    is_postgres, is_mysql = target.startswith("postgresql"), target.startswith("mysql")
     if kind == "sqlite3":
         with closing(sqlite3.connect(target)) as connection, connection:
             yield connection
+    elif kind == "pymysql":
+        with mysql_server.connect(target, charset="latin1") as connection:
+            yield connection
+            connection.commit()
+    elif kind == "aiomysql":
+        url = urlsplit(target)
+        login = url.hostname, url.username, url.password, url.path[1:], url.port
+        async with aiomysql.connect(*login) as connection:
+            yield connection
+            await connection.commit()
     elif kind == "psycopg":
         with psycopg.connect(target) as connection:
             yield connection
@@ -63,6 +78,7 @@ async def _transaction(kind, target):
     elif kind.startswith("async"):
         url, options = _for_asyncpg(target) if is_postgres else (f"sqlite:///{target}", {})
         driver = "+asyncpg:" if is_postgres else "+aiosqlite:"
+        url, driver = (target.partition("?")[0], "+aiomysql:") if is_mysql else (url, driver)
         engine = create_async_engine(url.replace(":", driver, 1), connect_args=options)
         try:
             if kind.endswith("session"):
@@ -75,6 +91,7 @@ async def _transaction(kind, target):
             await engine.dispose()
     else:
         url = target.replace(":", "+psycopg:", 1) if is_postgres else f"sqlite:///{target}"
+        url = target.replace(":", "+pymysql:", 1).partition("?")[0] if is_mysql else url
         engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
         with Session(engine) if kind == "session" else engine.connect() as connection:
             yield connection

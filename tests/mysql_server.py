@@ -2,10 +2,10 @@
 
 import itertools
 import os
+import re
 import shutil
 import subprocess
 import tempfile
-from contextlib import closing
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -30,12 +30,37 @@ def _program(name):
     raise RuntimeError(f"the tests need MariaDB's {name}; install the mariadb-server package")
 
 
+class _Connection(pymysql.Connection):
+    def execute(self, statement):
+        """As sqlite3 and psycopg have it."""
+        (cursor := self.cursor()).execute(statement)
+        return cursor
+
+    def close(self):
+        if self.open:
+            super().close()
+
+
 def connect(url, **options):
     parts = urlsplit(url)
     login = {"user": parts.username, "password": parts.password, "database": parts.path[1:] or None}
-    return pymysql.connect(
-        host=parts.hostname, port=parts.port, ssl_disabled=True, **login, **options
-    )
+    return _Connection(host=parts.hostname, port=parts.port, ssl_disabled=True, **login, **options)
+
+
+def sql(url, statement):
+    """Take standard SQL, and give text for the columns that keep it as bytes."""
+    with connect(url, autocommit=True, sql_mode="ANSI,NO_BACKSLASH_ESCAPES") as connection:
+        cursor = connection.execute(re.sub(r'(?<!")\b(key|rank)\b', r'"\1"', statement))
+        if not cursor.description:
+            return None
+        names = [column[0] for column in cursor.description]
+        return [
+            tuple(
+                value.decode() if isinstance(value, bytes) and name != "log" else value
+                for name, value in zip(names, row, strict=True)
+            )
+            for row in cursor
+        ]
 
 
 class MySQLServer:
@@ -104,10 +129,7 @@ class MySQLServer:
         return f"mysql://tester:{PASSWORD}@127.0.0.1:{self.port}/{database}?ssl-mode=DISABLED"
 
     def sql(self, statement):
-        with closing(connect(self.url(), autocommit=True)) as connection:
-            cursor = connection.cursor()
-            cursor.execute(statement)
-            return list(cursor.fetchall()) if cursor.description else None
+        return sql(self.url(), statement)
 
     def new_dsn(self):
         """Return the URL of an empty database."""

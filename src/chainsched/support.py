@@ -3,17 +3,20 @@
 from chainsched._values import folded, near_miss, printable, seconds, zone_of
 from chainsched.clock import running_loop
 from chainsched.collectors.watched_file import WatchedFile
+from chainsched.stores.named import is_dsn, store_on_server
 from chainsched.stores.swap import store_in_place
 from chainsched.tasks.typed import simplified
 
 __all__ = [
     "WatchedFile",
     "folded",
+    "is_dsn",
     "near_miss",
     "printable",
     "running_loop",
     "seconds",
     "simplified",
     "store_in_place",
+    "store_on_server",
     "zone_of",
 ]

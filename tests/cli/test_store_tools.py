@@ -31,13 +31,13 @@ def test_a_store_moves_to_postgres_and_is_backed_up_from_there(cli, jobs, postgr
     ("words", "advice"),
     [
         (("backup", "job.db", "a.db"), 'did you mean "jobs.db"?'),
-        (("backup", "notes", "a.db"), "name a SQLite file or a PostgreSQL DSN"),
+        (("backup", "notes", "a.db"), "name a SQLite file or a database's URL"),
         (("backup", "jobs.db", "jobs.db"), "name a new file"),
         (("backup", "jobs.db", "nowhere/a.db"), "nowhere is no directory"),
         (("copy", "jobs.db", "memory"), "name a file or a DSN"),
         (("copy", "jobs.db", "notes"), "not a database"),
         (("copy", "jobs.db", "."), "SQLiteStore"),
-        (("copy", "jobs.db", "mysql://db/jobs"), "nor a postgresql:// URL"),
+        (("copy", "jobs.db", "redis://db/jobs"), "a postgresql:// URL or a mysql:// URL"),
     ],
 )
 def test_a_mistake_is_named(cli, jobs, words, advice):

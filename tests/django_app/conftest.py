@@ -7,6 +7,7 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -26,6 +27,17 @@ class Site:
         self.database = f"site_{next(_numbers)}"
         server.sql(f"CREATE DATABASE {self.database}")
         self.env["DATABASE_URL"] = f"{server.dsn.rpartition('/')[0]}/{self.database}"
+
+    def use_mysql(self, server):
+        url = urlsplit(server.new_dsn())
+        self.database = url.path[1:]
+        login = {"USER": url.username, "PASSWORD": url.password, "HOST": url.hostname}
+        database = {"ENGINE": "django.db.backends.mysql", "NAME": self.database, "PORT": url.port}
+        options = {"ssl_disabled": True, "init_command": "SET default_storage_engine = InnoDB"}
+        self.set(
+            "import pymysql; pymysql.install_as_MySQLdb()",
+            f'DATABASES["default"] = {database | login | {"OPTIONS": options}}',
+        )
 
     def add_probes(self):
         shutil.copytree(HERE / "probe", self.folder / "probe")

@@ -26,6 +26,13 @@ def test_a_projects_tests_pass_on_postgres_and_leave_production_alone(project, p
     assert not postgres.sql(f"SELECT 1 FROM pg_database WHERE datname = 'test_{project.database}'")
 
 
+def test_a_projects_tests_pass_on_mysql_and_leave_production_alone(project, mysql):
+    project.use_mysql(mysql)
+    assert "\nOK" in project.manage("test", "probe.simulated", "probe.real")
+    assert not mysql.sql(f"SHOW TABLES IN {project.database}")
+    assert not mysql.sql(f"SHOW DATABASES LIKE 'test_{project.database}'")
+
+
 def test_connections_of_djangos_pool_are_renewed_and_given_back(project, postgres):
     project.use_postgres(postgres)
     project.set(POOL)

@@ -13,7 +13,7 @@ from chainsched import Job, Scheduler, SchedulingPattern
 BERLIN = ZoneInfo("Europe/Berlin")
 START, HOURS, HOLIDAY = datetime(2027, 3, 1, 0, 30, tzinfo=BERLIN), 96, date(2027, 3, 3)
 SEEDS = int(os.environ.get("CHAINSCHED_SEEDS", "30"))
-SHARES = {"memory": 1, "sqlite": 3, "postgres": 15}
+SHARES = {"memory": 1, "sqlite": 3, "postgres": 15, "mysql": 15}
 CLAIMS = {
     "down": "no scheduler",
     "paused": "the entry (is|was) paused",

@@ -1,6 +1,6 @@
 """Writes the stores in `kept/`, which every later version must open.
 
-With each new schema version, run `python -m stores.keepsake` from `tests/`, and commit the two new
+With each new schema version, run `python -m stores.keepsake` from `tests/`, and commit the new
 files. Those of a released version are never written again.
 """
 
@@ -17,12 +17,14 @@ from decimal import Decimal
 from pathlib import Path
 from uuid import UUID
 
+import mysql_server
 from postgres_server import PostgresServer, _program
 
 from chainsched import (
     Fork,
     Job,
     JobChain,
+    MySQLStore,
     Node,
     PostgresStore,
     Retry,
@@ -140,9 +142,22 @@ def dump_postgres(dsn, file):
     file.write_text(re.sub(r"\n+", "\n", dump.replace("public.chainsched", "chainsched")).lstrip())
 
 
+def write_mysql(file):
+    """One statement a line."""
+    with mysql_server.MySQLServer(durable=False) as server:
+        fill(MySQLStore(url := server.new_dsn()))
+        with mysql_server.connect(url) as connection, file.open("w") as dump:
+            for (table,) in connection.execute("SHOW TABLES"):
+                [(_, making)] = connection.execute(f"SHOW CREATE TABLE {table}")
+                print(*making.split(), file=dump)
+                for row in connection.execute(f"SELECT * FROM {table}"):
+                    print(f"INSERT INTO {table} VALUES {connection.escape(row)}", file=dump)
+
+
 if __name__ == "__main__":
     logging.getLogger("chainsched").addHandler(logging.NullHandler())
     # So that the stored logs name no file of this machine.
-    traceback.format_exception = lambda *args: traceback.format_exception_only(*args[:2])
+    traceback.format_exception = lambda *args, **_: traceback.format_exception_only(*args[:2])
     write_sqlite(KEPT / f"version-{len(MIGRATIONS)}.db")
     write_postgres(KEPT / f"version-{len(MIGRATIONS)}.sql")
+    write_mysql(KEPT / f"version-{len(MIGRATIONS)}.mysql")

@@ -45,8 +45,10 @@ SIGNALS = (("item", "a"), ("item", "b"), ("go", None))
 
 
 def store_at(target, **options):
-    is_postgres = target.startswith("postgresql:")
-    return (chainsched.PostgresStore if is_postgres else chainsched.SQLiteStore)(target, **options)
+    kinds = {"postgresql": "PostgresStore", "mysql": "MySQLStore"}
+    return getattr(chainsched, kinds.get(target.partition(":")[0], "SQLiteStore"))(
+        target, **options
+    )
 
 
 class Desk:

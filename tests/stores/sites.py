@@ -2,15 +2,18 @@
 
 import json
 import os
+import re
 import signal
 import sqlite3
 import subprocess
 import sys
 import threading
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import timedelta
 
+import mysql_server
 import psycopg
+import pymysql
 from relay import Relay
 from stores import program
 from watching import WAIT, eventually
@@ -80,6 +83,8 @@ class Site(ExitStack):
         super().__init__()
         self.target = str(target)
         self.is_postgres = self.target.startswith("postgresql:")
+        self.is_mysql = self.target.startswith("mysql:")
+        self.is_sqlite = not (self.is_postgres or self.is_mysql)
         self.desk = program.Desk(folder)
         self.client = self.scheduler()
         """Never started, and knows no job."""
@@ -136,20 +141,48 @@ class Site(ExitStack):
     def connect(self):
         """Return a connection as an application would make it."""
         connect = psycopg.connect if self.is_postgres else sqlite3.connect
+        connect = mysql_server.connect if self.is_mysql else connect
         return self.enter_context(closing(connect(self.target)))
 
     def sql(self, statement):
+        if self.is_mysql:
+            return mysql_server.sql(self.target, statement)
         with closing(self.connect()) as connection:
             cursor = connection.execute(statement)
             rows = cursor.fetchall() if cursor.description else None
             connection.commit()
             return rows
 
+    def blocked(self):
+        """Count the server's sessions that wait for a row."""
+        if self.is_postgres:
+            return self.sql("SELECT count(*) FROM pg_locks WHERE NOT granted")[0][0]
+        return int(self.sql("SHOW GLOBAL STATUS LIKE 'Innodb_row_lock_current_waits'")[0][1])
+
+    def has_writers(self):
+        if self.is_postgres:
+            return self.sql("SELECT 1 FROM pg_stat_activity WHERE backend_xid IS NOT NULL")
+        [(*_, status)] = self.sql("SHOW ENGINE INNODB STATUS")
+        return re.search(r"[1-9]\d* row lock", status.partition("LIST OF TRANSACTIONS")[2])
+
+    def drop_connections(self):
+        """Have the server end the stores' connections."""
+        if self.is_postgres:
+            ours = "FROM pg_stat_activity WHERE application_name LIKE 'chainsched%'"
+            self.sql(f"SELECT pg_terminate_backend(pid, 5000) {ours}")
+            return
+        ours = "FROM information_schema.processlist WHERE db = database() AND id <> connection_id()"
+        for (id,) in self.sql(f"SELECT id {ours}"):
+            with suppress(pymysql.OperationalError):  # it has ended by itself
+                self.sql(f"KILL {id}")
+
     @contextmanager
     def write_lock(self):
         with closing(program.Open(self.store(lease=3600))), closing(self.connect()) as connection:
             if self.is_postgres:  # where an add does not wait for other writers
                 connection.execute("LOCK chainsched_work IN EXCLUSIVE MODE")
+            elif self.is_mysql:
+                connection.execute("SELECT count(*) FROM chainsched_work FOR UPDATE")
             yield
 
     def freeze_between_writes(self, process):

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 from contextlib import ExitStack, closing
-from itertools import count
+from itertools import count, product
 
 import pytest
 from postgres_server import PASSWORD
@@ -47,38 +47,47 @@ sys.exit(cli.main(sys.argv[1:]))
 
 
 @pytest.fixture
-def new_site(postgres, tmp_path):
+def new_site(request, postgres, tmp_path):
     numbers = count()
     with ExitStack() as stack:
 
         def new_site(kind):
             file = tmp_path / f"copy-{next(numbers)}.db"
-            return stack.enter_context(
-                Site(postgres.new_dsn() if kind == "postgres" else file, tmp_path)
-            )
+            place = file if kind == "sqlite" else request.getfixturevalue(kind).new_dsn()
+            return stack.enter_context(Site(place, tmp_path))
 
         yield new_site
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", "postgres", "mysql"])
 def target(request, new_site):
     return new_site(request.param)
 
 
 def contents(site):
     """By the driver alone."""
-    names = (
-        "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
-        if site.is_postgres
-        else "SELECT name FROM sqlite_master WHERE type = 'table'"
-    )
-    return {it: sorted(site.sql(f"SELECT * FROM {it}"), key=repr) for (it,) in site.sql(names)}
+    if site.is_mysql:
+        names = [it for (it,) in site.sql("SHOW TABLES") if it != "chainsched_turns"]
+    elif site.is_postgres:
+        sql = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
+        names = [it for (it,) in site.sql(sql)]
+    else:
+        names = [it for (it,) in site.sql("SELECT name FROM sqlite_master WHERE type = 'table'")]
+    return {it: sorted(site.sql(f"SELECT * FROM {it}"), key=repr) for it in names}
 
 
 def is_untouched(site):
+    if site.is_mysql:  # which cannot roll back the making of a table
+        return not any(contents(site).values())
     if site.is_postgres:
         return contents(site) == {}
     return not list(site.desk.folder.glob("copy-*"))
+
+
+migrating = pytest.mark.parametrize(
+    ("site", "target"), list(product(["sqlite", "postgres"], repeat=2)), indirect=True
+)
+"""For the databases whose tables come from the shared migrations."""
 
 
 def load(site, name):
@@ -125,6 +134,7 @@ def test_a_copy_has_every_row_and_history_goes_on_after_it(site, target):
     assert target.sql("SELECT seq FROM chainsched_steps ORDER BY seq") == [(1,), (2,)]
 
 
+@pytest.mark.parametrize("target", ["sqlite", "postgres"], indirect=True)
 def test_a_copy_has_the_indexes_of_a_new_store(sqlite_site, target, new_site):
     add_order(sqlite_site)
     copy_store(sqlite_site.store(), target.store())
@@ -137,6 +147,7 @@ def test_a_copy_has_the_indexes_of_a_new_store(sqlite_site, target, new_site):
     assert sorted(target.sql(sql)) == sorted(new.sql(sql))
 
 
+@migrating
 def test_tables_and_columns_of_a_later_release_are_copied_too(site, target, monkeypatch):
     later = """;CREATE TABLE chainsched_later (seq {serial}, "user" {text}, at {time}, b {bytes});
         ALTER TABLE chainsched_notes ADD COLUMN later BIGINT"""
@@ -306,6 +317,17 @@ def test_a_connection_that_is_lost_during_a_copy_is_an_error_without_the_passwor
     assert PASSWORD not in str(caught.value) and is_untouched(target)
 
 
+@pytest.mark.parametrize("target", ["mysql"], indirect=True)
+def test_mysql_takes_a_store_of_version_1_once_that_is_migrated(sqlite_site, target):
+    load(sqlite_site, "version-1")
+    with pytest.raises(StoreError, match="chainsched status"):
+        copy_store(sqlite_site.store(), target.store())
+    main(["status", sqlite_site.target])
+    copy_store(sqlite_site.store(), target.store())
+    assert target.client.orders.counts() == sqlite_site.client.orders.counts() != {}
+
+
+@migrating
 def test_a_store_of_version_1_is_not_migrated_until_its_copy_is_opened(site, target):
     load(site, "version-1-busy")
     site.sql("""UPDATE chainsched_members SET data = replace(data, '"expires":', '"expires":-')""")
@@ -336,12 +358,13 @@ def test_a_row_that_was_set_aside_is_still_reported_in_the_copy(site, target):
 
 
 @pytest.mark.parametrize("value", ["CAST(x'7bff' AS TEXT)", "CAST(x'7b0061' AS TEXT)", "x'7b'"])
-def test_damage_is_kept_in_a_backup_and_named_where_postgres_cannot_hold_it(
-    sqlite_site, new_site, value
+@pytest.mark.parametrize("server", ["postgres", "mysql"])
+def test_damage_is_kept_in_a_backup_and_named_where_a_server_cannot_hold_it(
+    sqlite_site, new_site, value, server
 ):
     ids = [add_order(sqlite_site).id for _ in range(3)]
     sqlite_site.sql(f"UPDATE chainsched_work SET data = {value} WHERE id = {ids[1]}")
-    backup, target = new_site("sqlite"), new_site("postgres")
+    backup, target = new_site("sqlite"), new_site(server)
     backup_store(sqlite_site.store(), backup.target)
     sql = "SELECT id, typeof(data), hex(data) FROM chainsched_work ORDER BY id"
     assert backup.sql(sql) == sqlite_site.sql(sql)

@@ -12,6 +12,7 @@ from datetime import date, timedelta
 from itertools import pairwise
 
 import pytest
+from mysql_server import MySQLServer
 from postgres_server import PostgresServer
 from stores.program import SIGNALS, TENANT_LIMIT, TENANT_RATE, TOTAL_RATE, WORKERS
 from stores.sites import FULL, RemoteError, Site, ask_all, outcomes
@@ -21,6 +22,7 @@ SEED = int(os.environ.get("CHAINSCHED_SEED", "1"))
 FEED = "feed(scheduler, desk)"
 
 pytestmark = pytest.mark.timeout(900 if FULL else 120)
+SERVERS = {"postgres": PostgresServer, "mysql": MySQLServer}
 
 
 def sized(short, full):
@@ -29,7 +31,7 @@ def sized(short, full):
 
 def report(site, what, **figures):
     shown = ", ".join(f"{value} {name.replace('_', ' ')}" for name, value in figures.items())
-    print(f"\n{'PostgreSQL' if site.is_postgres else 'SQLite'}, {what}: {shown}")
+    print(f"\n{type(site.store()).__name__}, {what}: {shown}")
 
 
 def wait_for_more(site, event, number=10):
@@ -163,8 +165,8 @@ def test_freezes_under_load_commit_no_step_twice(site):
     report(site, f"{freezes} freezes", **audit(site, [sleeper.pid, other.pid] * (freezes + 5)))
 
 
-def test_limits_forks_and_operators_across_a_network_with_kills(postgres_site):
-    site, moments = postgres_site, random.Random(SEED)
+def test_limits_forks_and_operators_across_a_network_with_kills(server_site):
+    site, moments = server_site, random.Random(SEED)
     far, client = site.far_away(0.002)[1], site.client
     tick = "scheduler.schedule('* * * * * *', tasks['tick'], id='tick', overlap='allow')"
 
@@ -329,20 +331,16 @@ def audit_backfill(site, days):
     assert all(1 <= begun[day] <= number for day, number in attempts.items())
 
 
-def test_a_process_that_freezes_holds_no_transaction_open_in_postgres(postgres_site):
-    site, moments = postgres_site, random.Random(SEED)
+def test_a_process_that_freezes_holds_no_transaction_open_on_a_server(server_site):
+    site, moments = server_site, random.Random(SEED)
     sleeper = site.member("three")
     sleeper.send("[try_to(scheduler.orders.add_many, 'three', [{}] * 30) for _ in count()]")
-    observer, freezes = site.connect(), sized(20, 1500)
-    observer.autocommit = True
-    writers = (
-        "SELECT 1 FROM pg_stat_activity WHERE backend_xid IS NOT NULL AND datname = 'postgres'"
-    )
+    freezes = sized(20, 1500)
     site.began()
     for _ in range(freezes):
         time.sleep(moments.uniform(0, 0.02))
         sleeper.freeze()
-        eventually(lambda: not observer.execute(writers).fetchall())
+        eventually(lambda: not site.has_writers())
         sleeper.thaw()
     report(site, "a writer", freezes=freezes)
 
@@ -365,8 +363,9 @@ def test_a_long_write_lock_loses_and_repeats_nothing(site):
     eventually(lambda: not any(member.problems() for member in members))
 
 
-def test_a_crash_of_postgres_loses_and_repeats_nothing(tmp_path):
-    with PostgresServer(durable=True) as server, Site(server.new_dsn(), tmp_path) as site:
+@pytest.mark.parametrize("kind", ["postgres", "mysql"])
+def test_a_crash_of_the_server_loses_and_repeats_nothing(tmp_path, kind):
+    with SERVERS[kind](durable=True) as server, Site(server.new_dsn(), tmp_path) as site:
         members = site.members(2, "three", lease=sized(30, 6))
         ask_all(members, FEED)
         for number in range(sized(1, 5)):
@@ -374,7 +373,7 @@ def test_a_crash_of_postgres_loses_and_repeats_nothing(tmp_path):
             server.stop()
             try:
                 eventually(lambda: all(member.problems() for member in members))
-                with pytest.raises(RemoteError, match="StoreError: PostgresStore"):
+                with pytest.raises(RemoteError, match=r"StoreError: \w+Store"):
                     members[0]("scheduler.orders.count()")
                 time.sleep(sized(0, 2 * number))  # at last for longer than the lease
             finally:

@@ -176,8 +176,8 @@ def test_a_running_order_is_not_disturbed_by_a_replacement_that_is_rolled_back(s
     assert not site.desk.events("end")[0]["stopped"]
 
 
-def test_a_unique_run_does_not_begin_before_the_transaction_that_has_found_it(postgres_site):
-    site, scheduler = postgres_site, postgres_site.scheduler("tick")
+def test_a_unique_run_does_not_begin_before_the_transaction_that_has_found_it(server_site):
+    site, scheduler = server_site, server_site.scheduler("tick")
     first = scheduler.launch("tick", unique="k")
     with closing(site.connect()) as connection:
         assert scheduler.launch("tick", unique="k", connection=connection).id == first.id
@@ -187,17 +187,17 @@ def test_a_unique_run_does_not_begin_before_the_transaction_that_has_found_it(po
     assert first.join(WAIT) and first.status == "succeeded"
 
 
-def test_an_entry_that_a_transaction_holds_keeps_no_member_busy(postgres_site):
-    relay, far = postgres_site.far_away()
+def test_an_entry_that_a_transaction_holds_keeps_no_member_busy(server_site):
+    relay, far = server_site.far_away()
     scheduler = far.scheduler("tick")
     scheduler.schedule(scheduler.now(), "tick", id="due")
-    with closing(postgres_site.connect()) as connection:
-        postgres_site.client.deschedule("due", connection=connection)
+    with closing(server_site.connect()) as connection:
+        server_site.client.deschedule("due", connection=connection)
         relay.messages = []
         scheduler.start()
-        assert postgres_site.ticking(scheduler)() and len(relay.messages) < 150
+        assert server_site.ticking(scheduler)() and len(relay.messages) < 150
         connection.rollback()
-    assert eventually(lambda: postgres_site.desk.events("tick"))
+    assert eventually(lambda: server_site.desk.events("tick"))
 
 
 def test_the_transaction_keeps_its_own_settings(postgres_site):
@@ -312,8 +312,8 @@ def test_processes_that_launch_one_unique_run_at_once_get_the_same(site):
         assert len({tuple(own) for own in ids}) == 1
 
 
-def test_a_run_that_a_transaction_holds_delays_no_other_result_and_no_other_progress(postgres_site):
-    site, member, go = postgres_site, postgres_site.scheduler(lease=3600), threading.Event()
+def test_a_run_that_a_transaction_holds_delays_no_other_result_and_no_other_progress(server_site):
+    site, member, go = server_site, server_site.scheduler(lease=3600), threading.Event()
 
     @member.job
     def work(context):
@@ -370,15 +370,16 @@ def test_in_a_simulation_what_an_open_transaction_has_changed_waits_for_it(site,
     assert sorted(ran) == (["first"] if commits else ["first", "reminder"])
 
 
-def test_a_simulations_first_transactions_may_be_concurrent(postgres_site):
-    scheduler = postgres_site.scheduler("three")
-    postgres_site.client.orders.count()
+def test_a_simulations_first_transactions_may_be_concurrent(server_site):
+    scheduler = server_site.scheduler("three")
+    server_site.client.orders.count()
     together = threading.Barrier(6)
 
     def request(number):
-        with postgres_site.connect() as connection:
+        with closing(server_site.connect()) as connection:
             together.wait(WAIT)
             scheduler.orders.add("three", id=str(number), connection=connection)
+            connection.commit()
 
     with simulate(scheduler), ThreadPoolExecutor(6) as threads:
         list(threads.map(request, range(6)))

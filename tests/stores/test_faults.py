@@ -84,6 +84,15 @@ def full_disk(site, process):
         )
         yield
         site.sql("DROP TRIGGER full_disk ON chainsched_work")
+    elif site.is_mysql:
+        for event in ("INSERT", "UPDATE"):
+            site.sql(
+                f"CREATE TRIGGER full_{event} BEFORE {event} ON chainsched_work FOR EACH ROW "
+                "SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = 1021, MESSAGE_TEXT = 'The disk is full'"
+            )
+        yield
+        for event in ("INSERT", "UPDATE"):
+            site.sql(f"DROP TRIGGER full_{event}")
     else:
         process("limit_file_size(4000)")  # less than one page of the write-ahead log
         yield
@@ -105,13 +114,12 @@ def test_on_a_full_disk_calls_raise_and_results_are_held_until_there_is_room(sit
     eventually(lambda: worker("scheduler.health().ok"))
 
 
-def test_connections_that_the_server_has_closed_are_replaced_unseen(postgres_site, caplog):
-    site = postgres_site
-    ours = "FROM pg_stat_activity WHERE application_name LIKE 'chainsched%'"
+def test_connections_that_the_server_has_closed_are_replaced_unseen(server_site, caplog):
+    site = server_site
     with site.scheduler("three") as scheduler:
         for call in (scheduler.orders.count, lambda: scheduler.orders.add("three").wait(WAIT)):
             scheduler.orders.add("three").wait(WAIT)
-            site.sql(f"SELECT pg_terminate_backend(pid, 5000) {ours}")
+            site.drop_connections()
             call()
         assert site.client.orders.add("three").wait(WAIT).status == "succeeded"
     assert PASSWORD not in caplog.text
@@ -232,7 +240,7 @@ def damage(site, table, where, data="'{'"):
 
 
 def test_orders_that_cannot_be_read_block_nothing_and_go_on_once_mended(site, mending):
-    kinds = DAMAGE if site.is_postgres else {**DAMAGE, "no UTF-8": "CAST(x'7bff' AS TEXT)"}
+    kinds = DAMAGE if not site.is_sqlite else {**DAMAGE, "no UTF-8": "CAST(x'7bff' AS TEXT)"}
     broken = [site.client.orders.add("three", id=kind) for kind in kinds]
     good = site.client.orders.add("three", id="good")
     mends = [damage(site, "work", f"key = '{kind}'", data) for kind, data in kinds.items()]

@@ -3,10 +3,12 @@
 import shutil
 import sqlite3
 import threading
+from contextlib import closing
 from datetime import timedelta
 
 import psycopg
 import pytest
+from platforms import needs_server
 from stores import busy_keepsake
 from stores.keepsake import END, KEPT, PAYLOAD, START, application
 from stores.sites import outcomes
@@ -23,16 +25,47 @@ SHAPES = {
         "SELECT indexname, replace(indexdef, schemaname, '') FROM pg_indexes "
         "WHERE schemaname = current_schema()"
     ),
+    "mysql": (
+        "SELECT table_name || '.' || column_name, concat_ws(' ', data_type, extra) "
+        "FROM information_schema.columns WHERE table_schema = database() UNION ALL "
+        "SELECT concat_ws(' ', table_name, index_name, seq_in_index), column_name "
+        "FROM information_schema.statistics WHERE table_schema = database()"
+    ),
 }
 
 
-@pytest.fixture(params=range(1, len(MIGRATIONS) + 1), ids="version-{}".format)
-def kept(request, site):
+FIRST_VERSIONS = {"sqlite": 1, "postgres": 1, "mysql": 2}
+VERSIONS = [
+    (kind, version)
+    for kind, first in FIRST_VERSIONS.items()
+    for version in range(first, len(MIGRATIONS) + 1)
+]
+
+
+def restored(request, kind, name):
+    site = request.getfixturevalue(f"{kind}_site")
     if site.is_postgres:
-        site.sql((KEPT / f"version-{request.param}.sql").read_text())
+        site.sql((KEPT / f"{name}.sql").read_text())
+    elif site.is_mysql:
+        with closing(site.connect()) as connection:
+            for statement in (KEPT / f"{name}.mysql").read_text().splitlines():
+                connection.execute(statement)
+            connection.commit()
     else:
-        shutil.copyfile(KEPT / f"version-{request.param}.db", site.target)
+        shutil.copyfile(KEPT / f"{name}.db", site.target)
+    site.kind = kind
     return site
+
+
+@pytest.fixture(
+    params=[
+        pytest.param(it, id="{}-{}".format(*it), marks=[needs_server] * (it[0] != "sqlite"))
+        for it in VERSIONS
+    ]
+)
+def kept(request):
+    kind, version = request.param
+    return restored(request, kind, f"version-{version}")
 
 
 def hours(number):
@@ -40,13 +73,12 @@ def hours(number):
 
 
 def test_a_kept_store_ends_up_with_the_tables_of_a_new_one(kept, request, tmp_path):
-    is_postgres = kept.is_postgres
-    target = request.getfixturevalue("postgres").new_dsn() if is_postgres else tmp_path / "new.db"
+    target = tmp_path / "new.db" if kept.is_sqlite else request.getfixturevalue(kept.kind).new_dsn()
     shapes = []
     with type(kept)(target, tmp_path) as new:
         for site in (kept, new):
             site.client.orders.count()
-            shapes.append(dict(site.sql(SHAPES["postgres" if is_postgres else "sqlite"])))
+            shapes.append(dict(site.sql(SHAPES[kept.kind])))
     assert shapes[0] == shapes[1]
 
 
@@ -129,12 +161,9 @@ def test_it_runs_on_from_where_it_was_left(kept):
         assert scheduler.health().problems == ()
 
 
-@pytest.fixture
-def busy(site):
-    if site.is_postgres:
-        site.sql((KEPT / "version-1-busy.sql").read_text())
-    else:
-        shutil.copyfile(KEPT / "version-1-busy.db", site.target)
+@pytest.fixture(params=["sqlite", "postgres"])
+def busy(request):
+    site = restored(request, request.param, "version-1-busy")
     site.sql("""UPDATE chainsched_members SET data = replace(data, '"expires":', '"expires":-')""")
     return site
 

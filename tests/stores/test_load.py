@@ -122,7 +122,7 @@ def test_an_ending_that_the_database_refuses_fails_alone(site):
     orders = scheduler.orders.add_many("c", [{"id": id} for id in ("a", "b", "poison", "c", "d")])
     site.sql(
         "ALTER TABLE chainsched_work ADD CHECK (payload NOT LIKE '%poison%')"
-        if site.is_postgres
+        if not site.is_sqlite
         else "CREATE TRIGGER picky BEFORE UPDATE ON chainsched_work "
         "WHEN new.payload LIKE '%poison%' BEGIN SELECT RAISE(ABORT, 'no poison'); END"
     )
@@ -173,7 +173,7 @@ def test_retention_loads_no_payload_and_the_log_shrinks_again(site, monkeypatch)
             assert site.ticking(scheduler)()
 
     assert peak_memory(prune) < 10_000_000
-    assert site.is_postgres or Path(f"{site.target}-wal").stat().st_size <= 8 * 2**20
+    assert not site.is_sqlite or Path(f"{site.target}-wal").stat().st_size <= 8 * 2**20
 
 
 def test_the_worker_that_a_waiting_step_frees_goes_to_what_it_waits_for(store):

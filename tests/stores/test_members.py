@@ -295,7 +295,7 @@ def test_children_of_a_busy_member_take_nothing_of_its_work_or_its_connections(s
     assert outcomes(order.wait(WAIT).steps()) == ["succeeded"] * 2
     assert [member.pid for member in site.client.health().members] == [parent.pid]
     assert (parent.problems(), site.desk.events("refused")) == ([], [])
-    assert site.is_postgres or site.sql("PRAGMA integrity_check") == [("ok",)]
+    assert not site.is_sqlite or site.sql("PRAGMA integrity_check") == [("ok",)]
 
 
 def test_a_launch_that_another_process_runs_shows_its_status_and_can_be_paused(site):

@@ -1,4 +1,4 @@
-"""PostgreSQL as it is deployed: far away, behind a proxy or a pooler, and with a standby."""
+"""A server as it is deployed: far away, behind a proxy or a pooler, and with a standby."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -17,8 +17,8 @@ from chainsched.stores import base
 
 
 @pytest.fixture
-def site(postgres_site):
-    return postgres_site
+def site(server_site):
+    return server_site
 
 
 @pytest.fixture
@@ -65,8 +65,7 @@ def test_the_lease_is_renewed_while_the_application_has_every_pooled_connection(
     with scheduler, ThreadPoolExecutor(20) as threads, closing(site.connect()) as connection:
         scheduler.orders.add("three", id="x", connection=connection)
         adds = [threads.submit(scheduler.orders.add, "three", id="x") for _ in range(20)]
-        waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted"
-        eventually(lambda: site.sql(waiting)[0][0] >= 8)
+        eventually(lambda: site.blocked() >= 8)
         beats = set()
         eventually(lambda: beats.add(site.client.health().members[0].heartbeat) or len(beats) > 3)
         assert not any(add.done() for add in adds)
@@ -189,7 +188,7 @@ def test_a_member_whose_answers_are_lost_repeats_no_step_and_drops_no_event(site
     scheduler.add_listener(recorder)
     with scheduler:
         relay.loses_answer_to = lambda it: (
-            b"_open_" in it and not sent.append(it) and len(sent) % 3 == 0
+            (b"_open_" in it or b"_exchange_" in it) and not sent.append(it) and len(sent) % 3 == 0
         )
         orders = [site.client.orders.add("three") for _ in range(10)]
         eventually(lambda: recorder.events.count("finished succeeded") == 10)
@@ -213,7 +212,8 @@ def test_work_that_waits_for_a_limit_is_not_touched_when_a_member_stops(site):
         assert "the lock" in site.client.orders.list(limit=1)[0].explain()
 
 
-def test_a_crowd_of_waiters_shares_a_few_connections_and_asks_nothing(site):
+def test_a_crowd_of_waiters_shares_a_few_connections_and_asks_nothing(postgres_site):
+    site = postgres_site
     relay, _ = site.far_away()
     site.member("three", workers=8)
     site.client.pause_all()
@@ -281,7 +281,8 @@ def test_the_store_stays_where_it_is_when_a_schema_comes_before_it(postgres):
         )
 
 
-def test_a_place_that_another_process_frees_is_news(site):
+def test_a_place_that_another_process_frees_is_news(postgres_site):
+    site = postgres_site
     with site.scheduler("few") as scheduler:
         held = scheduler.orders.add("few")
         site.began()

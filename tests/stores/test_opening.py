@@ -29,6 +29,8 @@ def test_many_processes_make_the_schema_together_and_then_migrate_it_together(si
     ask_all(processes, "None")
     ask_all(processes, "scheduler.orders.add('three'), store.close()")
     assert site.sql(VERSION) == [(len(schema.MIGRATIONS),)]
+    if site.is_mysql:  # which has had only one version
+        return
 
     steps = "sys.modules['chainsched.stores.sql.schema'].MIGRATIONS"
     ask_all(processes, f"{steps}.append({NEXT_STEP!r})")
@@ -38,6 +40,7 @@ def test_many_processes_make_the_schema_together_and_then_migrate_it_together(si
     eventually(lambda: processes[0]("scheduler.orders.count(status='succeeded')") == 5)
 
 
+@pytest.mark.parametrize("site", ["sqlite", "postgres"], indirect=True)
 def test_a_migration_that_fails_leaves_the_store_as_it_was(site, monkeypatch):
     site.client.orders.add("three")
     with monkeypatch.context() as patch, pytest.raises(StoreError, match="syntax"):

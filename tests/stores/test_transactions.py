@@ -7,6 +7,7 @@ from contextlib import closing
 from datetime import timedelta
 
 import psycopg
+import pymysql
 import pytest
 from stores.sites import ask_all
 from watching import WAIT, Recorder, eventually
@@ -52,8 +53,8 @@ def test_a_transaction_can_add_a_delayed_order_while_the_launcher_waits_for_it(s
 
 
 def test_the_first_use_of_a_store_may_be_in_a_transaction_that_has_written(site):
-    site.sql("CREATE TABLE users (name TEXT)")
-    scheduler = site.scheduler(**{} if site.is_postgres else {"adopt": True})
+    site.sql("CREATE TABLE users (name TEXT)" + " ENGINE InnoDB" * site.is_mysql)
+    scheduler = site.scheduler(**{"adopt": True} if site.is_sqlite else {})
     connection = site.connect()
     for end in (connection.rollback, connection.commit):
         connection.execute("INSERT INTO users VALUES ('ada')")
@@ -66,6 +67,8 @@ def test_an_applications_own_row_factory_does_no_harm(site):
     site.client.orders.add("three", id="x", payload=1)
     connection = site.connect()
     connection.row_factory = psycopg.rows.dict_row if site.is_postgres else lambda *_: "a row"
+    if site.is_mysql:
+        connection.cursorclass = pymysql.cursors.DictCursor
     assert site.client.orders.add("three", id="x", connection=connection).payload == 1
 
 
@@ -92,13 +95,13 @@ def test_sqlite_waits_for_another_writer_in_a_transaction_that_has_not_read(sqli
         later.join()
 
 
-def test_on_postgres_an_open_transaction_holds_up_only_an_order_of_the_same_id(postgres_site):
-    site = postgres_site
+def test_on_a_server_an_open_transaction_holds_up_only_an_order_of_the_same_id(server_site):
+    site = server_site
     with site.scheduler("three") as scheduler, ThreadPoolExecutor() as pool:
         connection = site.connect()
         scheduler.orders.add("three", id="x", title="first", connection=connection)
         double = pool.submit(site.client.orders.add, "three", id="x")
-        eventually(lambda: site.sql("SELECT 1 FROM pg_locks WHERE NOT granted"))
+        eventually(site.blocked)
         assert scheduler.orders.add("three").wait(WAIT).status == "succeeded"
         connection.commit()
         assert double.result().title == "first"

@@ -9,10 +9,11 @@ from typing import Any
 from chainsched import MemoryStore, backup_store, copy_store
 from chainsched.cli import targets
 from chainsched.cli.output import Mistake, counted, plainly, show, table
+from chainsched.support import is_dsn
 
 
 def backup(options: Namespace) -> None:
-    if targets.is_dsn(options.file) or "://" in options.file:
+    if is_dsn(options.file) or "://" in options.file:
         raise Mistake('a backup is a file; to fill a database, use "chainsched store copy"')
     source = _source(options.source)
     with plainly(), _tidy_at_term():
@@ -31,7 +32,7 @@ def copy(options: Namespace) -> None:
 
 def _source(name: str) -> Any:
     if (kind := targets.kind_of(name)) != "store":
-        raise Mistake(f"{name} is taken for a {kind}; name a SQLite file or a PostgreSQL DSN")
+        raise Mistake(f"{name} is taken for a {kind}; name a SQLite file or a database's URL")
     with plainly():
         return targets.store_named(name)
 

@@ -19,9 +19,8 @@ from chainsched import MemoryStore, Scheduler
 from chainsched.cli.advice import in_options
 from chainsched.cli.cron_folder import CronFolder, FolderCrontab, crontabs_in
 from chainsched.cli.output import Mistake, plainly
-from chainsched.support import near_miss, store_in_place
+from chainsched.support import is_dsn, near_miss, store_in_place, store_on_server
 
-_DSN = re.compile(r"postgres(ql)?://|(.*\s)?(host|hostaddr|dbname|service|user|password)\s*=")
 _OBJECT = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
 _SETTINGS = "DJANGO_SETTINGS_MODULE"
 
@@ -31,10 +30,6 @@ _TAKEN_BY = {
     "store": ("crontab", "configuration", "module"),
     "timezone": ("crontab", "store"),
 }
-
-
-def is_dsn(name: str) -> bool:
-    return bool(_DSN.match(name))
 
 
 def kind_of(target: str) -> str:
@@ -156,10 +151,8 @@ def _viewer(target: str, defined: Scheduler, store: Any, zone: str | None) -> Sc
 def store_named(name: str) -> Any:
     if name == "memory":
         return MemoryStore()
-    if is_dsn(name):
-        return chainsched.PostgresStore(name)
-    if "://" in name:
-        raise Mistake(f"{name} is neither a file's name nor a postgresql:// URL")
+    if is_dsn(name) or "://" in name:
+        return store_on_server(name)
     return chainsched.SQLiteStore(name)
 
 

@@ -8,7 +8,6 @@ from contextvars import ContextVar
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NoReturn
-from urllib.parse import unquote, urlsplit
 from weakref import WeakSet
 
 from django.core.exceptions import ImproperlyConfigured
@@ -19,6 +18,7 @@ from django.db.models.signals import post_migrate
 import chainsched
 from chainsched import SQLiteStore, StoreError
 from chainsched.django import testcases
+from chainsched.django.databases import mysql_url, postgres_dsn, sqlite_file
 from chainsched.support import near_miss
 
 Action = Callable[[Any], Any]
@@ -32,7 +32,7 @@ _stores: WeakSet["DjangoStore"] = WeakSet()
 
 
 class DjangoStore:
-    """Stands for a `PostgresStore` or a `SQLiteStore` with these options, in `DATABASES[alias]`.
+    """Stands for the store with these options in `DATABASES[alias]`.
 
     That is looked up at each call, because a test runner renames the database long after import.
     """
@@ -110,17 +110,19 @@ class DjangoStore:
     def _new_store(self) -> Any:
         database = connections.create_connection(self.alias)  # which does not connect
         if database.vendor == "postgresql":
-            return chainsched.PostgresStore(_dsn(database), **self._options)
+            return chainsched.PostgresStore(postgres_dsn(database), **self._options)
+        options = {key: value for key, value in self._options.items() if key != "schema"}
+        if database.vendor == "mysql":
+            return chainsched.MySQLStore(mysql_url(database), **options)
         if database.vendor != "sqlite":
             raise ImproperlyConfigured(
-                f'chainsched needs PostgreSQL or SQLite, and DATABASES["{self.alias}"] has the '
-                f'engine "{self._settings["ENGINE"]}"; add a database of those, and name it in '
+                f'chainsched needs MySQL, PostgreSQL or SQLite, and DATABASES["{self.alias}"] has '
+                f'the engine "{self._settings["ENGINE"]}"; add a database of those, and name it in '
                 'CHAINSCHED["DATABASE"]'
             )
-        options = {key: value for key, value in self._options.items() if key != "schema"}
         if database.is_in_memory_db():
             return _InMemory(**options)
-        return SQLiteStore(_file(str(self._settings["NAME"])), adopt=True, **options)
+        return SQLiteStore(sqlite_file(str(self._settings["NAME"])), adopt=True, **options)
 
 
 class _InMemory(SQLiteStore):
@@ -173,22 +175,6 @@ def _is_in_transaction(connection: Any) -> bool:
 def _is_alone(store: object, connection: Any) -> bool:
     """Whether no other connection could ever see what this one writes."""
     return isinstance(store, _InMemory) or testcases.is_in_testcase(connection)
-
-
-def _file(name: str) -> str:
-    """Django lets SQLite read a name as a URI."""
-    return unquote(urlsplit(name).path) if name.startswith("file:") else name
-
-
-def _dsn(database: Any) -> str:
-    from psycopg import conninfo, pq
-
-    known = {it.keyword.decode() for it in pq.Conninfo.get_defaults()}
-    given = {key: it for key, it in database.get_connection_params().items() if key in known}
-    if role := database.settings_dict["OPTIONS"].get("assume_role"):
-        escaped = role.replace("\\", "\\\\").replace(" ", "\\ ")
-        given["options"] = f"{given.get('options', '')} -c role={escaped}"
-    return conninfo.make_conninfo(**given)
 
 
 def _make_tables(using: str, **_: object) -> None:

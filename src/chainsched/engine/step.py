@@ -1,7 +1,7 @@
 """The single step: store what has ended, do what is due, and claim for the free workers.
 
 The launcher thread, a worker that has finished, a thread that the host lends and a simulation all
-take this same step. It is one transaction, and on PostgreSQL one message.
+take this same step. It is one transaction, and to a server one message.
 """
 
 import threading

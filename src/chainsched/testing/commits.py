@@ -38,15 +38,24 @@ class Markers:
         if (session := _session_of_a_test(connection)) is not None:
             return _mark_in_session(session, number)
         self._make_table(theirs)
-        returning = " RETURNING 1" * (theirs.vendor != "sqlite")  # each statement must give rows
+        returning = " RETURNING 1" * (
+            theirs.vendor == "postgresql"
+        )  # each statement must give rows
         theirs.execute(f"INSERT INTO {self._table} VALUES ({number}){returning}")
         rows, _ = theirs.execute(f"SELECT number FROM {self._table}")
         driver = theirs.driver
+        look = f"SELECT 1 FROM {self._table} WHERE number = {number}"
 
         def verdict() -> bool | None:
+            if (
+                theirs.vendor == "mysql"
+            ):  # not each driver knows of its transaction, but a lock shows
+                with suppress(StoreError):
+                    return bool(self._store.beside(f"{look} FOR UPDATE NOWAIT"))
+                return None
             is_open = is_in_transaction(driver)
             with suppress(StoreError):  # on SQLite the table itself may be uncommitted
-                if self._store.beside(f"SELECT 1 FROM {self._table} WHERE number = {number}"):
+                if self._store.beside(look):
                     return True
             return None if is_open else False
 
@@ -59,9 +68,11 @@ class Markers:
         else:
             with self._making:
                 if not self._is_made:
-                    self._store.beside(make)
+                    self._store.beside(make + " ENGINE InnoDB" * (theirs.vendor == "mysql"))
                     self._is_made = True
-            if theirs.execute("SELECT to_regclass(?)::text", (self._table,))[0] == [(None,)]:
+        if theirs.vendor == "postgresql":
+            [(found,)], _ = theirs.execute("SELECT to_regclass(?)::text", (self._table,))
+            if found is None:
                 raise ValueError(f"the connection's database is not that of {self._store!r}")
         self._is_made = True
 

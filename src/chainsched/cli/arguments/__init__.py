@@ -9,7 +9,7 @@ ABOUT = """\
 Run schedules, check them, and see and steer what a scheduler does.
 
 A TARGET is a crontab, a TOML or XML file, a hot folder, or module:scheduler.
-To look at a store it can also be a SQLite file or a PostgreSQL DSN.
+To look at a store it can also be a SQLite file or a database's URL.
 A TIME is "now", or as in "2027-03-01" and "2027-03-01 14:30"."""
 
 
@@ -89,7 +89,7 @@ def _foresight(top: Parser) -> None:
 
 
 def _store_tools(top: Parser) -> None:
-    store = "a SQLite file or a PostgreSQL DSN"
+    store = "a SQLite file or a database's URL"
     tools = top.command("store", None, "back up or copy a store", "store backup jobs.db monday.db")
     backup = tools.command(
         "backup",

@@ -72,14 +72,14 @@ class Parser(ArgumentParser):
         return self.option("--dialect", "NAME", f"a crontab's: {either(CrontabDialect)}")
 
     def store(self) -> "Parser":
-        self.word("target", "a SQLite file, a PostgreSQL DSN, or a configuration that has a store")
+        self.word("target", "a SQLite file, a database's URL, or a configuration that has a store")
         self._source()
         self.set_defaults(dialect=None)
         return self.option("--timezone", "ZONE", "the zone to read and show times in")
 
     def _source(self) -> None:
         self.option("--profile", "NAME", "the profile of a TOML file")
-        self.option("--store", "STORE", "a SQLite file or PostgreSQL DSN, in place of the target's")
+        self.option("--store", "STORE", "a SQLite file or database URL, in place of the target's")
 
     def reason(self) -> "Parser":
         return self.option("--reason", "TEXT", "why, for the audit trail")

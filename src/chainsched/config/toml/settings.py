@@ -12,6 +12,7 @@ from chainsched.config.toml import notices, services, times, work
 from chainsched.config.toml.table import Names, Table, duration, open_file
 from chainsched.config.values import choice, host, integer, name, port, several, text, zone
 from chainsched.operations import LEVELS
+from chainsched.support import store_on_server
 from chainsched.types import Dialect
 
 
@@ -76,19 +77,9 @@ def _store(table: Table, options: dict[str, Any]) -> Any:
         for key in options:
             table.warn(f"{key} has no effect on a store in memory", key)
         return None
-    if "://" in place and not place.startswith(("postgresql://", "postgres://")):
-        table.complain("store is the path of a SQLite file, or a postgresql:// URL", "store")
-        return None
     if "://" in place or "=" in place:
-        return table.make(_postgres, place, **options)
+        return table.make(store_on_server, place, **options)
     return table.make(chainsched.SQLiteStore, table.path(place), **options)
-
-
-def _postgres(dsn: str, **options: Any) -> Any:
-    try:
-        return chainsched.PostgresStore(dsn, **options)
-    except ImportError:
-        raise ValueError('PostgreSQL needs an extra: pip install "chainsched[postgres]"') from None
 
 
 def _settings(remote: Table, dashboard: Table) -> Settings:

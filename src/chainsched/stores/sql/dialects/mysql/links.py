@@ -26,7 +26,7 @@ _FINAL = (1047, 1053, 1152, 1290, 1792, 1836, 1927, 4031)
 _SETTINGS = (
     f"SET NAMES utf8mb4 COLLATE utf8mb4_bin, sql_mode = '{MODE}', autocommit = 1, "
     "completion_type = 0, sql_safe_updates = 0, sql_select_limit = 18446744073709551615, "
-    "sql_big_selects = 1, innodb_lock_wait_timeout = 1, lock_wait_timeout = 4, "
+    "sql_big_selects = 1, innodb_lock_wait_timeout = 1, lock_wait_timeout = 2, "
     "net_write_timeout = 10, group_concat_max_len = 1073741824; "
     "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED; SELECT @@max_allowed_packet"
 )

@@ -33,6 +33,20 @@ BEGIN
     CALL chainsched_query_VERSION(replace(list, x'02', ids));
 END"""
 
+# MySQL has no index probe for each row of a recursion. This asks `question` of each name in turn.
+_EACH_NAME = """(following LONGBLOB, question LONGBLOB) SQL SECURITY INVOKER
+BEGIN
+    DECLARE answers LONGBLOB DEFAULT 'SELECT NULL, NULL FROM DUAL WHERE FALSE';
+    DECLARE its_name BLOB DEFAULT 'x''''';
+    next_name: LOOP
+        CALL chainsched_query_VERSION(replace(following, x'02', its_name));
+        SET its_name = concat('x''', hex(@chainsched_found), '''');
+        IF its_name IS NULL THEN LEAVE next_name; END IF;
+        SET answers = concat(answers, ' UNION ALL ', replace(question, x'02', its_name));
+    END LOOP;
+    CALL chainsched_query_VERSION(answers);
+END"""
+
 # A survey is one text: END before each row, and SPLIT between its values.
 _HELD = """
     SELECT concat(survey, coalesce(group_concat(
@@ -159,10 +173,16 @@ BEGIN
     SELECT NULL, survey, TRUE;
 END"""
 
-_BODIES = {"query": _QUERY, "pick": _PICK, "survey": _SURVEY, "exchange": _EXCHANGE}
+_BODIES = {
+    "query": _QUERY,
+    "pick": _PICK,
+    "each_name": _EACH_NAME,
+    "survey": _SURVEY,
+    "exchange": _EXCHANGE,
+}
 VERSION = f"{crc32(str([MODE, _BODIES]).encode()):08x}"
 DEFINITIONS = {
     f"chainsched_{name}_{VERSION}": body.replace("_VERSION", f"_{VERSION}")
     for name, body in _BODIES.items()
 }
-QUERY, PICK, _, EXCHANGE = DEFINITIONS
+QUERY, PICK, EACH_NAME, _, EXCHANGE = DEFINITIONS

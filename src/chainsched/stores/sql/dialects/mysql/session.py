@@ -11,7 +11,13 @@ from chainsched.stores.base import Conflict, Held, NoMember, StoreError, Unwrita
 from chainsched.stores.borrowed import Borrowed
 from chainsched.stores.sql.dialects.mysql import script
 from chainsched.stores.sql.dialects.mysql.links import TOO_LARGE, as_text, is_refusal
-from chainsched.stores.sql.dialects.mysql.procedures import DUPLICATE, EXCHANGE, PICK, QUERY
+from chainsched.stores.sql.dialects.mysql.procedures import (
+    DUPLICATE,
+    EACH_NAME,
+    EXCHANGE,
+    PICK,
+    QUERY,
+)
 from chainsched.stores.sql.dialects.mysql.wording import (
     END,
     FOUND,
@@ -21,6 +27,8 @@ from chainsched.stores.sql.dialects.mysql.wording import (
     encoded,
     literal,
 )
+from chainsched.stores.sql.history import LAST_STEPS
+from chainsched.stores.sql.queries import FIRST_WAKES
 from chainsched.stores.sql.server.links import Answers, Broken, Refused
 from chainsched.stores.sql.server.session import (
     CONFLICT,
@@ -31,6 +39,8 @@ from chainsched.stores.sql.server.session import (
 )
 from chainsched.stores.sql.session import Batch, Row, Statement, Survey, Windows
 
+LEAST_PATIENCE = 2.5
+"""The server takes up to two seconds to say that a row or a table is locked."""
 _KINDS: dict[str, type[StoreError]] = {
     **dict.fromkeys((CONFLICT, str(DUPLICATE), "1020", "1213"), Conflict),
     **dict.fromkeys(("1205", "3572"), Held),
@@ -39,6 +49,19 @@ _KINDS: dict[str, type[StoreError]] = {
     "45000": Unwritable,
     NO_MEMBER: NoMember,
 }
+_BY_NAME = {
+    FIRST_WAKES: (
+        "chainsched_entries",
+        "waking_name",
+        f"SELECT {FOUND}, min(wake) FROM chainsched_entries WHERE waking_name = {FOUND}",
+    ),
+    LAST_STEPS: (
+        "chainsched_steps",
+        "name",
+        f"SELECT max(ended), {FOUND} FROM chainsched_steps WHERE name = {FOUND} AND ended < ?",
+    ),
+}
+"""For the recursions over names: the table, its column of them, and what is asked of each."""
 
 
 def lock_name(member: str) -> str:
@@ -49,10 +72,13 @@ def lock_name(member: str) -> str:
 class MySQLSession(ServerSession):
     position, joining = "instr", "group_concat"
 
+    def __init__(self, channel: Channel, patience: float, member: str | None) -> None:
+        super().__init__(channel, max(patience, LEAST_PATIENCE), member)
+
     def _ask(self, statements: Sequence[Statement]) -> Answers:
         if not statements:
             return []
-        return self._send([";".join([bound(it.sql, it.args) for it in statements])]) or [[]]
+        return self._send([";".join(map(_text_of, statements))]) or [[]]
 
     def _send(self, packets: list[str]) -> Answers:
         message = [*map(encoded, packets)]
@@ -132,8 +158,11 @@ class BorrowedSession(MySQLSession):
         self._theirs, self._ending = theirs, " LOCK IN SHARE MODE" * sees_latest
 
     def _ask(self, statements: Sequence[Statement]) -> Answers:
-        texts = (bound(it.sql, it.args) + self._ending for it in statements)
-        return [self._send([f"CALL {QUERY}({self._quoted(it)})"])[0] for it in texts]
+        answers = []
+        for text in map(_text_of, statements):
+            call = f"CALL {QUERY}({self._quoted(text + self._ending)})"
+            answers += self._send([text if text.startswith("CALL") else call])
+        return answers
 
     def _send(self, packets: list[str]) -> Answers:
         return [[as_text(self._theirs.execute(it)[0]) for it in packets][-1]]
@@ -143,6 +172,17 @@ class BorrowedSession(MySQLSession):
 
     def _quoted(self, text: str) -> str:
         return f"x'{encoded(text).hex()}'"
+
+
+def _text_of(statement: Statement) -> str:
+    sql, args, _ = statement
+    if sql in _BY_NAME:
+        table, column, question = _BY_NAME[sql]
+        following = (
+            f"SELECT min({column}) INTO @chainsched_found FROM {table} WHERE {column} > {FOUND}"
+        )
+        return bound(f"CALL {EACH_NAME}(?, ?)", (following, bound(question, args)))
+    return bound(sql, args)
 
 
 def _windows_text(windows: Windows) -> str:

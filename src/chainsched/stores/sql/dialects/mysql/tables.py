@@ -116,13 +116,10 @@ class MySQLTables:
 
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> None:
         head = f"INSERT INTO {quoted(table)} ({quoted(*columns)}) VALUES "
-        try:
-            for some in pieces(literal(list(row)) for row in rows):
-                self.send(head + ",".join(some))
-        except StoreError as error:
-            if problem := misfit(table, columns, self._classes_of(table, columns), rows):
-                raise StoreError(self._describe(problem)) from None
-            raise error from None
+        if problem := misfit(table, columns, self._classes_of(table, columns), rows):
+            raise StoreError(self._describe(problem))
+        for some in pieces(literal(list(row)) for row in rows):
+            self.send(head + ",".join(some))
 
 
 @contextmanager

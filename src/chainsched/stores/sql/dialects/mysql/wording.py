@@ -8,8 +8,7 @@ from math import inf
 from typing import Any
 
 from chainsched.stores.base import Unwritable
-from chainsched.stores.sql.history import LAST_STEPS
-from chainsched.stores.sql.queries import FIRST_WAKES, LINES
+from chainsched.stores.sql.queries import LINES
 
 MODE = "ANSI_QUOTES,PIPES_AS_CONCAT,NO_BACKSLASH_ESCAPES,STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION"
 """That of our connections, and so of our procedures, whoever calls them."""
@@ -17,15 +16,10 @@ END, SPLIT, FOUND = "\0", "\1", "\2"
 """These structure a script, so no statement has them in its text."""
 NOW = "timestampdiff(MICROSECOND, '1970-01-01', utc_timestamp(6)) / 1e6"
 
-# It has no index probe for each row of a recursion, but skips through an index to group by it.
-_WHOLE = {
-    FIRST_WAKES: "SELECT waking_name, min(wake) FROM chainsched_entries FORCE INDEX (waking) "
-    "WHERE waking_name IS NOT NULL GROUP BY waking_name",
-    LINES: "SELECT DISTINCT waiting_line FROM chainsched_work FORCE INDEX (waiting) "
-    "WHERE waiting_line > {0} AND waiting_line < {1} ORDER BY waiting_line LIMIT {2}",
-    LAST_STEPS: "SELECT max(ended), name FROM chainsched_steps FORCE INDEX (name) "
-    "WHERE name IS NOT NULL AND ended < {0} GROUP BY name",
-}
+_LINES = (
+    "SELECT DISTINCT waiting_line FROM chainsched_work FORCE INDEX (waiting) "
+    "WHERE waiting_line > {0} AND waiting_line < {1} ORDER BY waiting_line LIMIT {2}"
+)
 _PHRASES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"\b(key|rank)\b", r'"\1"'),
     (r"AS TEXT\)", "AS CHAR)"),
@@ -44,6 +38,11 @@ _PHRASES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     # Within a change, this query would lock the row.
     (r"\(SELECT revision FROM chainsched_schema\)", "@chainsched_revision"),
     # The others help it to its indexes.
+    (r"^(SELECT min\(ready_at\) FROM \w+) WHERE .*", r"\1"),
+    (
+        r"FROM (\w+) WHERE id IN \(SELECT min\(id\)(.*)",
+        r"FROM (SELECT min(id) AS oldest\2 AS it STRAIGHT_JOIN \1 ON id = oldest",
+    ),
     (r".* <> 'ready'.*", lambda found: re.sub(r"\bline\b", "waiting_line", found[0])),
     (r"\bname = (\S+) AND wake <=", r"waking_name = \1 AND wake <="),
     (
@@ -65,8 +64,8 @@ _PHRASES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
 @lru_cache(maxsize=1024)
 def worded(sql: str) -> str:
     """Return a format for the statement's arguments."""
-    if sql in _WHOLE:
-        return _WHOLE[sql]
+    if sql == LINES:
+        return _LINES
     numbers = count()
     sql = re.sub(r"\?", lambda _: f"{{{next(numbers)}}}", sql)
     for phrase, ours in _PHRASES:
