@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta, tzinfo
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
-Dialect = Literal["cron4j", "unix", "quartz"]
-CrontabDialect = Literal["unix", "system", "cron4j"]
+Dialect = Literal["cron4j", "unix", "quartz", "supercronic"]
+CrontabDialect = Literal["unix", "system", "cron4j", "supercronic"]
 WhenHoliday = Literal["suppress", "ignore", "next", "previous"]
 Overlap = Literal["skip", "queue", "allow", "replace"]
 Misfire = Literal["once", "skip", "all"]

@@ -15,7 +15,7 @@ MAX_BYTES = 4_000_000
 class FileTaskCollector(TaskCollector):
     """Schedules the lines of a crontab, and takes each edit once the file has settled.
 
-    `dialect` is "unix", "system" (Unix with the user column) or "cron4j". With none,
+    `dialect` is "unix", "system" (Unix with the user column), "cron4j" or "supercronic". With none,
     `/etc/crontab` and the files in `cron.d` are "system", and elsewhere each line tells its own.
     """
 
@@ -29,7 +29,7 @@ class FileTaskCollector(TaskCollector):
             one_of(dialect, "dialect", DIALECTS)
         self.dialect: CrontabDialect | None = dialect
         is_system = self.path.parts[-2:] == ("etc", "crontab") or self.path.parent.name == "cron.d"
-        if is_system and dialect != "cron4j":
+        if is_system and dialect in (None, "unix"):
             self.dialect = "system"
         self._file = WatchedFile(self.path, MAX_BYTES)
         self._version: Version | None = None
