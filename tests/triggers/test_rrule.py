@@ -127,7 +127,7 @@ def test_threads_can_share_a_rule():
         ("FREQ=DAILY;UNTIL=soon", "20301224T180000"),
         ("FREQ=DAYLY", 'did you mean "DAILY"'),
         ("FREQ=WEEKLY;BYDAYS=MO", 'did you mean "BYDAY"'),
-        ("RRULE:FREQ=DAILY\nEXDATE:20300101T000000", "with_holidays"),
+        ("RRULE:FREQ=DAILY\nEXDAT:20300101T000000", 'did you mean "EXDATE"'),
         ("DTSTART:20300101T000000\nRRULE:FREQ=DAILY", "one start"),
     ],
 )

@@ -47,7 +47,7 @@ class Recurrence:
 
     def __init__(self, parts: Parts, start: datetime) -> None:
         parts = _implied(parts, start) | dict(parts)
-        self._start, self._count = _wall(start), int(parts.get("COUNT", 0))
+        self._start, self._count = wall_of(start), int(parts.get("COUNT", 0))
         self._days = _chosen_days(parts)
         unit = UNITS[parts["FREQ"]][1]
         self._step = unit * int(parts["INTERVAL"])
@@ -62,7 +62,7 @@ class Recurrence:
             if end.tzinfo:
                 self.last_instant = timestamp(end, end.tzinfo)
             else:
-                self._until = _wall(end)
+                self._until = wall_of(end)
 
     def next_wall(self, after: int) -> int | None:
         return self._first_between(after + 1 if after >= self._start else self._start, self._last)
@@ -217,7 +217,7 @@ def _implied(parts: Parts, start: datetime) -> dict[str, str]:
     unit = UNITS[frequency][1]
     for name, size, count in _CLOCK_PARTS:
         if size < unit:
-            implied[name] = str(_wall(start) // size % count)
+            implied[name] = str(wall_of(start) // size % count)
     if unit <= DAY or parts.keys() & {"BYDAY", "BYMONTHDAY", "BYYEARDAY"}:
         return implied
     if frequency == "WEEKLY" or "BYWEEKNO" in parts:
@@ -283,5 +283,5 @@ def _numbers(parts: Parts, name: str) -> list[int]:
     return sorted(set(map(int, parts[name].split(",")))) if name in parts else []
 
 
-def _wall(moment: datetime) -> int:
+def wall_of(moment: datetime) -> int:
     return day_of(moment) * DAY + moment.hour * 3600 + moment.minute * 60 + moment.second

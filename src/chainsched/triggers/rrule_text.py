@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime
 
-from chainsched._values import near_miss, one_of, zone_of
+from chainsched._values import near_miss, one_of
 
 MAX_LENGTH = 4096
 MAX_COUNT = 100_000
@@ -38,28 +38,9 @@ _DAY = f"({'|'.join(WEEKDAYS)})"
 _NAMES = ("FREQ", "UNTIL", "BYDAY", "WKST", *_RANGES)
 
 
-def split(text: str) -> tuple[str, datetime | None]:
-    """Return the rule itself, in capitals, and the time of a DTSTART line if there is one."""
-    if not isinstance(text, str):
-        raise TypeError(f'a rule is a str such as "FREQ=WEEKLY;BYDAY=MO", not {text!r}')
-    if len(text) > MAX_LENGTH:
-        raise ValueError(f"the rule is past the limit of {MAX_LENGTH:,} characters")
-    rules, start = [], None
-    for line in text.split():
-        if match := re.fullmatch(r"(?i)DTSTART(?:;VALUE=[\w-]+|;TZID=([^:;]+))*:(.*)", line):
-            start = moment(match[2].upper(), "DTSTART")
-            start = start.replace(tzinfo=zone_of(match[1])) if match[1] else start
-        else:
-            rules.append(line.upper().removeprefix("RRULE:").rstrip(";"))
-    if len(rules) != 1 or ":" in rules[0]:
-        raise ValueError(
-            f"{text!r} is not one RRULE, with no spaces, after an optional DTSTART; "
-            "unite rules and dates with |, and leave dates out with with_holidays()"
-        )
-    return rules[0], start
-
-
 def parts(rule: str) -> dict[str, str]:
+    if len(rule) > MAX_LENGTH:
+        raise ValueError(f"the rule is past the limit of {MAX_LENGTH:,} characters")
     found: dict[str, str] = {}
     for part in rule.split(";"):
         name, _, value = part.partition("=")
@@ -83,7 +64,7 @@ def moment(text: str, what: str, time_if_none: str = "T000000") -> datetime:
             raise ValueError
         value = datetime.fromisoformat(text.rstrip("Z") if "T" in text else text + time_if_none)
     except ValueError:
-        raise ValueError(f'{what} is "{text}"; write it like 20301224T180000') from None
+        raise ValueError(f'{what} is "{text[:40]}"; write it like 20301224T180000') from None
     return value.replace(tzinfo=UTC) if text.endswith("Z") else value
 
 

@@ -90,6 +90,22 @@ def window(table: Table, calendars: Names) -> Window | None:
     return table.make(Window.of, table.get("window", calendars) if given is not None else None)
 
 
+def _rrule(table: Table, start: datetime | None) -> RRule | None:
+    """A rule, an exported event, or the name of a file that holds one."""
+    given, event = table.get("rrule", text), table.get("event", text)
+    if given is not None and given.lower().endswith(".ics") and "\n" not in given:
+        return table.get("rrule", lambda name: RRule(_exported(table, name), event=event))
+    has_start = "DTSTART" in (given or "").upper()  # and then `start` is only a bound
+    return table.make(RRule, given, start=None if has_start else start, event=event)
+
+
+def _exported(table: Table, name: object) -> str:
+    try:
+        return table.blueprint.files.read(table.path(name)).decode(errors="replace")
+    except OSError as error:
+        raise ValueError(error.strerror) from None
+
+
 def trigger(table: Table, calendars: Names) -> Timetable | DirectoryChanged | None:
     kind = table.one_of(*TRIGGERS)
     if kind == "watch":
@@ -102,7 +118,7 @@ def trigger(table: Table, calendars: Names) -> Timetable | DirectoryChanged | No
     if kind == "every":
         made = table.make(Every, table.get("every", duration), start=start)
     elif kind == "rrule":
-        made = table.make(RRule, table.get("rrule", text), start=start)
+        made = _rrule(table, start)
     elif kind == "at":
         made = table.make(At, table.get("at", instant))
     elif kind == "calendar":
@@ -111,4 +127,4 @@ def trigger(table: Table, calendars: Names) -> Timetable | DirectoryChanged | No
         made = table.get("cron", table.pattern)
     if rule := table.get("when_holiday", text):
         made = made and table.make(type(made).with_holidays, made, when_holiday=rule)
-    return table.make(Timetable.bounded, made, **bounds) if bounds else made
+    return table.make(type(made).bounded, made, **bounds) if made and bounds else made
