@@ -7,15 +7,18 @@ from itertools import islice
 
 from chainsched import Predictor, Timetable, as_timetable
 from chainsched.cli.advice import in_options
-from chainsched.cli.output import plainly, show, table, when
+from chainsched.cli.output import Mistake, plainly, show, table, when
 from chainsched.operations import Data, read_time
 from chainsched.support import zone_of
 
 
 def next_times(options: Namespace) -> None:
     with in_options(), plainly():
-        now = datetime.now(zone_of(options.timezone))
         pattern = as_timetable(options.pattern, options.dialect)
+        if pattern.needs_seed and options.id is None:
+            raise Mistake(f'the H in "{options.pattern}" takes its value from an id; give --id ID')
+        pattern = pattern.seeded(options.id)
+        now = datetime.now(zone_of(options.timezone or pattern.own_zone))
     # By way of UTC, which turns a time that the clocks skipped into a real one.
     start = read_time(options.since, "--since", now).astimezone(UTC).astimezone(now.tzinfo)
     times = list(islice(Predictor(pattern, start), options.limit))
@@ -39,7 +42,9 @@ def _clock_change(pattern: Timetable, before: datetime, time: datetime) -> str |
         way = "forward" if shift > timedelta() else "back"
         notes.append(f"the clocks went {way} {abs(shift).total_seconds() / 60:g} minutes")
     on_the_wall = time.replace(tzinfo=UTC)
-    if pattern.next_after(on_the_wall - timedelta(seconds=1)) != on_the_wall:
+    # Only a pattern that follows the zone of the question can be asked about the wall clock.
+    is_local = pattern.pace is None and pattern.own_zone is None
+    if is_local and pattern.next_after(on_the_wall - timedelta(seconds=1)) != on_the_wall:
         notes.append("in place of a time that they skipped")
     elif time.utcoffset() != time.replace(fold=1 - time.fold).utcoffset():
         notes.append(f"the {'second' if time.fold else 'first'} pass of a repeated time")

@@ -50,8 +50,7 @@ def has_bare_percent(text: str) -> bool:
 
 def unix_command(text: str, variables: Mapping[str, str], user: str | None = None) -> Command:
     """Read a shell line, in which `%` ends the command and each line of its input."""
-    if is_cron4j(text):
-        raise ValueError("this is a cron4j line, and the file is read in a Unix dialect")
+    _refuse_cron4j(text)
     line = _COMMAND.findall(text)[0]
     # In the input, unlike the command, a backslash does not escape another.
     stdin = re.sub(r"(?<!\\)%", "\n", text[len(line) + 1 :]).replace("\\%", "%")
@@ -64,6 +63,18 @@ def unix_command(text: str, variables: Mapping[str, str], user: str | None = Non
         user=user,
     )
     return Command(task, task.task_label(), user=user)
+
+
+def supercronic_command(text: str, variables: Mapping[str, str]) -> Command:
+    """Read a shell line as it stands. `HOME` is a variable like any other."""
+    _refuse_cron4j(text)
+    task = ProcessTask(text, shell=variables.get("SHELL") or True, env=variables)
+    return Command(task, task.task_label())
+
+
+def _refuse_cron4j(text: str) -> None:
+    if is_cron4j(text):
+        raise ValueError("this is a cron4j line, and the file is read in a Unix dialect")
 
 
 def system_command(text: str, variables: Mapping[str, str]) -> Command:

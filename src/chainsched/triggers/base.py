@@ -121,6 +121,15 @@ class Timetable:
         return self
 
     @property
+    def needs_seed(self) -> bool:
+        """Whether it has an `H` whose value is not yet chosen."""
+        return False
+
+    def seeded(self, seed: str) -> "Timetable":
+        """Return this trigger as it fires for the entry whose id is `seed`."""
+        return self
+
+    @property
     def bare(self) -> "Timetable":
         """Its times, without holidays or bounds."""
         return self
@@ -233,6 +242,10 @@ class Compound(Timetable):
     @property
     def has_business_days(self) -> bool:
         return any(part.has_business_days for part in self.parts)
+
+    @property
+    def needs_seed(self) -> bool:
+        return any(part.needs_seed for part in self.parts)
 
     @property
     def own_zone(self) -> tzinfo | None:

@@ -101,6 +101,9 @@ class AnyOf(Compound):
     def counting_without(self, holidays: Holidays) -> Timetable:
         return AnyOf(trigger.counting_without(holidays) for trigger in self.triggers)
 
+    def seeded(self, seed: str) -> Timetable:
+        return AnyOf(trigger.seeded(seed) for trigger in self.triggers)
+
     def describe(self) -> str:
         return "; and ".join(trigger.describe() for trigger in self.triggers)
 
@@ -182,6 +185,9 @@ class Bounded(Compound):
 
     def counting_without(self, holidays: Holidays) -> Timetable:
         return evolve(self, trigger=self.trigger.counting_without(holidays))
+
+    def seeded(self, seed: str) -> Timetable:
+        return evolve(self, trigger=self.trigger.seeded(seed))
 
     def describe(self) -> str:
         count = f", {counted(self.count, 'time')}" if self.count else ""
@@ -276,6 +282,10 @@ class Substituted(Compound):
 
     def counting_without(self, holidays: Holidays) -> Timetable:
         trigger, substitute = (part.counting_without(holidays) for part in self.parts)
+        return evolve(self, trigger=trigger, substitute=substitute)
+
+    def seeded(self, seed: str) -> Timetable:
+        trigger, substitute = (part.seeded(seed) for part in self.parts)
         return evolve(self, trigger=trigger, substitute=substitute)
 
     def describe(self) -> str:

@@ -3,6 +3,8 @@
 from datetime import datetime, timedelta
 
 from chainsched.triggers.base import Timetable, TriggerLike
+from chainsched.triggers.fields import FieldError
+from chainsched.triggers.parsing import MAX_LENGTH, refusal, without_zone
 from chainsched.triggers.pattern import SchedulingPattern
 from chainsched.triggers.simple import At, AtStart, Every
 from chainsched.types import Dialect
@@ -11,8 +13,8 @@ from chainsched.types import Dialect
 def as_timetable(trigger: TriggerLike, dialect: Dialect = "cron4j") -> Timetable:
     """Read a str as a pattern, a timedelta as `Every` and a datetime as `At`."""
     if isinstance(trigger, str):
-        if "@" in trigger and trigger.strip().lower() == "@reboot":
-            return AtStart()
+        if "@" in trigger and (other := _no_pattern(trigger, dialect)):
+            return other
         return SchedulingPattern(trigger, dialect=dialect)
     if isinstance(trigger, Timetable) and not getattr(trigger, "has_starts", True):
         raise ValueError(
@@ -36,3 +38,18 @@ def as_timetable(trigger: TriggerLike, dialect: Dialect = "cron4j") -> Timetable
         "a trigger is a pattern, a timedelta, a datetime or an object with next_after(), "
         f"not {trigger!r}{hint}"
     )
+
+
+def _no_pattern(text: str, dialect: Dialect) -> Timetable | None:
+    """Return what `@reboot` or `@every` stands for. A zone before them makes no difference."""
+    if len(text) > MAX_LENGTH or "|" in text:
+        return None
+    try:
+        word, *rest = without_zone(text)[1].split() or [""]
+        if word.lower() == "@every":
+            from chainsched.triggers.go_duration import interval
+
+            return Every(interval(" ".join(rest)))
+    except FieldError as error:
+        raise refusal(text, dialect, error) from None
+    return AtStart() if word.lower() == "@reboot" and not rest else None

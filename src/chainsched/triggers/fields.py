@@ -20,13 +20,15 @@ class FieldError(ValueError):
         self.way_out = way_out
 
 
+class NoSuchDate(FieldError):
+    """Each field is in order, and no date has them all."""
+
+
 @frozen(eq=False, repr=False)
 class Field:
     name: str
     low: int
     high: int
-    place: int
-    """Its place in croniter's expressions."""
     examples: str
     names: tuple[str, ...] = ()
     hint: tuple[int, str] | None = None
@@ -54,17 +56,17 @@ class Field:
         return FieldError(problem, hint or f"; write it like {self.examples}")
 
 
-SECOND = Field("second", 0, 59, 5, "30, 0,30, 10-20 or */15")
-MINUTE = Field("minute", 0, 59, 0, "30, 0,30, 10-20 or */15", hint=(60, "the full hour is 0"))
-HOUR = Field("hour", 0, 23, 1, "9, 9,17, 9-17 or */2", hint=(24, "midnight is 0"))
+SECOND = Field("second", 0, 59, "30, 0,30, 10-20 or */15")
+MINUTE = Field("minute", 0, 59, "30, 0,30, 10-20 or */15", hint=(60, "the full hour is 0"))
+HOUR = Field("hour", 0, 23, "9, 9,17, 9-17 or */2", hint=(24, "midnight is 0"))
 MONTHDAY = Field(
-    "day of month", 1, 31, 2, "1, 1,15, 1-7, */2, L, L-3, 15W or LW", hint=(0, "the first is 1")
+    "day of month", 1, 31, "1, 1,15, 1-7, */2, L, L-3, 15W or LW", hint=(0, "the first is 1")
 )
-MONTH = Field("month", 1, 12, 3, "1, jan,jul, jun-aug or */3", MONTH_NAMES, (0, "January is 1"))
+MONTH = Field("month", 1, 12, "1, jan,jul, jun-aug or */3", MONTH_NAMES, (0, "January is 1"))
 _WEEKDAYS = "mon, sat,sun, mon-fri, fri#2 or friL"
-WEEKDAY = Field("day of week", 0, 7, 4, _WEEKDAYS, WEEKDAY_NAMES)
-QUARTZ_WEEKDAY = Field("day of week", 1, 7, 4, _WEEKDAYS, WEEKDAY_NAMES, (0, "Sunday is 1"))
-YEAR = Field("year", 1970, 2099, 6, "2030, 2030,2032, 2030-2035 or 2030/2")
+WEEKDAY = Field("day of week", 0, 7, _WEEKDAYS, WEEKDAY_NAMES)
+QUARTZ_WEEKDAY = Field("day of week", 1, 7, _WEEKDAYS, WEEKDAY_NAMES, (0, "Sunday is 1"))
+YEAR = Field("year", 1970, 2099, "2030, 2030,2032, 2030-2035 or 2030/2")
 
 
 class Range(NamedTuple):
@@ -143,27 +145,12 @@ def _range(field: Field, word: str) -> Range:
 
 @lru_cache(maxsize=4096)
 def expand(field: Field, span: Range) -> tuple[int, ...]:
-    """Return the values of a range.
-
-    croniter is given only plain rising ranges: it misreads `9-9`, and its releases differ on
-    those that wrap. Single values and `*` spare the caller its slow import.
-    """
+    """Return the values of a range. The steps of one that wraps go on past the field's end."""
     first, last, step = span
-    low, high, _ = everything = whole(field)
-    if first > last:
-        head = expand(field, Range(first, high, step))
-        resumed = head[-1] + step - (high - low + 1)
-        return head + (expand(field, Range(resumed, last, step)) if resumed <= last else ())
-    if first + step > last:
-        return (first,)
-    if span == everything:
-        return tuple(range(low, high + 1))
-
-    from croniter import croniter
-
-    expression = ["*"] * max(5, field.place + 1)
-    expression[field.place] = f"{first}-{last}/{step}"
-    return tuple(map(int, croniter.expand(" ".join(expression))[0][field.place]))
+    low, high, _ = whole(field)
+    size = high - low + 1
+    end = last if first <= last else last + size
+    return tuple(low + (value - low) % size for value in range(first, end + 1, step))
 
 
 def values(field: Field, text: str) -> list[int]:

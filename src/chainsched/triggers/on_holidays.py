@@ -35,7 +35,8 @@ def with_holidays(
     if when_holiday is not None:
         holidays = Holidays(holidays, when_holiday=when_holiday)
     result = OnHolidays(trigger, holidays)
-    if not (result.needs_facts or result.is_foreign or result.at_start) and all(
+    is_open = result.needs_facts or result.needs_seed or result.is_foreign or result.at_start
+    if not is_open and all(
         trigger.next_time(_PROBE_START, facts) is not None
         and result.next_time(_PROBE_START, facts) is None
         for facts in _PROBES
@@ -84,6 +85,9 @@ class OnHolidays(Compound):
 
     def counting_without(self, holidays: Holidays) -> Timetable:
         return evolve(self, trigger=self.trigger.counting_without(holidays))
+
+    def seeded(self, seed: str) -> Timetable:
+        return evolve(self, trigger=self.trigger.seeded(seed))
 
     def next_time(self, after: float, facts: Facts) -> float | None:
         rule = self.holidays.when_holiday

@@ -3,7 +3,7 @@
 from chainsched.triggers import fields
 from chainsched.triggers.english import MONTH_NAMES, WEEKDAY_NAMES, listed, ordinal, time_of_day
 from chainsched.triggers.fields import HOUR, MINUTE, SECOND, Field, Monthday, NthWeekday, Term
-from chainsched.triggers.parsing import either_day, split
+from chainsched.triggers.parsing import either_day, split, weekday_field
 from chainsched.types import Dialect
 
 _MAX_LISTED_TIMES = 6
@@ -16,17 +16,17 @@ def describe(text: str, dialect: Dialect) -> str:
 def _alternative(text: str, dialect: Dialect) -> str:
     second, minute, hour, monthday, month, weekday, year = split(text, dialect)
     monthdays = _field(fields.MONTHDAY, monthday)
-    weekday_field = fields.QUARTZ_WEEKDAY if dialect == "quartz" else fields.WEEKDAY
+    week = weekday_field(dialect)
     if monthdays:
         monthdays += " of the month"
     if either_day(monthday, weekday, dialect):
-        weekdays = _field(weekday_field, weekday)
+        weekdays = _field(week, weekday)
         days = f"on {monthdays} and on {weekdays}" if monthdays and weekdays else ""
     elif monthdays:
-        weekdays = _field(weekday_field, weekday, "or")
+        weekdays = _field(week, weekday, "or")
         days = f"on {monthdays} if it is {weekdays}" if weekdays else f"on {monthdays}"
     else:
-        weekdays = _field(weekday_field, weekday)
+        weekdays = _field(week, weekday)
         days = weekdays and f"on {weekdays}"
     months, years = _field(fields.MONTH, month), _field(fields.YEAR, year)
     clock_times = _clock_times(second, minute, hour)

@@ -1,4 +1,4 @@
-"""The triggers that need no calendar: an interval, a single moment, and start-up."""
+"""The triggers that need no calendar: an interval, a single moment, start-up, and never."""
 
 from datetime import date, datetime
 from math import inf
@@ -132,3 +132,22 @@ class AtStart(Timetable):
 
     def to_data(self) -> dict[str, Any]:
         return {"kind": "at_start"}
+
+
+@frozen
+class Never(Timetable):
+    """The times of a crontab line that is switched off by a date such as 31 February."""
+
+    reason: str
+
+    def next_time(self, after: float, facts: Facts) -> None:
+        return None
+
+    def observing(self, holidays: "Holidays") -> Self:
+        return self
+
+    def describe(self) -> str:
+        return f"never, as {self.reason}"
+
+    def to_data(self) -> dict[str, Any]:
+        raise TypeError("a trigger that never fires exists only in its crontab")

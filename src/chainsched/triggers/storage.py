@@ -1,7 +1,7 @@
 """Triggers back from the JSON data that their `to_data()` gave. This is a stored format."""
 
 from collections.abc import Callable, Mapping
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 
 from chainsched.triggers import rrule_text
@@ -31,6 +31,10 @@ def _moment(text: str | None) -> datetime | None:
     return None if text is None else moment_from_data(text)
 
 
+def _day_or_moment(text: str) -> date:
+    return moment_from_data(text) if "T" in text else date.fromisoformat(text)
+
+
 def _holidays(data: Data) -> Holidays:
     return Holidays(data["dates"], weekdays=data["weekdays"], when_holiday=data["when_holiday"])
 
@@ -47,21 +51,28 @@ def _run_time(data: Data) -> RunTime:
 
 
 def _rrule(data: Data) -> RRule:
-    rrule_text.parts(data["rule"])
+    if data["rule"] or not data.get("added"):
+        rrule_text.parts(data["rule"])
     # Not by the constructor, so that a rule that has no times can still be read.
     rule = object.__new__(RRule)
     start, zone = moment_from_data(data["start"]), zone_from_data(data["timezone"])
-    rule.__attrs_init__(data["rule"], start, zone)
+    removed = tuple(map(_day_or_moment, data.get("removed", ())))
+    added = tuple(map(moment_from_data, data.get("added", ())))
+    others = tuple(map(_rrule, data.get("others", ())))
+    rule.__attrs_init__(data["rule"], start, zone, removed, added, others)
     return rule
 
 
 _KINDS: dict[str, Callable[[Data], Timetable]] = {
-    "pattern": lambda data: SchedulingPattern(data["text"], dialect=data["dialect"]),
+    "pattern": lambda data: SchedulingPattern(
+        data["text"], dialect=data["dialect"], seed=data.get("seed")
+    ),
     "every": lambda data: Every(data["interval"], start=_moment(data["start"])),
     "at": lambda data: At(moment_from_data(data["moment"])),
     "at_start": lambda data: AtStart(),
     "run_time": _run_time,
     "rrule": _rrule,
+    "event": _rrule,
     "any_of": lambda data: AnyOf(map(from_data, data["triggers"])),
     "bounded": lambda data: Bounded(
         from_data(data["trigger"]),

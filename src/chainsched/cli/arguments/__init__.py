@@ -71,9 +71,11 @@ def _foresight(top: Parser) -> None:
         "describe a pattern, and list its next times",
         'next "30 2 * * *" --timezone Europe/Berlin --since 2027-03-26',
         'next "0 0 12 ? * 6L" --dialect quartz',
+        'next "H H(0-5) * * *" --id backup',
     )
     times.word("pattern", "in quotes, or the shell would expand its stars").limit(10)
     times.option("--dialect", "NAME", either(Dialect), default="cron4j")
+    times.option("--id", "ID", "the id of the entry, which chooses the value of an H")
     times.option("--timezone", "ZONE", "such as Europe/Berlin; the system's if left out")
     times.option("--since", "TIME", "list times after this one", default="now")
 

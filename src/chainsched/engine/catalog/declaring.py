@@ -5,7 +5,7 @@ from datetime import tzinfo
 from functools import lru_cache
 from typing import Any
 
-from attrs import evolve
+from attrs import Attribute, define, evolve
 
 from chainsched._values import (
     Duration,
@@ -38,10 +38,22 @@ ORDER_OPTIONS = tuple(OrderOptions.__annotations__)
 _pattern = lru_cache(maxsize=1024)(as_timetable)
 
 
-def timetable(catalog: Catalog, trigger: Any) -> Timetable:
+def timetable(catalog: Catalog, trigger: Any, id: str | None = None) -> Timetable:
     dialect = catalog.dialect
     # Entries with the same text get the same object, and so share each answer.
-    return _pattern(trigger, dialect) if type(trigger) is str else as_timetable(trigger, dialect)
+    times = _pattern(trigger, dialect) if type(trigger) is str else as_timetable(trigger, dialect)
+    return times.seeded(id) if id is not None and times.needs_seed else times
+
+
+def _seed_by_id(entry: Declaration, field: "Attribute[Any]", value: Any) -> Any:
+    if field.name == "id":
+        entry.trigger = entry.trigger.seeded(value)
+    return value
+
+
+@define(eq=False, repr=False, weakref_slot=False, on_setattr=_seed_by_id)
+class _Hashed(Declaration):
+    """An entry with an `H`, whose times are settled by whoever gives it its id."""
 
 
 def declaration(
@@ -66,9 +78,10 @@ def declaration(
     events = trigger if type(trigger) is DirectoryChanged else None
     times = Described(events.describe()) if events else timetable(catalog, trigger)
     if times.is_foreign:
-        times.next_time(catalog.clock.now(), Facts(zone or catalog.zone))
+        times.seeded("").next_time(catalog.clock.now(), Facts(zone or catalog.zone))
     name, plan, arguments = target(catalog, *unbound(task, args, kwargs))
-    entry = Declaration("", times, name, plan, rules, zone, None, arguments)
+    kind = _Hashed if times.needs_seed else Declaration
+    entry = kind("", times, name, plan, rules, zone, None, arguments)
     entry.events, entry.begins_paused, entry.by_name = events, paused, isinstance(task, str)
     if params is not None:
         entry.params = store.dump(checked_params(params), "params")

@@ -172,7 +172,7 @@ class Book:
 
     def reschedule(self, id: str, trigger: Any) -> None:
         catalog = self._catalog
-        times = declaring.timetable(catalog, trigger)
+        times = declaring.timetable(catalog, trigger, id)
         if catalog.is_durable:
             times.to_data()  # the other members must be able to read it
         elif times.is_foreign:
