@@ -120,7 +120,7 @@ class Entries:
 
     def preview(self, trigger: Any, id: str | None, limit: int) -> Preview:
         catalog, now = self._catalog, self._catalog.clock.now()
-        times = declaring.timetable(catalog, trigger)
+        times = declaring.timetable(catalog, trigger, id)
 
         def look(ledger: Queries) -> tuple[Timetable, Observed, tzinfo]:
             holidays = holidays_at(catalog, ledger)
