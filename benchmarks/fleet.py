@@ -1,4 +1,4 @@
-"""Several processes on one PostgreSQL across a slow network, against pgqueuer."""
+"""Several processes on one server across a slow network, against pgqueuer."""
 
 import asyncio
 import itertools
@@ -13,6 +13,8 @@ import psycopg
 
 from benchmarks.harness import Countdown, Row
 from chainsched import Job, JobChain, Node, PostgresStore, Scheduler
+from chainsched.support import store_on_server
+from tests.mysql_server import MySQLServer
 from tests.postgres_server import PostgresServer
 from tests.relay import Relay
 
@@ -55,7 +57,7 @@ class Ours:
             ends.append(time.time())
 
         job = Job(work, name="work", max_instances=load.limit)
-        self._load, self._scheduler = load, Scheduler(store=PostgresStore(dsn))
+        self._load, self._scheduler = load, Scheduler(store=store_on_server(dsn))
         self._scheduler.register(JobChain("c", [Node(f"s{n}", job) for n in range(load.steps)]))
 
     def fill(self):
@@ -144,12 +146,14 @@ def running(function, *args):
 
 def jobs_per_second(server, side, load):
     server.sql(f"CREATE DATABASE {(name := f'fleet_{next(_databases)}')}")
-    dsn, answers = server.dsn.removesuffix("postgres") + name, _processes.SimpleQueue()
+    is_postgres, answers = isinstance(server, PostgresServer), _processes.SimpleQueue()
+    dsn = server.dsn.removesuffix("postgres") + name if is_postgres else server.url(name)
     with running(fill, side, dsn, load) as filler:
         filler.join()
-    with psycopg.connect(dsn, autocommit=True) as connection:
-        connection.execute("ANALYZE")  # without which pgqueuer is ten times slower
-        connection.execute("CHECKPOINT")
+    if is_postgres:
+        with psycopg.connect(dsn, autocommit=True) as connection:
+            connection.execute("ANALYZE")  # without which pgqueuer is ten times slower
+            connection.execute("CHECKPOINT")
     with ExitStack() as stack:
         if load.round_trip:
             stack.enter_context(running(keep_relay, dsn, load.round_trip, answers))
@@ -158,7 +162,7 @@ def jobs_per_second(server, side, load):
         for _ in range(load.members):
             stack.enter_context(running(member, side, dsn, load, together, answers))
         rate = sum(answers.get() for _ in range(load.members))
-    server.sql(f"DROP DATABASE {name} WITH (FORCE)")
+    server.sql(f"DROP DATABASE {name}{' WITH (FORCE)' * is_postgres}")
     if rate * (WARM_UP + WINDOW) > 0.95 * load.backlog * load.steps:
         raise RuntimeError(f"{side.__name__} ran out of work with {load}")
     return rate
@@ -188,6 +192,21 @@ def draining():
                 )
 
 
+def mysql():
+    loads = (
+        Load(1, 0, 0, steps=3),
+        Load(4, 0.002, 0, steps=3),
+        Load(1, 0, 0),
+        Load(4, 0.002, 0),
+        Load(4, 0.002, 0.05, limit=200),
+    )
+    with MySQLServer() as ours, PostgresServer() as other:
+        product = "MariaDB" if "MariaDB" in ours.sql("SELECT version()")[0][0] else "MySQL"
+        for load in loads:
+            rates = [jobs_per_second(server, Ours, load) for server in (ours, other)]
+            yield Row(f"{product}: {load}", *rates, "PostgreSQL", "steps/s", 0.5, True)
+
+
 def stored_entries():
     def microseconds(server, count):
         done = Countdown(count)
@@ -208,4 +227,5 @@ def stored_entries():
 
 def rows():
     yield from draining()
+    yield from mysql()
     yield from stored_entries()

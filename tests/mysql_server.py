@@ -6,12 +6,13 @@ import re
 import shutil
 import subprocess
 import tempfile
+import time
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import pymysql
 from postgres_server import PASSWORD, free_port
-from watching import eventually
 
 MYSQLD = os.environ.get("CHAINSCHED_MYSQLD")
 # Nothing that a server is commonly set to may matter.
@@ -110,15 +111,11 @@ class MySQLServer:
     def start(self):
         command = [MYSQLD or _program("mariadbd"), *self._settings]
         self._process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
-
-        def answers():
+        while True:
             assert self._process.poll() is None, Path(self._folder, "log").read_text()
-            try:
+            with suppress(pymysql.Error):
                 return self.sql("SELECT 1")
-            except pymysql.Error:
-                return False
-
-        eventually(answers)
+            time.sleep(0.02)
 
     def stop(self):
         """As a crash would."""
