@@ -27,10 +27,10 @@ class Change(NamedTuple):
         return "version" in self.keys
 
     def sql(self, source: str, value: str) -> str:
-        """`value` formats a column's `name`, `number` (from 0), `place` (from 1) and `type`."""
+        """`value` formats a row's `number` (from 0), `place` (from 1) and `type`."""
         columns = [f"{column}:=".split(":") for column in f"{self.values} {self.keys}".split()]
         given = [
-            (name, test, value.format(name=name, number=number, place=number + 1, type=type))
+            (name, test, value.format(number=number, place=number + 1, type=type))
             for number, (name, type, test, *_) in enumerate(columns)
         ]
         split = len(self.values.split())

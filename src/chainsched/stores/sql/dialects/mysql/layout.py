@@ -18,12 +18,13 @@ _TABLES = {
     # To use a key again locks the gaps beside it. New rows with no key go to the index's far end.
     "work": """
         id BIGINT PRIMARY KEY, queue BLOB NOT NULL, status {word} NOT NULL, "rank" INT NOT NULL,
-        ready_at DOUBLE, line VARBINARY(2990), entry {name}, tied INT, chain {part}, "key" {part},
+        ready_at DOUBLE, line {name}, entry {name}, tied INT, chain {part}, "key" {part},
         state {part}, parent BIGINT, ended DOUBLE, payload LONGTEXT, data LONGTEXT NOT NULL,
         version INT NOT NULL DEFAULT 0, owner {part}, claim LONGTEXT, awaited INT, words BLOB,
+        ready_line {name} AS (IF(status = 'ready', line, NULL)) {hidden},
         waiting_line {name} AS (IF(status <> 'ready', line, NULL)) {hidden},
         key_scope {part} AS (IF("key" IS NULL, hex(~id), IF(state IS NULL, '', chain))) {hidden},
-        UNIQUE KEY by_key ("key", key_scope), KEY ready (status, line, "rank"),
+        UNIQUE KEY by_key ("key", key_scope), KEY ready (ready_line, "rank"),
         KEY waiting (waiting_line), KEY orders (chain, status, state), KEY due (ready_at),
         KEY active (entry), KEY tied (tied), KEY branches (parent), KEY ended (ended),
         KEY owned (owner)""",

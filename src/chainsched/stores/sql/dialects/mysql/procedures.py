@@ -9,7 +9,7 @@ from chainsched.model.queues import KEY, KEY_SIZE
 from chainsched.stores.sql.dialects.mysql.layout import VERSION as SCHEMA
 from chainsched.stores.sql.dialects.mysql.wording import MODE, NOW, worded
 from chainsched.stores.sql.server.session import CONFLICT, NEWER, NO_MEMBER, REPEATED
-from chainsched.stores.sql.session import HEAD, HOLDERS, HOLDERS_OF_KEY
+from chainsched.stores.sql.session import HEAD
 
 DUPLICATE = 1062
 _SIGNALLED, _NO_SAVEPOINT = 1644, 1305
@@ -48,17 +48,25 @@ BEGIN
 END"""
 
 # A survey is one text: END before each row, and SPLIT between its values.
-_HELD = """
-    SELECT concat(survey, coalesce(group_concat(
-        x'00', concat_ws(x'01', resource, number, alone, coalesce(frees, '')) SEPARATOR ''), ''))
-    INTO survey FROM ({}) AS held;"""
-_NAMED = "count(*) AS number, max(exclusive) AS alone, min(expires) AS frees"
-_HOLDERS, _HOLDERS_OF_KEY = (
-    _HELD.format(worded(it).replace("count(*), max(exclusive), min(expires)", _NAMED))
-    for it in (HOLDERS, HOLDERS_OF_KEY)
-)
+_HOLDERS = """(passed VARBINARY(3000), bound VARBINARY(3000), INOUT survey LONGBLOB)
+SQL SECURITY INVOKER
+BEGIN
+    DECLARE number, alone INT;
+    DECLARE frees DOUBLE;
+    resources: LOOP
+        SELECT min(resource) INTO passed FROM chainsched_holds WHERE resource > passed;
+        IF passed IS NULL OR passed >= bound THEN LEAVE resources; END IF;
+        SELECT count(*), max(exclusive), min(expires) INTO number, alone, frees
+        FROM chainsched_holds WHERE resource = passed;
+        IF number THEN
+            SET survey = concat(
+                survey, x'00', concat_ws(x'01', passed, number, alone, coalesce(frees, '')));
+        END IF;
+    END LOOP;
+END"""
 _NEXT_HEAD = (
     worded(HEAD)
+    .replace("SELECT line", "SELECT ready_line")
     .replace("FROM chainsched_work", "INTO head, a, b FROM chainsched_work FORCE INDEX (ready)")
     .format("passed")
 )
@@ -71,7 +79,7 @@ BEGIN
     DECLARE a, b, room, half, place BIGINT;
     DECLARE CONTINUE HANDLER FOR NOT FOUND SET head = NULL;
     SELECT concat_ws(x'01', revision, marks) INTO survey FROM chainsched_schema;
-    {_HOLDERS}
+    CALL chainsched_holders_VERSION('$', NULL, survey);
     subqueues: LOOP
         {_NEXT_HEAD};
         IF head IS NULL THEN LEAVE subqueues; END IF;
@@ -90,7 +98,7 @@ BEGIN
                 SET passed = head, room = room - 1, place = length(keyed) + 2;
                 WHILE place <= length(passed) DO
                     SET digest = substr(passed, place, {KEY_SIZE}), place = place + {KEY_SIZE};
-                    {_HOLDERS_OF_KEY.format("digest", "digest")}
+                    CALL chainsched_holders_VERSION(digest, concat(digest, ';'), survey);
                 END WHILE;
             END WHILE;
         END WHILE;
@@ -111,7 +119,7 @@ _EXCHANGE = f"""(
 BEGIN
     DECLARE is_whole BOOL DEFAULT NOT is_borrowed;
     DECLARE is_through BOOL DEFAULT FALSE;
-    DECLARE place, ending, needed, done, stored_version, stored_marks, present BIGINT DEFAULT 1;
+    DECLARE place, ending, needed, stored_version, stored_marks, present BIGINT DEFAULT 1;
     DECLARE statement, survey LONGBLOB;
     DECLARE failure INT;
     DECLARE its_code, reason TEXT;
@@ -161,11 +169,10 @@ BEGIN
             SET statement = replace(statement, x'02', CAST(@chainsched_found AS BINARY));
         END IF;
         IF statement IS NOT NULL THEN
-            SET @chainsched_sql = statement, @chainsched_count = NULL;
+            SET @chainsched_sql = statement;
             PREPARE chainsched FROM @chainsched_sql;
             EXECUTE chainsched;
-            SET done = coalesce(CAST(@chainsched_count AS SIGNED), row_count());
-            {_refuse_if("needed AND done < needed", CONFLICT, "'a record has changed'")}
+            {_refuse_if("needed AND row_count() < needed", CONFLICT, "'a record has changed'")}
         END IF;
     END WHILE;
     IF windows IS NOT NULL THEN CALL chainsched_survey_VERSION(windows, survey); END IF;
@@ -177,12 +184,13 @@ _BODIES = {
     "query": _QUERY,
     "pick": _PICK,
     "each_name": _EACH_NAME,
-    "survey": _SURVEY,
     "exchange": _EXCHANGE,
+    "survey": _SURVEY,
+    "holders": _HOLDERS,
 }
 VERSION = f"{crc32(str([MODE, _BODIES]).encode()):08x}"
 DEFINITIONS = {
     f"chainsched_{name}_{VERSION}": body.replace("_VERSION", f"_{VERSION}")
     for name, body in _BODIES.items()
 }
-QUERY, PICK, EACH_NAME, _, EXCHANGE = DEFINITIONS
+QUERY, PICK, EACH_NAME, EXCHANGE, *_ = DEFINITIONS

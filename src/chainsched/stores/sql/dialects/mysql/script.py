@@ -1,27 +1,30 @@
 """A batch as the statements that the server's procedure runs, one after another."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
+from typing import Any, TypeVar
 from zlib import crc32
 
-from chainsched.stores.sql.changes import CHANGES
+from chainsched.stores.sql.changes import CHANGES, SAME
 from chainsched.stores.sql.dialects.mysql.layout import OWN_TABLE
 from chainsched.stores.sql.dialects.mysql.wording import END, FOUND, SPLIT, bound, literal, worded
 from chainsched.stores.sql.session import Batch, Request, Row
 
 PIECE = 2**20
 """Characters. A statement takes no more rows than fill that, as the server limits a packet."""
-ROWS_AT_ONCE = 200
+ROWS_AT_ONCE = 100
 TURNS = 4096
 """Members take turns at a limit by locking one of so many rows."""
 _INDEXES = {"failures mended": "entry", "notes deleted": "scope"}
 """Where the primary key does not find a change's rows."""
+T = TypeVar("T")
 _FROM = "FROM chainsched_work FORCE INDEX (PRIMARY)"
 
 
 class Script:
     """A statement with FOUND in it has that replaced by `@chainsched_found`, or is left out if that
-    is NULL. One that is required to find rows counts them into `@chainsched_count`."""
+    is NULL. There is a conflict if one changes fewer rows than are required."""
 
     def __init__(self) -> None:
         self._statements: list[tuple[int, str]] = []
@@ -51,9 +54,9 @@ def script_of(batch: Batch) -> Script:
     if "entry updated" in batch.rows or "entry inserted" in batch.rows:
         script.add("SELECT revision INTO @chainsched_revision FROM chainsched_schema")
     for name, change in CHANGES.items():
-        if rows := batch.rows.get(name):
-            if change.is_checked:  # a wait takes a second at least, so a member rather asks again
-                _check(script, change.table, rows, may_wait=batch.member is None)
+        if (rows := batch.rows.get(name)) and change.is_checked:
+            _change_checked(script, name, rows, may_wait=batch.member is None)
+        elif rows:
             _change(script, name, rows)
     needs = (need for request in batch.requests for need in request.needs)
     if turns := sorted({crc32(need[0].encode()) % TURNS for need in needs}):
@@ -70,59 +73,74 @@ def script_of(batch: Batch) -> Script:
 
 
 def _change(script: Script, name: str, rows: Sequence[Row]) -> None:
-    head, each, joint, tail = _forms(name)
-    for some in pieces(each.format(*map(literal, row)) for row in rows):
+    head, each, joint = _forms(name)
+    for some in pieces([each.format(*map(literal, row)) for row in rows], len):
         for sql in [joint.join(some)] if joint else some:
-            script.add(head + sql + tail)
-
-
-def _check(script: Script, table: str, rows: Sequence[Row], may_wait: bool) -> None:
-    """Each row ends in a version and an id."""
-    for start in range(0, len(rows), ROWS_AT_ONCE):
-        ids = [literal(row[-1]) for row in rows[start : start + ROWS_AT_ONCE]]
-        pairs = [f"({id},{rows[place][-2]})" for place, id in enumerate(ids, start)]
-        script.add(
-            f"SELECT coalesce(sum((id, version) IN ({','.join(pairs)})), 0) INTO @chainsched_count "
-            f"FROM {table} FORCE INDEX (PRIMARY) WHERE id IN ({','.join(ids)}) "
-            f"FOR UPDATE{'' if may_wait else ' NOWAIT'}",
-            len(ids),
-        )
+            script.add(head + sql)
 
 
 @cache
-def _forms(name: str) -> tuple[str, str, str, str]:
-    """Return a statement's start, the format of a row, what joins rows if anything can, its end."""
+def _forms(name: str) -> tuple[str, str, str]:
+    """Return a statement's start, the format of a row, and what joins rows if anything can."""
     change = CHANGES[name]
-    sql, table = worded(change.sql("", "?")), change.table
+    sql = worded(change.sql("", "{{{number}}}"))
     if change.verb == "insert":
-        head, _, each = worded(change.sql("", "{{{number}}}")).partition(" SELECT ")
-        return f"{head} VALUES ", f"({each})", ",", ""
+        head, _, each = sql.partition(" SELECT ")
+        return f"{head} VALUES ", f"({each})", ","
     if change.verb == "delete":
-        head = f"DELETE {table} FROM {table} FORCE INDEX ({_INDEXES.get(name, 'PRIMARY')}) WHERE "
-        if change.is_checked:
-            return f"{head}id IN (", "{1}", ",", ")"
-        return head, sql.partition(" WHERE ")[2], " OR ", ""
-    if not change.is_checked:
-        return "", sql, "", ""
-    # Its rows are locked by now, so this inserts none. It is the one way to update many at once.
-    columns = [it.partition(":")[0] for it in f"{change.values} {change.keys}".split()]
-    settings = change.sql("", "VALUES({name})").partition(" SET ")[2].rpartition(" WHERE ")[0]
-    return (
-        worded(f"INSERT INTO {table} ({', '.join(columns)}) VALUES "),
-        f"({','.join(['{}'] * len(columns))})",
-        ",",
-        worded(f" ON DUPLICATE KEY UPDATE {settings}"),
-    )
+        source = f"{change.table} FORCE INDEX ({_INDEXES.get(name, 'PRIMARY')})"
+        return f"DELETE {change.table} FROM {source} WHERE ", sql.partition(" WHERE ")[2], " OR "
+    return "", sql, ""
 
 
-def pieces(rows: Iterable[str]) -> Iterator[list[str]]:
-    some, size = list[str](), 0
+def _change_checked(script: Script, name: str, rows: Sequence[Row], may_wait: bool) -> None:
+    """One statement serves many rows, as each column has an expression that goes by the id."""
+    change = CHANGES[name]
+    for some in pieces(rows, lambda row: sum([len(it) for it in row if type(it) is str])):
+        *columns, id_column = zip(*some, strict=True)
+        ids = ",".join(map(literal, id_column))
+        if not may_wait:  # a wait takes a second at least, so a member rather asks again
+            script.add(
+                f"SELECT count(*) INTO @chainsched_ignored FROM {change.table} "
+                f"FORCE INDEX (PRIMARY) WHERE id IN ({ids}) FOR UPDATE NOWAIT"
+            )
+        names = (it.partition(":")[0] for it in f"{change.values} {change.keys}".split())
+        values = [
+            _by_id(column, ids, _payload if its_name == "payload" else literal)
+            for column, its_name in zip(columns, names, strict=False)
+        ]
+        script.add(_checked_form(name).format(*values, ids), len(some))
+
+
+def _payload(text: str | None) -> str:
+    """The shared expression for it would have one that changes sent twice."""
+    return "payload" if text == SAME else literal(text)
+
+
+def _by_id(values: Sequence[Any], ids: str, write: Callable[[Any], str]) -> str:
+    if values.count(values[0]) == len(values):
+        return write(values[0])
+    return f"elt(field(id,{ids}),{','.join(map(write, values))})"
+
+
+@cache
+def _checked_form(name: str) -> str:
+    change = CHANGES[name]
+    computed = {column: it for column, it in change.computed.items() if column != "payload"}
+    sql = worded(change._replace(computed=computed).sql("", "{{{number}}}"))
+    sql = sql.replace(change.table, f"{change.table} FORCE INDEX (PRIMARY)", 1)
+    return re.sub(r"id = (\S+)$", r"id IN (\1)", sql.replace("DELETE", f"DELETE {change.table}"))
+
+
+def pieces(rows: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
+    some, total = list[T](), 0
     for row in rows:
-        if some and (size + len(row) > PIECE or len(some) == ROWS_AT_ONCE):
+        size = size_of(row)
+        if some and (total + size > PIECE or len(some) == ROWS_AT_ONCE):
             yield some
-            some, size = [], 0
+            some, total = [], 0
         some.append(row)
-        size += len(row)
+        total += size
     if some:
         yield some
 
@@ -144,15 +162,18 @@ def _claim(script: Script, number: int, request: Request, free: int | str, me: s
             f"INTO @chainsched_found, @chainsched_free_{request.lane}"
         )
     low_rank, low_id, high_rank, high_id, newest = request.bounds
-    first = f'ORDER BY "rank", id LIMIT {room}'
-    lines = [
-        'SELECT "rank", id FROM chainsched_work FORCE INDEX (ready) '
-        f"WHERE status = 'ready' AND line = {literal(line)} AND id + 0 <= {newest} "
-        f'AND ("rank" > {low_rank} OR "rank" = {low_rank} AND id >= {low_id}) '
-        f'AND ("rank" < {high_rank} OR "rank" = {high_rank} AND id < {high_id}) '
-        f"{first} FOR UPDATE SKIP LOCKED"
-        for line in request.lines
-    ]
+    first, lines = f'ORDER BY "rank", id LIMIT {room}', []
+    for place, line in enumerate(request.lines):
+        rank, id = f"@chainsched_rank_{place}", f"@chainsched_id_{place}"
+        rows = (
+            f"FROM chainsched_work FORCE INDEX (ready) WHERE ready_line = {literal(line)} "
+            f'AND ("rank" > {rank} OR "rank" = {rank} AND id >= {id}) AND id + 0 <= {newest} '
+            f'AND ("rank" < {high_rank} OR "rank" = {high_rank} AND id < {high_id})'
+        )
+        # Claimed rows stay in the index for a while, and are far slower to pass with locks.
+        script.add(f"SET {rank} = {low_rank}, {id} = {low_id}")
+        script.add(f'SELECT "rank", id INTO {rank}, {id} {rows} ORDER BY "rank", id LIMIT 1')
+        lines.append(f'SELECT "rank", id {rows} {first} FOR UPDATE SKIP LOCKED')
     found = lines[0] if len(lines) == 1 else f"({') UNION ALL ('.join(lines)}) {first}"
     script.add(
         f"SELECT group_concat(id), {free} - count(*) "

@@ -140,7 +140,7 @@ class MySQLSession(ServerSession):
         raise Refused(code, answer, is_through)
 
     def _quoted(self, text: str) -> str:
-        return "'" + text.replace("'", "''") + "'"
+        return "_binary'" + text.replace("'", "''") + "'"
 
     def _is_past_receipt(self, error: Refused) -> bool:
         return error.number > 0

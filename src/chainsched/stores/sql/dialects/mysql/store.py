@@ -40,7 +40,7 @@ GLANCES = 5
 """For each full look at the store. A glance finds only new work, and endings that are awaited."""
 _GLANCE = (
     b"SELECT (SELECT max(id) FROM chainsched_work), sum(id) FROM "
-    b"(SELECT id FROM chainsched_work FORCE INDEX (ready) WHERE status = 'ready' LIMIT 100) AS it"
+    b"(SELECT id FROM chainsched_work FORCE INDEX (ready) WHERE ready_line > '' LIMIT 100) AS it"
 )
 _IDENTITY = "SELECT database(), @@hostname, @@port, @@datadir"
 _COULD_WRITE = "UPDATE chainsched_work SET tied = tied WHERE id = 0"
@@ -161,9 +161,11 @@ class MySQLStore(ServerStore[Channel]):
         """MySQL tells nobody of a change."""
         if member is not None:
             link.send([f"DO get_lock('{lock_name(member)}', 0)".encode()], base.PATIENCE)
-        seen = None
+        seen = survey = None
         for number in count():
-            before, seen = seen, member and link.send([_GLANCE], base.PATIENCE)
+            last, survey = survey, self._channel and self._channel.surveys.get(member or "")
+            is_idle = survey is not None and survey is last  # or else it has just looked by itself
+            before, seen = seen, link.send([_GLANCE], base.PATIENCE) if is_idle else seen
             tell(News(work=seen != before, ended=None) if number % GLANCES else ANYTHING)
             if ended.wait(POLL / GLANCES):
                 return

@@ -118,7 +118,7 @@ class MySQLTables:
         head = f"INSERT INTO {quoted(table)} ({quoted(*columns)}) VALUES "
         if problem := misfit(table, columns, self._classes_of(table, columns), rows):
             raise StoreError(self._describe(problem))
-        for some in pieces(literal(list(row)) for row in rows):
+        for some in pieces((literal(list(row)) for row in rows), len):
             self.send(head + ",".join(some))
 
 

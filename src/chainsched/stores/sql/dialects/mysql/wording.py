@@ -43,6 +43,10 @@ _PHRASES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
         r"FROM (\w+) WHERE id IN \(SELECT min\(id\)(.*)",
         r"FROM (SELECT min(id) AS oldest\2 AS it STRAIGHT_JOIN \1 ON id = oldest",
     ),
+    (
+        r"status = 'ready' AND line.*",
+        lambda found: re.sub(r"\bline\b", "ready_line", found[0][21:]),
+    ),
     (r".* <> 'ready'.*", lambda found: re.sub(r"\bline\b", "waiting_line", found[0])),
     (r"\bname = (\S+) AND wake <=", r"waking_name = \1 AND wake <="),
     (
