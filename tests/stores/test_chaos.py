@@ -355,8 +355,8 @@ def test_a_long_write_lock_loses_and_repeats_nothing(site):
     wait_for_more(site, "begin")
     with site.write_lock():
         time.sleep(sized(0, 10))
-        assert "lock" in eventually(lambda: site.desk.events("refused"), 60)[0]["error"]
-        eventually(lambda: any("lock" in str(member.problems()) for member in members), 60)
+        assert "lock" in eventually(lambda: site.desk.events("refused"), 60)[0]["error"].lower()
+        eventually(lambda: any("lock" in str(member.problems()).lower() for member in members), 60)
     wait_for_more(site, "accepted")
     drain(site, members)
     report(site, "a write lock", **audit(site), refused=len(site.desk.events("refused")))
