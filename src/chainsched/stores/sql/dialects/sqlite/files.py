@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import sys
 from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
@@ -41,6 +42,8 @@ class Files:
 
     def hold(self) -> None:
         """Call once the connection has opened its log."""
+        if sys.platform == "win32":
+            return  # nobody can delete, move or replace what SQLite has open
         log, index = os.stat(self._log_path), os.stat(self._index_path)
         self._log, self._index = identity(log), identity(index)
 

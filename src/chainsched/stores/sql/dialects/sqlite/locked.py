@@ -1,14 +1,17 @@
 """On Linux: doubling each lock of SQLite's with one that a job's copy of the files can't drop."""
 
 import os
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from chainsched.stores.sql.dialects.sqlite import descriptors
-from chainsched.stores.sql.dialects.sqlite.descriptors import Span
 from chainsched.stores.sql.dialects.sqlite.files import Change, Files, identity, look_at
-from chainsched.stores.sql.dialects.sqlite.seal import Header, Seal
+
+assert sys.platform == "linux"
+
+from chainsched.stores.sql.dialects.sqlite.seal import Header, Seal  # noqa: E402
 
 # In the database. Whoever can lock all of SHARED takes itself for the last, and deletes the log.
 SHARED = (0x4000_0002, 510)
@@ -32,7 +35,7 @@ class LockedFiles(Files):
         self._wait_for = wait_for
         self._file = descriptors.borrow(self._path)
         self._borrowed = [self._file]
-        self._guard: Span | None = None
+        self._guard: descriptors.Span | None = None
         self._has_turn = False
         self._stamp: object = None
         try:
@@ -130,7 +133,9 @@ class LockedFiles(Files):
         return False
 
     def let_go(self) -> None:
-        self._file.unlock()
+        # Newer releases of SQLite also take a lock on the index for another user's.
+        for descriptor in self._borrowed:
+            descriptor.unlock()
 
     def close(self) -> None:
         while self._borrowed:

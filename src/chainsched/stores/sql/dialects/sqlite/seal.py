@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from chainsched.stores.sql.dialects.sqlite.descriptors import Descriptor
+from chainsched.stores.sql.dialects.sqlite import descriptors
 
 assert sys.platform == "linux"
 
@@ -34,7 +34,7 @@ class Header(NamedTuple):
     attempted: int
 
     @classmethod
-    def of(cls, index: Descriptor) -> "Header":
+    def of(cls, index: descriptors.Descriptor) -> "Header":
         return cls._make(_HEADER.unpack(index.read(_HEADER.size).ljust(_HEADER.size, b"\0")))
 
     @property
@@ -49,7 +49,7 @@ class Header(NamedTuple):
 class Seal:
     """What the file held after the last checkpoint. Processes share it on the index."""
 
-    def __init__(self, database: Descriptor, index: Descriptor) -> None:
+    def __init__(self, database: descriptors.Descriptor, index: descriptors.Descriptor) -> None:
         self._database, self._index = database, index
         # A copy of the index, or one from before a power cut, may have missed a checkpoint.
         self._origin = f"{_boot()} {index.stat.st_ino}"
