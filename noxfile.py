@@ -1,10 +1,17 @@
 """The project's chores. With no session named, `nox` runs the checks and the tests."""
 
+import os
+import subprocess
+import sys
 from itertools import chain
+from pathlib import Path
 
 import nox
 
 nox.options.sessions = ["check", "tests"]
+
+FOR_WINE = ("bcrypt<4.1.3", "cryptography<42.0.6", "pydantic<2.7")
+"""Later releases need bcryptprimitives.dll, which Wine 8 lacks."""
 
 
 @nox.session
@@ -17,7 +24,7 @@ def check(session):
     session.run("lint-imports")
 
 
-@nox.session(python=["3.11", "3.12", "3.13"])
+@nox.session(python=["3.11", "3.12", "3.13", "3.14"])
 def tests(session):
     session.install("-e", ".[dev]")
     session.run("pytest", *session.posargs)
@@ -35,6 +42,45 @@ def lowest(session):
     floors = (need.replace(">=", "==", 1) for need in chain(project["dependencies"], *extras))
     session.install("-e", ".[dev]", *floors)
     session.run("pytest", *session.posargs)
+
+
+@nox.session
+def windows(session):
+    """The tests on Windows. Elsewhere its Python runs under Wine, and comes from micromamba."""
+    if sys.platform == "win32":
+        session.install("-e", ".[dev]")
+        session.run("pytest", *session.posargs)
+        return
+    # Two levels down, or Python would take the session's virtual environment for its own.
+    folder = Path(session.virtualenv.location).resolve() / "windows"
+    python = folder / "python" / "python.exe"
+    wine = {
+        "WINEPREFIX": str(folder / "wine"),
+        "WINEDEBUG": "-all",
+        # Python asks WMI for the system's version, which crashes Wine 8. No window may open.
+        "WINEDLLOVERRIDES": "wbemprox,winedbg.exe,winemenubuilder.exe,mscoree,mshtml=",
+    }
+    _set_up_wine(session, python, wine)
+    # Wine cannot hand a file or a terminal to Python as a standard stream.
+    command = ["wine", python, "-m", "pytest", *session.posargs]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    tests = subprocess.Popen(command, env=os.environ | wine, **pipes)
+    # Not this process, which would wait for whatever a failed test has left running.
+    subprocess.Popen(["cat"], stdin=tests.stdout)
+    if tests.wait():
+        session.error(f"pytest exited with code {tests.returncode}")
+
+
+def _set_up_wine(session, python, wine):
+    version, prefix = "3.12", python.parent
+    create = ("create", "-qy", "-p", prefix, "--platform", "win-64", "-c", "conda-forge")
+    session.run_install("micromamba", *create, f"python={version}", external=True)
+    # Unlike pip, uv picks the dependencies by the platform that it installs for.
+    session.install("uv")
+    platform = ("--python-platform", "windows", "--python-version", version)
+    target = ("--target", prefix / "Lib" / "site-packages")
+    session.run_install("uv", "pip", "install", "-q", *platform, *target, "-e", ".[dev]", *FOR_WINE)
+    session.run_install("wine", "winecfg", "-v", "win10", env=wine, external=True)
 
 
 @nox.session

@@ -1,21 +1,59 @@
-"""What the tests leave out on Windows, and why."""
+"""What the tests do differently on Windows, what they leave out there, and why."""
 
+import signal
+import subprocess
 import sys
 
 import pytest
 
 WINDOWS = sys.platform == "win32"
 
-SERVERS = {"postgres", "mysql", "mariadb"}
-"""The fixtures, and the parameters, that stand for a server program which a test starts."""
+SERVERS = {"postgres", "mysql", "mariadb", "browser"}
+"""The fixtures, and the parameters, that stand for a Linux program which a test starts."""
 
 needs_server = pytest.mark.needs_server
 """For a test that starts such a program in any other way."""
+
+OWN_CONSOLE = {"creationflags": subprocess.CREATE_NO_WINDOW} if WINDOWS else {}
+"""Popen's arguments for a process that is to get a `ctrl_c`."""
+
+_CTRL_C = """
+import ctypes, sys
+kernel = ctypes.windll.kernel32
+assert kernel.AttachConsole(int(sys.argv[1])) and kernel.SetConsoleCtrlHandler(None, True)
+assert kernel.GenerateConsoleCtrlEvent(0, 0)
+"""
 
 
 def posix_only(reason):
     """Skip on Windows, which lacks the very thing that the test is about."""
     return pytest.mark.skipif(WINDOWS, reason=f"POSIX only: {reason}")
+
+
+def windows_only(reason):
+    return pytest.mark.skipif(not WINDOWS, reason=f"Windows only: {reason}")
+
+
+needs_signals = posix_only("signals")
+needs_fork = posix_only("fork")
+needs_users = posix_only("running as another user")
+needs_symlinks = posix_only("symbolic links, which need a privilege on Windows")
+
+
+def ctrl_c(process):
+    """On Windows it goes to all that share the process's console, as from a keyboard."""
+    if WINDOWS:
+        command = [sys.executable, "-c", _CTRL_C, str(process.pid)]
+        subprocess.run(
+            command, check=True, capture_output=True, creationflags=subprocess.DETACHED_PROCESS
+        )
+    else:
+        process.send_signal(signal.SIGINT)
+
+
+def ask_to_end(process):
+    """As a service manager does. On Windows, `terminate` kills."""
+    ctrl_c(process) if WINDOWS else process.terminate()
 
 
 def pytest_configure(config):
