@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import subprocess
+import sys
 import threading
 import time
 from decimal import Decimal
@@ -94,7 +95,7 @@ async def await_forever(context):
 
 def hog(context):
     """Start a child, and then never let go of the GIL."""
-    child = subprocess.Popen(["sleep", "600"])
+    child = subprocess.Popen([sys.executable, "-Sc", "import time; time.sleep(600)"])
     context.report(message=f"{os.getpid()} {child.pid}")
     time.sleep(0.05)
     return sum(range(10**15))

@@ -7,15 +7,14 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from platforms import OWN_CONSOLE, WINDOWS, ctrl_c, needs_signals
 from services import remote_tasks as tasks
-from tasks.process_probes import state_of
+from tasks.process_probes import kill, state_of
 from watching import eventually
 
 from chainsched import Job, RunLogHandler, Scheduler
 from chainsched.services.processes import ProcessService
 from chainsched.tasks.errors import ProcessFailed
-
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals")
 
 
 @pytest.fixture
@@ -56,8 +55,11 @@ def test_a_crash_costs_only_that_run(scheduler, code):
 
 def test_a_worker_that_died_while_idle_costs_no_run(scheduler):
     worker = scheduler.launch(tasks.pid).result()
-    os.kill(worker, signal.SIGKILL)
-    os.waitid(os.P_PID, worker, os.WEXITED | os.WNOWAIT)
+    kill(worker)
+    if WINDOWS:
+        eventually(lambda: not state_of(worker))
+    else:
+        os.waitid(os.P_PID, worker, os.WEXITED | os.WNOWAIT)
     assert scheduler.launch(tasks.pid).result() != worker
 
 
@@ -111,7 +113,7 @@ def test_a_workers_records_obey_filters_and_muted_loggers(scheduler, run_logs, m
     run = scheduler.launch(tasks.log_in, args=["hunter2"])
     run.result()
     assert run.log().splitlines() == [
-        "WARNING app.login: PosixPath('/me') logs in with ***",
+        f"WARNING app.login: {Path('/me')!r} logs in with ***",
         "WARNING app.login: it costs 2.0",
     ]
     logging.disable()
@@ -130,6 +132,7 @@ def test_a_shutdown_lets_a_task_finish_though_its_worker_is_still_starting(sched
     assert run.status == "succeeded"
 
 
+@needs_signals
 def test_a_worker_gets_term_once_a_shutdowns_grace_is_over(scheduler):
     run = scheduler.launch(tasks.finish_on_term)
     reported_pids(run)
@@ -139,6 +142,7 @@ def test_a_worker_gets_term_once_a_shutdowns_grace_is_over(scheduler):
     assert run.result() == "finished"
 
 
+@needs_signals
 def test_a_worker_that_is_ended_together_with_the_scheduler_is_stopped(scheduler, tmp_path):
     run = scheduler.launch(Job(tasks.wait_for, on_interrupt="ignore"), args=[tmp_path / "never"])
     [worker] = reported_pids(run)
@@ -148,6 +152,7 @@ def test_a_worker_that_is_ended_together_with_the_scheduler_is_stopped(scheduler
     assert run.status == "stopped"
 
 
+@needs_signals
 def test_workers_ignore_ctrl_c(scheduler):
     worker = scheduler.launch(tasks.pid).result()
     os.kill(worker, signal.SIGINT)
@@ -169,14 +174,17 @@ def script(tmp_path, body):
     (tmp_path / "app.py").write_text(textwrap.dedent(head) + textwrap.dedent(body))
     return subprocess.Popen(
         [sys.executable, "-u", tmp_path / "app.py"],
-        env={**os.environ, "PYTHONPATH": str(Path(__file__).parents[1])},
+        env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
+        **OWN_CONSOLE,
     )
 
 
-@pytest.mark.parametrize("task", ["doze", "hog"] if sys.platform == "linux" else ["doze"])
+@pytest.mark.parametrize(
+    "task", ["doze", "hog"] if WINDOWS or sys.platform == "linux" else ["doze"]
+)
 def test_workers_die_with_a_parent_that_is_killed(tmp_path, task):
     body = f"""
         if __name__ == "__main__":
@@ -193,6 +201,28 @@ def test_workers_die_with_a_parent_that_is_killed(tmp_path, task):
         app.kill()
     assert pids
     eventually(lambda: not any(map(state_of, pids)))
+
+
+def test_a_worker_goes_on_after_the_consoles_ctrl_c(tmp_path):
+    body = f"""
+        import pathlib, signal
+        if __name__ == "__main__":
+            signal.signal(signal.SIGINT, lambda *_: print("interrupted"))
+            scheduler.start()
+            run = scheduler.launch(tasks.wait_for, args=[pathlib.Path({str(tmp_path / "go")!r})])
+            while not run.message:
+                time.sleep(0.01)
+            print("begun")
+            while not run.join(0.01):
+                pass
+            print(run.status)
+    """
+    with script(tmp_path, body) as app:
+        app.stdout.readline()
+        ctrl_c(app)
+        assert app.stdout.readline() == "interrupted\n"
+        (tmp_path / "go").touch()
+        assert app.stdout.read() == "succeeded\n"
 
 
 def test_a_decorated_function_of_a_script_runs_and_the_script_exits(tmp_path):

@@ -8,16 +8,26 @@ import tracemalloc
 from datetime import date
 from pathlib import Path
 
+import programs
 import pytest
-from tasks.process_probes import state_of
+from platforms import (
+    OWN_CONSOLE,
+    WINDOWS,
+    ctrl_c,
+    needs_signals,
+    needs_users,
+    posix_only,
+    windows_only,
+)
+from programs import line
+from tasks.process_probes import kill, state_of
 from watching import WAIT, eventually
 
 from chainsched import Job, JobChain, ProcessService, Scheduler, SQLiteStore
 from chainsched.tasks.errors import ProcessFailed, TaskTimeout
 from chainsched.tasks.process import ProcessTask
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="uses a POSIX shell")
-needs_root = pytest.mark.skipif(sys.platform == "win32" or os.geteuid() != 0, reason="needs root")
+needs_root = needs_users if WINDOWS else pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 
 UNTIL_GO = "echo $$; until [ -e go ]; do sleep 0.01; done"
 
@@ -35,8 +45,12 @@ def scheduler():
         yield scheduler
 
 
-def sh(line, **options):
-    return ProcessTask(line, shell=True, **options)
+def sh(script, **options):
+    return ProcessTask(script, shell=True, **options)
+
+
+def program(*steps, **options):
+    return ProcessTask(line(*steps), **options)
 
 
 def python(code, **options):
@@ -55,20 +69,33 @@ def printed_pid(run):
 
 
 def test_both_outputs_reach_the_log(scheduler):
-    assert sorted(log_of(scheduler, sh("echo out; echo err >&2")).split()) == ["err", "out"]
+    assert sorted(log_of(scheduler, program("say out", "warn err")).split()) == ["err", "out"]
 
 
 def test_a_string_is_split_into_words_without_a_shell(scheduler):
+    command = f'"{sys.executable}" -c "import sys; print(sys.argv[1:])" "a > b" $HOME %PATH%'
+    assert log_of(scheduler, ProcessTask(command)).strip() == "['a > b', '$HOME', '%PATH%']"
+
+
+@posix_only("single quotes")
+def test_a_string_is_quoted_as_for_sh(scheduler):
     assert log_of(scheduler, ProcessTask("printf '%s|' 'a > b' $HOME")) == "a > b|$HOME|"
+
+
+@pytest.mark.parametrize("shell", [True, "cmd.exe" if WINDOWS else "/bin/sh"])
+def test_a_shell_line_may_have_quotes_and_operators(scheduler, shell):
+    task = ProcessTask(f"{line('say a b')} && {line('say c')}", shell=shell)
+    assert log_of(scheduler, task) == "a b\nc\n"
 
 
 def test_a_failure_has_the_code_and_the_end_of_stderr(scheduler):
     with pytest.raises(ProcessFailed, match="code 3") as failure:
-        scheduler.launch(sh("seq 100000 >&2; exit 3")).result()
+        scheduler.launch(program("count 100000 2", "exit 3")).result()
     assert failure.value.stderr.endswith("99999\n100000")
     assert len(str(failure.value)) < 3000
 
 
+@needs_signals
 def test_death_by_signal_is_a_negative_code(scheduler):
     with pytest.raises(ProcessFailed) as failure:
         scheduler.launch(sh("kill -9 $$")).result()
@@ -85,25 +112,27 @@ def test_output_on_stderr_can_count_as_failure(scheduler, tmp_path, stderr):
     options = {"cwd": tmp_path, "stderr": stderr, "fail_on_stderr": True}
     for _ in range(2):
         with pytest.raises(ProcessFailed, match="wrote to stderr: careful"):
-            scheduler.launch(sh("echo careful >&2", **options)).result()
-    log_of(scheduler, sh("echo fine", **options))
+            scheduler.launch(program("warn careful", **options)).result()
+    log_of(scheduler, program("say fine", **options))
 
 
 def test_redirections_count_from_the_directory(scheduler, tmp_path):
-    (tmp_path / "in").write_text("hello\n")
-    task = sh("cat; echo again >&2", cwd=tmp_path, stdin="in", stdout="all", stderr="all")
+    (tmp_path / "in").write_bytes(b"hello\n")
+    task = program("cat", "warn again", cwd=tmp_path, stdin="in", stdout="all", stderr="all")
     assert log_of(scheduler, task) == ""
     assert (tmp_path / "all").read_text() == "hello\nagain\n"
 
 
 def test_input_may_be_larger_than_a_pipe(scheduler):
-    assert log_of(scheduler, ProcessTask("wc -c", input="x" * 3_000_000)).strip() == "3000000"
+    task = python("import sys; print(len(sys.stdin.read()))", input="x" * 3_000_000)
+    assert log_of(scheduler, task).strip() == "3000000"
 
 
 def test_huge_output_takes_little_memory(scheduler):
+    code = "import sys; sys.stdout.buffer.write(bytes(100_000_000) + b'the end\\n')"
     tracemalloc.start()
     try:
-        log = log_of(scheduler, sh("head -c 100000000 /dev/zero; echo the end"))
+        log = log_of(scheduler, python(code))
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -112,48 +141,48 @@ def test_huge_output_takes_little_memory(scheduler):
 
 
 def test_bytes_that_are_no_text_do_not_fail_the_run(scheduler):
-    assert log_of(scheduler, sh(r"printf 'a\377b'")) == "a\ufffdb"
+    assert log_of(scheduler, python(r"import os; os.write(1, b'a\377b')")) == "a\ufffdb"
 
 
 @pytest.mark.parametrize(
-    ("before", "line", "expected"),
+    ("before", "steps", "expected"),
     [
-        (None, "echo new > own.log", "new\n"),
-        (None, "true", ""),
-        ("old\n", "true", ""),
-        ("old\n", "echo new >> own.log", "new\n"),
-        ("old\n", "echo new and longer > own.log", "new and longer\n"),
-        ("old\n", "echo old > own.log", "old\n"),
-        ("old\n", "echo new > next; mv next own.log", "new\n"),
+        (None, ["write own.log new"], "new\n"),
+        (None, [], ""),
+        ("old\n", [], ""),
+        ("old\n", ["append own.log new"], "new\n"),
+        ("old\n", ["write own.log new and longer"], "new and longer\n"),
+        ("old\n", ["write own.log old"], "old\n"),
+        ("old\n", ["write next new", "move next own.log"], "new\n"),
     ],
 )
-def test_only_this_runs_part_of_a_log_file_is_copied(scheduler, tmp_path, before, line, expected):
+def test_only_this_runs_part_of_a_log_file_is_copied(scheduler, tmp_path, before, steps, expected):
     if before:
-        (tmp_path / "own.log").write_text(before)
+        (tmp_path / "own.log").write_bytes(before.encode())
         os.utime(tmp_path / "own.log", (0, 0))
-    assert log_of(scheduler, sh(line, cwd=tmp_path, log_file="own.log")) == expected
+    assert log_of(scheduler, program(*steps, cwd=tmp_path, log_file="own.log")) == expected
 
 
 def test_a_log_file_is_copied_while_the_program_runs(scheduler, tmp_path):
-    run = scheduler.launch(sh("echo begun > log; exec sleep 600", cwd=tmp_path, log_file="log"))
+    run = scheduler.launch(program("write log begun", "sleep", cwd=tmp_path, log_file="log"))
     eventually(lambda: run.log() == "begun\n")
     run.stop()
 
 
 def test_a_background_child_does_not_hold_up_the_run(scheduler):
-    pid = int(log_of(scheduler, sh("sleep 600 & echo $!")))
+    pid = int(log_of(scheduler, program("spawn sleep")))
     assert state_of(pid)
-    os.kill(pid, signal.SIGKILL)
+    kill(pid)
 
 
 def test_a_background_child_survives_its_own_output(scheduler, tmp_path):
-    log_of(scheduler, sh(f"({UNTIL_GO}; seq 100000 && touch done) &", cwd=tmp_path))
+    log_of(scheduler, program("spawn until:go count:500000 write:done", cwd=tmp_path))
     (tmp_path / "go").touch()
     eventually((tmp_path / "done").exists)
 
 
 def test_stop_ends_the_whole_group(scheduler):
-    run = scheduler.launch(sh("sleep 600 & echo $!; wait"))
+    run = scheduler.launch(program("spawn sleep", "sleep"))
     child = printed_pid(run)
     run.stop()
     run.join()
@@ -161,6 +190,7 @@ def test_stop_ends_the_whole_group(scheduler):
     eventually(lambda: not state_of(child))
 
 
+@needs_signals
 def test_a_stopped_program_can_clean_up(scheduler):
     run = scheduler.launch(sh("trap 'echo tidy; exit' TERM; echo $$; while :; do sleep 1; done"))
     printed_pid(run)
@@ -169,6 +199,7 @@ def test_a_stopped_program_can_clean_up(scheduler):
     assert "tidy\n" in run.log().partition("\n")[2]
 
 
+@needs_signals
 def test_a_program_that_ignores_term_is_killed_after_the_grace(scheduler):
     run = scheduler.launch(sh("trap '' TERM; sleep 600 & echo $!; wait"))
     child = printed_pid(run)
@@ -180,7 +211,7 @@ def test_a_program_that_ignores_term_is_killed_after_the_grace(scheduler):
 @pytest.mark.parametrize(("code", "status"), [(0, "succeeded"), (3, "failed")])
 def test_a_shutdown_lets_a_program_come_to_its_own_end(tmp_path, service, code, status):
     with Scheduler(service=service) as scheduler:
-        run = scheduler.launch(sh(f"{UNTIL_GO}; exit {code}", cwd=tmp_path))
+        run = scheduler.launch(program("pid", "until go", f"exit {code}", cwd=tmp_path))
         printed_pid(run)
         scheduler.stop(wait=False, grace=600)
         assert not run.join(0.2)
@@ -188,6 +219,7 @@ def test_a_shutdown_lets_a_program_come_to_its_own_end(tmp_path, service, code, 
     assert run.status == status
 
 
+@needs_signals
 def test_a_shutdown_lets_a_paused_program_go_on(scheduler, tmp_path):
     run = scheduler.launch(sh(UNTIL_GO, cwd=tmp_path))
     pid = printed_pid(run)
@@ -198,6 +230,7 @@ def test_a_shutdown_lets_a_paused_program_go_on(scheduler, tmp_path):
     assert run.status == "succeeded"
 
 
+@needs_signals
 def test_a_step_that_exits_with_0_after_a_shutdowns_term_is_not_repeated(tmp_path):
     pay = sh(f"trap 'echo paid >> books; exit 0' TERM; touch in; {UNTIL_GO}", cwd=tmp_path)
     receipt = Job(sh("echo receipt >> books", cwd=tmp_path), name="receipt")
@@ -214,8 +247,8 @@ def test_a_step_that_exits_with_0_after_a_shutdowns_term_is_not_repeated(tmp_pat
 
 @pytest.mark.parametrize("hurry", ["run", "scheduler", "timeout"])
 def test_a_later_stop_cuts_a_shutdowns_grace_short(scheduler, hurry):
-    timeout = 1 if hurry == "timeout" else None
-    run = scheduler.launch(Job(sh("echo $$; exec sleep 600"), timeout=timeout))
+    timeout = (5 if WINDOWS else 1) if hurry == "timeout" else None
+    run = scheduler.launch(Job(program("pid", "sleep"), timeout=timeout))
     pid = printed_pid(run)
     scheduler.stop(wait=False, grace=600)
     if hurry == "run":
@@ -225,26 +258,29 @@ def test_a_later_stop_cuts_a_shutdowns_grace_short(scheduler, hurry):
     eventually(lambda: not state_of(pid))
 
 
-@pytest.mark.parametrize("line", ["echo $$; exec sleep 600", "sleep 600 & echo $!; wait $!"])
-def test_a_program_that_is_ended_together_with_the_scheduler_is_stopped(scheduler, line):
-    run = scheduler.launch(Job(sh(line), on_interrupt="ignore"))
+@needs_signals
+@pytest.mark.parametrize("script", ["echo $$; exec sleep 600", "sleep 600 & echo $!; wait $!"])
+def test_a_program_that_is_ended_together_with_the_scheduler_is_stopped(scheduler, script):
+    run = scheduler.launch(Job(sh(script), on_interrupt="ignore"))
     os.kill(pid := printed_pid(run), signal.SIGTERM)
     eventually(lambda: not state_of(pid))
     scheduler.stop(grace=600)
     assert run.status == "stopped"
 
 
+@needs_signals
 def test_a_program_that_dies_of_term_with_no_shutdown_has_failed(scheduler):
     with pytest.raises(ProcessFailed, match="signal 15"):
         scheduler.launch(sh("kill $$")).result()
 
 
 def test_a_time_out_ends_the_program(scheduler):
-    run = scheduler.launch(Job(ProcessTask("sleep 600"), timeout=0.1))
+    run = scheduler.launch(Job(program("sleep"), timeout=0.1))
     with pytest.raises(TaskTimeout):
         run.result()
 
 
+@needs_signals
 def test_pause_holds_the_program_and_a_stop_still_ends_it(scheduler):
     run = scheduler.launch(sh("echo $$; exec sleep 600"))
     pid = printed_pid(run)
@@ -261,8 +297,8 @@ def test_pause_holds_the_program_and_a_stop_still_ends_it(scheduler):
 
 def test_parameters_are_variables_and_never_shell_text(scheduler, tmp_path):
     params = {"file.name": "$(touch spliced); '", "day": date(2027, 3, 1), "dry": True}
-    line = 'echo "$SCHEDULER_PARAM_FILE_NAME" $SCHEDULER_PARAM_DAY $SCHEDULER_PARAM_DRY'
-    log = log_of(scheduler, Job(sh(line, cwd=tmp_path), params=params))
+    command = line("show SCHEDULER_PARAM_FILE_NAME SCHEDULER_PARAM_DAY SCHEDULER_PARAM_DRY")
+    log = log_of(scheduler, Job(sh(command, cwd=tmp_path), params=params))
     assert log == "$(touch spliced); ' 2027-03-01 true\n"
     assert not list(tmp_path.iterdir())
 
@@ -276,20 +312,21 @@ def test_a_step_knows_its_order_and_leaves_the_payload_alone(scheduler, tmp_path
     assert order.payload == {"n": 1}
     assert env["SCHEDULER_JOB_NAME"] == "dump"
     assert (env["SCHEDULER_JOB_CHAIN"], env["SCHEDULER_ORDER_ID"]) == ("etl", "o-1")
-    assert env["SCHEDULER_TASK_TRIGGER_FILES"] == "/in/a;/in/b"
+    assert env["SCHEDULER_TASK_TRIGGER_FILES"] == "/in/a;/in/b".replace("/", os.sep)
     assert env["SCHEDULER_TASK_ID"]
 
 
 def test_a_subclass_computes_arguments_from_the_environment(scheduler):
     class Greet(ProcessTask):
         def arguments(self, env):
-            return [*self.command, env["SCHEDULER_PARAM_WHO"]]
+            return [*self.command, f"say {env['SCHEDULER_PARAM_WHO']}"]
 
-    assert log_of(scheduler, Job(Greet(["echo"]), params={"who": "you"})) == "you\n"
+    task = Greet([sys.executable, programs.__file__])
+    assert log_of(scheduler, Job(task, params={"who": "you"})) == "you\n"
 
 
 def test_secrets_in_env_are_passed_and_never_shown(scheduler):
-    task = sh('exit "${#TOKEN}"', env={"TOKEN": "hunter2"})
+    task = python("import os; exit(len(os.environ['TOKEN']))", env={"TOKEN": "hunter2"})
     with pytest.raises(ProcessFailed, match="code 7") as failure:
         scheduler.launch(task).result()
     with pytest.raises(TypeError) as refusal:
@@ -315,7 +352,7 @@ def test_only_our_own_user_gets_our_environment(scheduler, monkeypatch, user, se
 
 
 def test_env_goes_before_the_variables_of_the_run(scheduler):
-    task = sh("echo $SCHEDULER_JOB_NAME", env={"SCHEDULER_JOB_NAME": "mine"})
+    task = program("show SCHEDULER_JOB_NAME", env={"SCHEDULER_JOB_NAME": "mine"})
     assert log_of(scheduler, task) == "mine\n"
 
 
@@ -368,7 +405,7 @@ def test_a_log_file_shows_nothing_that_the_user_may_not_read(scheduler, open_fol
         ("a", {"stdin": "f", "input": "text"}, "not both"),
         ("a", {"stdin": "f", "stdout": "f"}, "emptied"),
         ("a", {"stdout": "f", "stderr": "f", "fail_on_stderr": True}, "of its own"),
-        ("a", {"user": "no-such-user"}, "no user"),
+        ("a", {"user": "no-such-user"}, "another user on Windows" if WINDOWS else "no user"),
     ],
 )
 def test_bad_arguments_are_refused_at_once(command, options, message):
@@ -376,18 +413,43 @@ def test_bad_arguments_are_refused_at_once(command, options, message):
         ProcessTask(command, **options)
 
 
-def test_a_program_does_not_outlive_a_scheduler_that_is_killed(tmp_path):
+@windows_only("names that differ only in case are one variable")
+def test_env_replaces_a_variable_whatever_its_case(scheduler, monkeypatch):
+    monkeypatch.setenv("COLOUR", "red")
+    assert log_of(scheduler, program("show COLOUR", env={"Colour": "blue"})) == "blue\n"
+
+
+def host_of(command, folder):
+    """Start a scheduler that runs the command, and prints its first output and how it ends."""
     code = """if True:
+        import signal, sys
         from chainsched import ProcessTask, Scheduler
+        signal.signal(signal.SIGINT, lambda *_: print("interrupted", flush=True))
         with Scheduler() as scheduler:
-            run = scheduler.launch(ProcessTask("sleep 600 & echo $!; wait", shell=True))
+            run = scheduler.launch(ProcessTask(sys.argv[1], shell=True))
             while not run.log():
                 run.join(0.01)
-            print(run.log(), flush=True)
-            run.join()
+            print(run.log().strip(), flush=True)
+            while not run.join(0.01):
+                pass
+            print(run.status)
     """
-    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as host:
+    options = {"cwd": folder, "stdout": subprocess.PIPE, "text": True, **OWN_CONSOLE}
+    return subprocess.Popen([sys.executable, "-c", code, command], **options)
+
+
+def test_a_program_does_not_outlive_a_scheduler_that_is_killed(tmp_path):
+    with host_of(line("spawn sleep", "sleep"), tmp_path) as host:
         child = int(host.stdout.readline())
         assert state_of(child)
         host.kill()
     eventually(lambda: not state_of(child))
+
+
+def test_a_program_is_out_of_reach_of_ctrl_c(tmp_path):
+    with host_of(line("pid", "until go"), tmp_path) as host:
+        host.stdout.readline()
+        ctrl_c(host)
+        assert host.stdout.readline() == "interrupted\n"
+        (tmp_path / "go").touch()
+        assert host.stdout.read() == "succeeded\n"

@@ -22,7 +22,6 @@ from chainsched.services.detached import (
 )
 from chainsched.tasks.executor import Stop
 from chainsched.tasks.log import RunLog
-from chainsched.tasks.process_group import signal_group
 
 Send = Callable[..., None]
 
@@ -30,7 +29,11 @@ Send = Callable[..., None]
 def serve(connection: Connection) -> None:
     # A handler, because SIG_IGN would pass to the programs that tasks start.
     signal.signal(signal.SIGINT, lambda *_: None)
-    if sys.platform != "win32":
+    if sys.platform == "win32":
+        from chainsched._win32 import set_console_handler
+
+        set_console_handler(None, True)  # those programs share the console, and so its Ctrl-C
+    else:
         os.setsid()
     _Server(connection).serve()
 
@@ -38,7 +41,6 @@ def serve(connection: Connection) -> None:
 class _Server:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._parent = os.getppid()
         self._requests: SimpleQueue[tuple[bytes, dict[str, int]]] = SimpleQueue()
         # Keeps whole the messages of a task's threads.
         self._sending = threading.RLock()
@@ -83,12 +85,12 @@ class _Server:
 
     def _listen(self) -> None:
         try:
-            # A fork of the parent may keep the pipe open after the parent's death.
-            while os.getppid() == self._parent:
+            while _has_parent():
                 if self._connection.poll(1):
                     self._take(*self._connection.recv())
         finally:
-            signal_group(os.getpid(), "SIGKILL")
+            if sys.platform != "win32":  # where the parent's job object sees to the rest
+                os.killpg(os.getpid(), signal.SIGKILL)
             os._exit(1)
 
     def _take(self, kind: str, *details: Any) -> None:
@@ -105,6 +107,12 @@ class _Server:
     def _send(self, *message: object) -> None:
         with self._sending:
             self._connection.send(message)
+
+
+def _has_parent() -> bool:
+    """A fork of the parent may keep the pipe open after the parent's death."""
+    parent = multiprocessing.parent_process()
+    return sys.platform == "win32" or (parent is not None and os.getppid() == parent.pid)
 
 
 def _die_with_parent() -> None:

@@ -12,8 +12,9 @@ from chainsched.services.worker import serve
 from chainsched.tasks.context import TaskContext
 from chainsched.tasks.errors import ProcessFailed, TaskStopped
 from chainsched.tasks.executor import Stop
-from chainsched.tasks.process_group import TICK, has_survivors, signal_group
+from chainsched.tasks.process_group import TICK
 from chainsched.tasks.process_stop import Countdown, raise_if_stopped
+from chainsched.tasks.process_tree import Tree
 
 _BOOT_HINT = (
     "it had not finished starting, and its reason is on stderr; a worker imports the main script, "
@@ -34,7 +35,7 @@ class Worker:
         # Or else multiprocessing reaps it from any thread, and at exit waits for it before the
         # scheduler has had its turn to stop it.
         multiprocessing.process._children.discard(self._process)  # type: ignore[attr-defined]
-        self._pid = cast(int, self._process.pid)
+        self._tree = Tree(cast(int, self._process.pid))
         self._is_ready = self._has_had_term = False
 
     @property
@@ -43,9 +44,10 @@ class Worker:
 
     def kill(self) -> None:
         """End the worker, and whatever its tasks have started."""
-        signal_group(self._pid, "SIGKILL")
+        self._tree.signal("SIGKILL")
         self._process.kill()
         self._process.join()
+        self._tree.release()
         self._connection.close()
 
     def run(self, request: bytes, context: TaskContext) -> Reply:
@@ -54,7 +56,7 @@ class Worker:
         try:
             reply = self._converse(request, context, countdown)
         except WorkerDied as death:
-            while self._has_had_term and not countdown.is_over and has_survivors(self._pid):
+            while self._has_had_term and not countdown.is_over and self._tree.has_survivors():
                 time.sleep(TICK)
             # Only a reply is a success, whatever the code.
             raise_if_stopped(run, death.returncode or 1, was_asked=self._has_had_term)
@@ -97,7 +99,7 @@ class Worker:
         # Any other stop leaves the worker alive for the next run, if its task heeds it.
         if countdown.follow(stop) and stop.patient:
             self._has_had_term = True
-            signal_group(self._pid, "SIGTERM")
+            self._tree.signal("SIGTERM")
         is_unstarted = countdown.is_asked and not self._is_ready
         if countdown.is_over or is_unstarted or stop.outcome == "timed_out":
             raise TaskStopped(stop.reason)

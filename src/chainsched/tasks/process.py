@@ -110,6 +110,8 @@ class ProcessTask(Task):
         if not isinstance(command, str):
             return {"args": command}
         if isinstance(self.shell, str):
+            if sys.platform == "win32" and Path(self.shell).stem.lower() == "cmd":
+                return {"args": command, "shell": True}  # it has no -c, and its own way to quote
             return {"args": [self.shell, "-c", command]}
         # On Windows a program splits its own command line.
         whole = self.shell or sys.platform == "win32"

@@ -24,7 +24,8 @@ def checked_env(env: Mapping[str, str | os.PathLike[str]] | None) -> dict[str, s
         text = value if isinstance(value, str) else _fspath(name, value)
         if "\0" in text:
             raise ValueError(f"the value of {name} contains a NUL character")
-        checked[name] = text
+        # Windows takes Path and PATH for one variable, and `os.environ` has the second.
+        checked[name.upper() if sys.platform == "win32" else name] = text
     return checked
 
 

@@ -1,7 +1,5 @@
 """A running program and all that it starts: watched, paused and ended as one."""
 
-import os
-import signal
 import subprocess
 import sys
 import time
@@ -9,69 +7,45 @@ from contextlib import suppress
 from typing import Any
 
 from chainsched.tasks.executor import TaskExecutor
+from chainsched.tasks.naming import command_label
 from chainsched.tasks.process_stop import Countdown, raise_if_stopped
 from chainsched.tasks.process_streams import Streams
+from chainsched.tasks.process_tree import Tree
 
 TICK = 0.05
 """Seconds between looks at what sends no event: a log file, or an exit that leaves pipes open."""
-
-
-def signal_group(leader: int, name: str) -> bool:
-    """Send the signal `name` to the group of `leader`, and say whether anyone was there."""
-    if sys.platform == "win32":
-        # Windows has no signals for a group. All it can do is end a tree of processes.
-        if name in ("SIGTERM", "SIGKILL"):
-            subprocess.run(["taskkill", "/F", "/T", "/PID", str(leader)], capture_output=True)
-        return False
-    try:
-        os.killpg(leader, signal.Signals[name] if name else 0)
-    except (ProcessLookupError, PermissionError):
-        return False
-    return True
-
-
-def has_survivors(leader: int) -> bool:
-    """Say whether the group of a `leader` that has been waited for still has members."""
-    if sys.platform != "win32":
-        # As a container's first process we inherit orphans, which count until they are reaped.
-        with suppress(ChildProcessError):
-            os.waitpid(-leader, os.WNOHANG)
-    return signal_group(leader, "")
-
-
-def _guard(leader: int) -> "subprocess.Popen[bytes] | None":
-    """Start a shell that kills the group if we die, or it would run beside its own repeat."""
-    if not os.path.exists("/bin/sh"):
-        return None
-    script = 'trap "" TERM INT HUP; read word || kill -s KILL -- "-$0"'
-    command = ["/bin/sh", "-c", script, str(leader)]
-    quiet = subprocess.DEVNULL
-    return subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
-    )
 
 
 class ProcessGroup:
     """Starts a program, given Popen's arguments, out of reach of the terminal's Ctrl-C."""
 
     def __init__(self, **options: Any) -> None:
-        if sys.platform == "win32":
-            options["creationflags"] = subprocess.CREATE_NEW_PROCESS_GROUP
-        self._leader = subprocess.Popen(**options, start_new_session=True)
+        try:
+            self._leader = subprocess.Popen(**options, **Tree.OPTIONS)
+        except OSError as error:
+            if sys.platform == "win32":  # which does not say what it has not found
+                command = options["args"]
+                error.filename = command_label(command if isinstance(command, str) else command[0])
+            raise
+        try:
+            self._tree = Tree(self._leader.pid)
+        except BaseException:
+            with self._leader:
+                self._leader.kill()
+            raise
 
     def supervise(self, run: TaskExecutor, streams: Streams) -> int:
         """Carry output and obey the run's controls until the program ends; return its code."""
-        countdown, guard = Countdown(), None
+        countdown = Countdown()
         try:
-            guard = _guard(self._leader.pid)
+            self._tree.guard()
             streams.hand_over()
             self._watch(run, streams, countdown)
         except BaseException:
             self._kill()
             raise
         finally:
-            if guard is not None:
-                guard.communicate(b"over\n")
+            self._tree.release()
             streams.finish()
         code = self._leader.wait()
         raise_if_stopped(run, code, was_asked=countdown.is_asked)
@@ -79,24 +53,24 @@ class ProcessGroup:
 
     def _watch(self, run: TaskExecutor, streams: Streams, countdown: Countdown) -> None:
         leader, is_held = self._leader, False
-        while leader.poll() is None or (countdown.is_asked and has_survivors(leader.pid)):
+        while leader.poll() is None or (countdown.is_asked and self._tree.has_survivors()):
             stop = run._stop
             if stop and countdown.follow(stop):
-                self._signal("SIGTERM")
-                self._signal("SIGCONT")  # whoever has stopped it
+                self._tree.signal("SIGTERM")
+                self._tree.signal("SIGCONT")  # whoever has stopped it
             if countdown.is_over:
                 self._kill()
                 return
             if is_held != (run._paused and not stop):
                 is_held = not is_held
-                self._signal("SIGSTOP" if is_held else "SIGCONT")
-                run._stand_still(is_held and sys.platform != "win32")
+                self._tree.signal("SIGSTOP" if is_held else "SIGCONT")
+                run._stand_still(is_held and Tree.CAN_HOLD)
             self._wait(streams)
         if is_held:
-            self._signal("SIGCONT")
+            self._tree.signal("SIGCONT")
 
     def _kill(self) -> None:
-        self._signal("SIGKILL")
+        self._tree.signal("SIGKILL")
         self._leader.wait()
 
     def _wait(self, streams: Streams) -> None:
@@ -107,6 +81,3 @@ class ProcessGroup:
         with suppress(subprocess.TimeoutExpired):
             self._leader.wait(TICK)
         return streams.copy(0)
-
-    def _signal(self, name: str) -> bool:
-        return signal_group(self._leader.pid, name)

@@ -3,7 +3,6 @@
 import codecs
 import os
 import selectors
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Mapping
@@ -11,8 +10,9 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Any
 
-CHUNK = 1 << 20
-"""As much as a pipe can be made to hold, so that one read empties it."""
+from chainsched.tasks import process_pipes
+from chainsched.tasks.process_pipes import CHUNK
+
 STDERR_END = 2000
 _MARK = 256
 
@@ -86,7 +86,7 @@ class Streams:
 
             self._opener = Opener(stack, directory, **credentials)
         self._log = log
-        self._pipes = stack.enter_context(selectors.DefaultSelector())
+        self._pipes = stack.enter_context(process_pipes.Selector())
         self._followers: list[_Follower] = []
         self._far_ends = stack.enter_context(ExitStack())
 
@@ -105,7 +105,7 @@ class Streams:
 
     def follow(self, path: Path, write: Write | None = None) -> None:
         def read() -> IO[bytes]:
-            return open(path, "rb", opener=self._open_without_waiting)
+            return open(path, "rb", opener=self._open_to_follow)
 
         self._followers.append(_Follower(self._directory / path, read, write or self._log))
 
@@ -132,12 +132,7 @@ class Streams:
         self.copy(0)
         self.copy(0, last=True)
         for pipe in self._pipes.get_map().values():
-            # With no reader, that child would die of its next line.
-            drain, quiet = ["/bin/sh", "-c", "exec 3<&0; cat <&3 &"], subprocess.DEVNULL
-            with suppress(OSError):
-                subprocess.run(
-                    drain, stdin=pipe.fd, stdout=quiet, stderr=quiet, start_new_session=True
-                )
+            process_pipes.drain(pipe.fd)  # with no reader, that child would die of its next line
 
     def _open(self, path: Path, mode: str) -> IO[bytes]:
         return self._far_ends.enter_context(open(path, mode, opener=self._opener))
@@ -145,9 +140,14 @@ class Streams:
     def _open_as_ourselves(self, path: str, flags: int) -> int:
         return os.open(self._directory / path, flags, 0o666)
 
-    def _open_without_waiting(self, path: str, flags: int) -> int:
+    def _open_to_follow(self, path: str, flags: int) -> int:
+        if sys.platform == "win32":
+            from chainsched._win32 import open_to_read
+
+            # Or the program could not rename its own file while we look.
+            return open_to_read(self._directory / path, beside_writers=True)
         # What was a file a moment ago may be a named pipe by now.
-        return self._opener(path, flags | getattr(os, "O_NONBLOCK", 0))
+        return self._opener(path, flags | os.O_NONBLOCK)
 
     def _spool(self, text: str | None) -> IO[bytes]:
         if text is None:
@@ -159,13 +159,7 @@ class Streams:
         return file
 
     def _capture(self, write: Write) -> IO[bytes]:
-        if sys.platform == "win32":
-            # Windows cannot wait for a pipe without a thread, so a file stands in for it.
-            folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
-            path = Path(self._stack.enter_context(folder), "output")
-            self.follow(path, write)
-            return self._open(path, "wb")
-        near, far = os.pipe()
+        near, far = process_pipes.pipe()
         self._stack.callback(os.close, near)
         self._pipes.register(near, selectors.EVENT_READ, _Decoder(write))
         return self._far_ends.enter_context(os.fdopen(far, "wb"))
