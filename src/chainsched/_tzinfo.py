@@ -5,8 +5,9 @@ in 2037 and misreads Ireland's winter, and a class of the user's rarely heeds `f
 """
 
 import os
+import sys
 from contextlib import suppress
-from datetime import datetime, timedelta, timezone, tzinfo
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -18,6 +19,15 @@ _MAX_ZONES = 512
 
 # By id, as dateutil's zones can't be hashed. Each pair keeps its zone, and so its id, alive.
 _KNOWN: dict[int, tuple[tzinfo, tzinfo]] = {}
+
+if sys.platform == "win32":
+
+    def moment_at(instant: float, zone: tzinfo) -> datetime:
+        """There `datetime.fromtimestamp` knows only the years from 1970 to 3000."""
+        return (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=instant)).astimezone(zone)
+
+else:
+    moment_at = datetime.fromtimestamp
 
 
 def standard_zone(zone: tzinfo) -> tzinfo:
@@ -49,14 +59,19 @@ def standard_moment(moment: datetime) -> datetime:
 def shown_in(zone: tzinfo, instant: float) -> datetime:
     """Return an instant in the very tzinfo given, unless that would get its offset wrong."""
     if type(zone) in STANDARD:
-        return datetime.fromtimestamp(instant, zone)
-    right = datetime.fromtimestamp(instant, standard_zone(zone))
+        return moment_at(instant, zone)
+    right = moment_at(instant, standard_zone(zone))
     theirs = right.astimezone(zone) if _is_from(zone, "pytz") else right.replace(tzinfo=zone)
     return theirs if theirs.utcoffset() == right.utcoffset() else right
 
 
 def system_zone() -> ZoneInfo | None:
     """Return the system's zone, if it has a name."""
+    if sys.platform == "win32":
+        from tzlocal import get_localzone_name
+
+        with suppress(LookupError):  # a zone that is newer than tzlocal's table
+            return _loaded(get_localzone_name())
     return _loaded(os.environ.get("TZ", "").lstrip(":") or "/etc/localtime")
 
 

@@ -9,7 +9,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from zoneinfo import ZoneInfo, available_timezones
 
-from chainsched._tzinfo import standard_moment, standard_zone, system_zone
+from chainsched._tzinfo import moment_at, standard_moment, standard_zone, system_zone
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -183,12 +183,17 @@ def absolute(path: "str | os.PathLike[str]", *, with_home: bool = False) -> "Pat
     return (Path(path).expanduser() if with_home else Path(path)).absolute()
 
 
+def is_in_use(error: OSError) -> bool:
+    """Whether Windows has refused because the file is open elsewhere: a sharing violation."""
+    return getattr(error, "winerror", None) == 32
+
+
 def moment(timestamp: float | None, zone: tzinfo) -> datetime | None:
-    return None if timestamp is None else datetime.fromtimestamp(timestamp, zone)
+    return None if timestamp is None else moment_at(timestamp, zone)
 
 
 def show(timestamp: float, zone: tzinfo) -> str:
-    return datetime.fromtimestamp(timestamp, zone).isoformat(" ", "seconds")
+    return moment_at(timestamp, zone).isoformat(" ", "seconds")
 
 
 class once(Generic[T]):

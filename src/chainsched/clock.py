@@ -4,6 +4,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from math import inf
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
@@ -59,6 +60,11 @@ class Clock:
     def bell(self) -> Bell:
         """The same for a coroutine."""
         return Bell()
+
+
+def as_timeout(seconds: float) -> float | None:
+    """Return as much of the time as one wait can take, which on Windows is 49 days."""
+    return None if seconds == inf else min(seconds, threading.TIMEOUT_MAX)
 
 
 def running_loop() -> "AbstractEventLoop | None":

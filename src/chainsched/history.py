@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, cast
 
 from chainsched._pacing import paced
 from chainsched._twins import twin
+from chainsched._tzinfo import moment_at
 from chainsched._values import Duration, check_page, checked_name, one_of, seconds, timestamp
 from chainsched.engine.assembly import Engine
 from chainsched.engine.cluster import roster
@@ -114,7 +115,7 @@ class History:
             return sorted([*begun, *{*left}.difference(begun)])
 
         zone = engine.catalog.zone
-        return [datetime.fromtimestamp(due, zone) for due in engine.transactions.read(dues)]
+        return [moment_at(due, zone) for due in engine.transactions.read(dues)]
 
     def running(self, job: str | None = None) -> builtins.list["LiveRun"]:
         """Return what runs now, in every process that shares the store."""

@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+from platforms import WINDOWS, windows_only
 from watching import Recorder
 
 from chainsched import DirectoryChanged, FileOrderSource, FileSink, JobChain, Node
@@ -28,7 +29,8 @@ def watch(sim, inbox, *sinks, also=lambda context, path: None):
 
 
 def test_each_settled_file_is_one_order_whatever_its_name(sim, inbox):
-    names = ["a b.csv", 'it\'s "x"\n$(y)', os.fsdecode(b"\xff.csv")]
+    odd = ["it's %x% & $(y)", "ł表.csv"] if WINDOWS else ['it\'s "x"\n$(y)', "\udcff.csv"]
+    names = ["a b.csv", *odd]
     for name in [*names, "upload.csv.part", ".hidden"]:
         (inbox / name).write_text("whole")
     read = watch(sim, inbox, FileSink("done", move_to=inbox.parent / "done"))
@@ -69,6 +71,27 @@ def test_a_file_that_takes_the_name_meanwhile_is_not_removed_unread(sim, inbox):
     (inbox / "a.tmp").replace(inbox / "a")
     sim.advance(100)
     assert (read, os.listdir(inbox)) == (["first", "second"], [])
+
+
+@pytest.mark.parametrize("way", [{"remove": True}, {"move_to": "done"}])
+def test_a_sink_takes_a_read_only_file(sim, inbox, monkeypatch, way):
+    monkeypatch.chdir(inbox.parent)
+    read = watch(sim, inbox, FileSink("done", **way))
+    (inbox / "a").write_text("text")
+    (inbox / "a").chmod(0o444)
+    sim.advance(10)
+    assert (read, os.listdir(inbox)) == (["text"], [])
+
+
+@windows_only("a file that is open cannot be moved")
+def test_a_sink_waits_for_a_file_that_is_open_elsewhere(sim, inbox):
+    read = watch(sim, inbox, FileSink("done", move_to=inbox.parent / "done"))
+    (inbox / "a").write_text("text")
+    with open(inbox / "a"):
+        sim.advance(60)
+    sim.advance(10)
+    assert [order.status for order in sim.scheduler.orders.list()] == ["succeeded"]
+    assert (read, os.listdir(inbox), os.listdir(inbox.parent / "done")) == (["text"], [], ["a"])
 
 
 def test_a_missing_directory_is_reported_once_and_picked_up(sim, inbox):

@@ -1,9 +1,10 @@
 import os
-import sys
 from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
+from platforms import needs_symlinks
+from programs import line
 
 from chainsched import Scheduler, SchedulerListener
 from chainsched.collectors import watched_file
@@ -91,6 +92,7 @@ def test_a_file_replaced_by_rename_takes_effect_within_five_seconds(scheduler, p
         assert scheduled(scheduler) == ["new"]
 
 
+@needs_symlinks
 def test_a_swapped_symbolic_link_takes_effect(path):
     link, scheduler = path.with_name("link"), Scheduler()
     link.symlink_to(path)
@@ -124,7 +126,7 @@ def test_a_bad_edit_or_a_vanished_file_keeps_the_table_and_is_reported_once(sche
 
 def test_lines_keep_their_state_when_a_double_comes_or_goes(scheduler, path):
     def edit(*hours):
-        path.write_text("".join(f"0 {hour} * * * true\n" for hour in hours))
+        path.write_text("".join(f"0 {hour} * * * exit 0\n" for hour in hours))
         sim.advance(seconds=5)
         return {entry.next_run.hour: entry for entry in scheduler.entries if entry.next_run}
 
@@ -138,10 +140,9 @@ def test_lines_keep_their_state_when_a_double_comes_or_goes(scheduler, path):
         assert scheduler.get(paused).paused
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="uses a POSIX shell")
 def test_a_crontab_runs_and_an_edit_does_not_repeat_reboot(path, tmp_path):
-    text = f"HOME={tmp_path}\nA=1\n@reboot echo up $A >> out\n"
-    text += "A=2\n1 0 * * * (cat; echo $A) >> out%in\n"
+    text = f"HOME={tmp_path}\nA=1\n@reboot {line('show A')} >> out\n"
+    text += f"A=2\n1 0 * * * {line('cat', 'show A')} >> out%in\n"
     path.write_text(text)
     scheduler = Scheduler(timezone="UTC")
     scheduler.schedule_file(path, dialect="unix")
@@ -149,4 +150,4 @@ def test_a_crontab_runs_and_an_edit_does_not_repeat_reboot(path, tmp_path):
         sim.advance(seconds=5)
         path.write_text(text + "@yearly true\n")
         sim.advance(minutes=5)
-    assert (tmp_path / "out").read_text() == "up 1\nin\n2\n"
+    assert (tmp_path / "out").read_text() == "1\nin\n2\n"

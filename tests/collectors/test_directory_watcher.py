@@ -4,6 +4,7 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
+from platforms import WINDOWS
 
 from chainsched.collectors.directory import DirectoryChanged, DirectoryWatcher
 
@@ -41,7 +42,8 @@ def test_only_matching_regular_files_are_listed(tmp_path):
     (tmp_path / "a.csv").touch()
     (tmp_path / "a.txt").touch()
     (tmp_path / "folder.csv").mkdir()
-    (tmp_path / "link.csv").symlink_to("a.txt")
+    if not WINDOWS:  # where that needs a privilege
+        (tmp_path / "link.csv").symlink_to("a.txt")
     assert list(DirectoryWatcher(tmp_path, r"\.csv$", settle=0).scan(0)) == ["a.csv"]
 
 

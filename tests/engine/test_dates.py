@@ -1,6 +1,7 @@
 from datetime import UTC, date, datetime, timedelta
 
 import pytest
+from programs import line
 
 from chainsched import (
     Fork,
@@ -88,13 +89,13 @@ def test_a_run_that_is_run_again_keeps_its_day(sim):
     assert days == [1, 1]
 
 
-def test_a_program_learns_its_day_its_due_time_and_its_key(tmp_path):
-    script = f'echo "$SCHEDULER_DATE $SCHEDULER_DUE $SCHEDULER_KEY" > {tmp_path}/out'
+def test_a_program_learns_its_day_its_due_time_and_its_key():
+    task = ProcessTask(line("show SCHEDULER_DATE SCHEDULER_DUE SCHEDULER_KEY"))
     with Scheduler(timezone="Europe/Berlin") as scheduler:
-        scheduler.schedule("0 22 1 1 *", ProcessTask(["sh", "-c", script]), id="e")
+        scheduler.schedule("0 22 1 1 *", task, id="e")
         (run := scheduler.run_now("e", due=date(2020, 1, 1))).result()
 
-    assert (tmp_path / "out").read_text() == f"2020-01-01 2020-01-01T22:00:00+01:00 e/{run.id}\n"
+    assert run.log() == f"2020-01-01 2020-01-01T22:00:00+01:00 e/{run.id}\n"
 
 
 @pytest.mark.parametrize(

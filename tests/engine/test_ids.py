@@ -208,11 +208,11 @@ def test_an_edited_table_keeps_its_states_across_a_restart_in_another_order(open
 
 def test_a_crontab_that_is_empty_for_a_moment_keeps_its_pauses(sim, tmp_path, caplog):
     caplog.set_level(logging.INFO, "chainsched")
-    file, text = tmp_path / "crontab", "0 3 * * * true purge\n0 4 * * * true report\n"
+    file, text = tmp_path / "crontab", "0 3 * * * echo purge\n0 4 * * * echo report\n"
     file.write_text(text)
     sim.scheduler.schedule_file(file)
-    sim.scheduler.pause("crontab:true purge")
-    sim.scheduler.reschedule("crontab:true report", "0 5 * * *")
+    sim.scheduler.pause("crontab:echo purge")
+    sim.scheduler.reschedule("crontab:echo report", "0 5 * * *")
     for content in ("", text):
         file.write_text(content)
         sim.advance(6)

@@ -7,6 +7,7 @@ from datetime import timedelta
 from itertools import pairwise
 
 import pytest
+from platforms import needs_signals
 from watching import WAIT, Recorder, boom, flaky, nothing, sleeper, starts, timeline
 
 from chainsched import (
@@ -173,7 +174,9 @@ def test_on_exit_starts_jobs_and_orders_with_the_parameters(sim):
     [
         ("exit 3", [("main", "succeeded")]),
         ("exit 8", [("main", "failed"), ("by_code", "succeeded")]),
-        ("kill -TERM $$", [("main", "failed"), ("by_signal", "succeeded")]),
+        pytest.param(
+            "kill -TERM $$", [("main", "failed"), ("by_signal", "succeeded")], marks=needs_signals
+        ),
     ],
 )
 def test_on_exit_by_code_and_signal(memory_sim, script, ran):

@@ -11,6 +11,7 @@ from functools import partial
 from queue import SimpleQueue
 
 import pytest
+from platforms import needs_fork, posix_only
 from watching import WAIT, Recorder, boom, eventually, flaky, nothing
 
 from chainsched import (
@@ -341,6 +342,7 @@ def test_at_exit_running_tasks_are_stopped():
     assert (done.stdout, done.returncode) == ("cleaned up\n", 0)
 
 
+@needs_fork
 def test_a_forked_child_is_not_started_and_can_be():
     done = run_program("""
         import os
@@ -357,16 +359,31 @@ def test_a_forked_child_is_not_started_and_can_be():
     assert done.stdout == "False\nTrue\n"
 
 
-def test_run_forever_ends_on_sigterm():
-    done = run_program("""
-        import os, signal
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGINT"])
+def test_run_forever_ends_on_a_signal(name):
+    done = run_program(f"""
+        import os, signal, sys
         from chainsched import Scheduler
         scheduler = Scheduler()
-        scheduler.schedule("@reboot", os.kill, args=(os.getpid(), signal.SIGTERM))
+        def send():
+            if sys.platform == "win32":  # where `kill` does just that
+                signal.raise_signal(signal.{name})
+            else:
+                os.kill(os.getpid(), signal.{name})
+        scheduler.schedule("@reboot", send)
         scheduler.run_forever()
         print("stopped")
     """)
     assert (done.stdout, done.returncode) == ("stopped\n", 0)
+
+
+def test_a_wait_may_be_longer_than_the_systems_longest():
+    with Scheduler() as scheduler:
+        began = threading.Event()
+        run = scheduler.launch(lambda context: (began.set(), context.sleep(100 * 86400)))
+        assert began.wait(WAIT) and not run.join(0.1)
+        threading.Timer(0.1, run.stop).start()
+        assert run.join(100 * 86400) and run.status == "stopped"
 
 
 def test_importing_loads_no_driver_and_no_asyncio():
@@ -459,7 +476,11 @@ def test_a_later_stop_may_be_in_more_of_a_hurry(scheduler):
 
 
 @pytest.mark.parametrize(
-    ("setting", "shown"), [("Asia/Tokyo", "Asia/Tokyo +0900"), ("UTC+3", "None -0300")]
+    ("setting", "shown"),
+    [
+        ("Asia/Tokyo", "Asia/Tokyo +0900"),
+        pytest.param("UTC+3", "None -0300", marks=posix_only("rules in TZ")),
+    ],
 )
 def test_the_systems_zone_has_its_name_where_there_is_one(monkeypatch, setting, shown):
     monkeypatch.setenv("TZ", setting)

@@ -110,7 +110,7 @@ def test_mailto_gets_the_output_of_crontab_lines(postbox, mailing, scheduler, tm
     postbox.open()
     mailer = mailing(rule=None)
     (tmp_path / "crontab").write_text(
-        "MAILTO=a@example.com,b@example.com\n0 1 * * * echo loud\n0 1 * * * true\n"
+        "MAILTO=a@example.com,b@example.com\n0 1 * * * echo loud\n0 1 * * * exit 0\n"
         'MAILTO=""\n0 1 * * * echo unheard\n'
     )
     scheduler.schedule_file(tmp_path / "crontab")

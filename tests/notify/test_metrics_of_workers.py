@@ -8,10 +8,13 @@ from contextlib import closing
 from http.client import HTTPConnection
 
 import pytest
+from platforms import posix_only
 from prometheus_client.parser import text_string_to_metric_families
 from watching import WAIT, eventually
 
 from chainsched import Scheduler, SQLiteStore
+
+pytestmark = posix_only("gunicorn")
 
 APP = """
 import os

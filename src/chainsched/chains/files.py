@@ -1,6 +1,8 @@
 """Moves a file so that nothing is overwritten, lost or left half-copied."""
 
 import os
+import stat
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -34,7 +36,7 @@ def move_file(
     try:
         path.lstat()
     except FileNotFoundError:
-        copy.unlink(missing_ok=True)
+        _discard(copy)
         raise
     directory.mkdir(parents=True, exist_ok=True)
     if directory.samefile(path.parent):
@@ -48,10 +50,21 @@ def move_file(
     _flush(directory)
     if meanwhile is not None:
         meanwhile(target)
-    path.unlink()
+    remove_file(path)
     _flush(path.parent)
-    copy.unlink(missing_ok=True)
+    _discard(copy)
     return target
+
+
+def remove_file(path: Path) -> None:
+    if sys.platform == "win32" and not os.access(path, os.W_OK):
+        path.chmod(stat.S_IWRITE)  # Windows removes no read-only file
+    path.unlink()
+
+
+def _discard(copy: Path) -> None:
+    with suppress(FileNotFoundError):
+        remove_file(copy)
 
 
 def _names(wanted: Path) -> Iterator[Path]:
@@ -81,7 +94,7 @@ def _copy(source: Path, copy: Path) -> None:
         _flush(copy)
         return
     # A stale copy may be linked to a target, which writing to it would change too.
-    copy.unlink(missing_ok=True)
+    _discard(copy)
     try:
         with source.open("rb") as reader, copy.open("xb") as writer:
             with suppress(OSError):
@@ -90,7 +103,7 @@ def _copy(source: Path, copy: Path) -> None:
             writer.flush()
             os.fsync(writer.fileno())
     except OSError:
-        copy.unlink(missing_ok=True)
+        _discard(copy)
         raise
     with suppress(OSError):  # not every file system keeps modes and times
         shutil.copystat(source, copy)

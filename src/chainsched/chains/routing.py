@@ -34,8 +34,9 @@ def after_failure(
 ) -> Route:
     """Decide about a step whose last attempt raised `error`, after so many earlier setbacks."""
     way = place.way
-    if way is None:
-        return Route(FAIL)
+    if way is None:  # a sink
+        delay = error.delay if isinstance(error, Setback) else None
+        return Route(SETBACK, delay=delay) if delay else Route(FAIL)
     routed = place.exits.pick(error) if place.exits else None
     asked = isinstance(error, Setback)
     if asked or (way.on_error == "setback" and routed is None):

@@ -2,9 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from chainsched._values import absolute
+from chainsched._values import absolute, is_in_use
 from chainsched.chains.nodes import FileSink, Goto
 from chainsched.tasks.context import TaskContext
+from chainsched.tasks.errors import Setback
 from chainsched.tasks.task import Task
 
 if TYPE_CHECKING:
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
 FILE_PARAM = "scheduler_file_path"
 MARKER_PARAM = "scheduler_file_marker"
 """The suffix that makes the path of the file's marker, wherever a sink has moved the two."""
+IN_USE_DELAY = 5
+"""Seconds between tries at a file that is open elsewhere, as in a virus scanner on Windows."""
 
 
 class SinkTask(Task):
@@ -20,7 +23,16 @@ class SinkTask(Task):
         self._sink = sink
 
     def execute(self, context: TaskContext) -> Goto | None:
-        from chainsched.chains.files import move_file
+        try:
+            return self._take(context)
+        except OSError as error:
+            if is_in_use(error):
+                # Not a wait in this step, during which a newer file could take the name.
+                raise Setback(IN_USE_DELAY) from error
+            raise
+
+    def _take(self, context: TaskContext) -> Goto | None:
+        from chainsched.chains.files import move_file, remove_file
 
         if FILE_PARAM not in context.params:
             raise ValueError(f'a file sink needs the order parameter "{FILE_PARAM}"')
@@ -35,7 +47,7 @@ class SinkTask(Task):
         try:
             if self._sink.move_to is None:
                 take_marker(path)
-                path.unlink()
+                remove_file(path)
             else:
                 moved = move_file(path, self._sink.move_to, context.key, meanwhile=take_marker)
                 # So that a retry of the order finds the file.
@@ -48,11 +60,11 @@ class SinkTask(Task):
         return None
 
     def _take_marker(self, marker: "Path", name: str, key: str) -> None:
-        from chainsched.chains.files import move_file
+        from chainsched.chains.files import move_file, remove_file
 
         try:
             if self._sink.move_to is None:
-                marker.unlink()
+                remove_file(marker)
             else:
                 move_file(marker, self._sink.move_to, f"{key} marker", name=name)
         except FileNotFoundError:

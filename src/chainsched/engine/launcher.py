@@ -10,7 +10,7 @@ from math import inf
 from traceback import walk_stack
 from typing import TYPE_CHECKING
 
-from chainsched.clock import running_loop
+from chainsched.clock import as_timeout, running_loop
 from chainsched.engine.pulse import Pulse
 from chainsched.engine.runtime.callbacks import current_callbacks
 from chainsched.engine.runtime.execution import Execution
@@ -132,7 +132,7 @@ class Launcher:
         """At a start that is the first look at collectors and users' triggers."""
         callbacks, deadline = self._events.callbacks, time.monotonic() + timeout
         for key in list(callbacks.boxes):
-            callbacks.flush(key, None if timeout == inf else max(deadline - time.monotonic(), 0))
+            callbacks.flush(key, as_timeout(max(deadline - time.monotonic(), 0)))
 
     def ask_to_stop(self, grace: float, *, interrupts: bool = True) -> None:
         pulse, runs = self._pulse, self._runs

@@ -5,6 +5,7 @@ from typing import Any, cast
 
 from attrs import field, frozen
 
+from chainsched._tzinfo import moment_at
 from chainsched._values import moment
 from chainsched.model.records import FailureRecord, RunRecord
 from chainsched.types import ActionOutcome, Misfire, OrderOptions, Outcome, Overlap
@@ -76,14 +77,14 @@ class Run:
     @classmethod
     def of(cls, record: RunRecord, zone: tzinfo) -> "Run":
         chain, order_id, state = record.order or (None, None, None)
-        due = datetime.fromtimestamp(record.due, zone)
+        due = moment_at(record.due, zone)
         return cls(
             id=str(record.work),
             entry=record.entry,
             name=record.name,
             due=due,
             started=moment(record.started, zone),
-            ended=datetime.fromtimestamp(record.ended, zone),
+            ended=moment_at(record.ended, zone),
             attempt=record.attempt,
             outcome=cast(Outcome, record.outcome),
             reason=record.reason,
@@ -133,8 +134,8 @@ class Failure:
             name=record.name,
             entry=record.entry,
             order_id=record.order,
-            due=datetime.fromtimestamp(record.due, zone),
-            ended=datetime.fromtimestamp(record.ended, zone),
+            due=moment_at(record.due, zone),
+            ended=moment_at(record.ended, zone),
             reason=record.reason,
         )
 

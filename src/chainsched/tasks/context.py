@@ -6,7 +6,7 @@ from datetime import date, datetime
 from typing import TYPE_CHECKING, Any
 
 from chainsched._values import Duration, seconds
-from chainsched.clock import Clock, running_loop
+from chainsched.clock import Clock, as_timeout, running_loop
 from chainsched.tasks.errors import TaskStopped
 from chainsched.tasks.executor import TaskExecutor
 from chainsched.tasks.log import RunLogger, current_run
@@ -140,7 +140,7 @@ class TaskContext:
             self.executor._stand_still(is_paused := self.executor._paused)
             if left <= 0 and not is_paused:
                 return
-            yield left if left > 0 else None
+            yield as_timeout(left) if left > 0 else None
         self.executor._stand_still(False)
         raise TaskStopped(self.executor._stop and self.executor._stop.reason)
 

@@ -1,7 +1,11 @@
 """Knowing for certain that a process is gone, so that nobody need wait for its lease."""
 
 import os
+import sys
 from functools import cache
+
+if sys.platform == "win32":
+    from chainsched import _win32
 
 
 def birth(pid: int) -> str | None:
@@ -15,12 +19,13 @@ def is_dead(born: str | None, pid: int) -> bool:
     if born is None or born.rpartition(" ")[0] != _pid_space():
         return False
     try:
-        os.kill(pid, 0)
+        if sys.platform != "win32":  # where signal 0 is Ctrl-C
+            os.kill(pid, 0)
+        return birth(pid) != born
     except ProcessLookupError:
         return True
     except PermissionError:  # another user's, whose details may be hidden
         return False
-    return birth(pid) != born
 
 
 def _pid_space() -> str | None:
@@ -30,6 +35,10 @@ def _pid_space() -> str | None:
 @cache
 def _space_of(this: int) -> str | None:
     """By pid, as a forked child may be in another."""
+    if sys.platform == "win32":
+        import socket
+
+        return f"{socket.gethostname()} {_win32.boot_time()}"
     try:
         boot = _read("/proc/sys/kernel/random/boot_id").decode().strip()
         return f"{boot} {os.readlink('/proc/self/ns/pid')}"
@@ -38,6 +47,8 @@ def _space_of(this: int) -> str | None:
 
 
 def _start_time(pid: int) -> str | None:
+    if sys.platform == "win32":
+        return str(_win32.start_time(pid))
     state, *fields = _status(pid)
     return None if state == b"Z" else fields[18].decode()
 
@@ -46,7 +57,11 @@ def is_running(born: str | None, pid: int) -> bool | None:
     """Whether that very process exists and is not held by a signal; None if we cannot see it."""
     if born is None or born.rpartition(" ")[0] != _pid_space():
         return None
-    return birth(pid) == born and _status(pid)[0] not in (b"T", b"t")
+    try:
+        is_there = birth(pid) == born
+    except PermissionError:
+        return None
+    return is_there and (sys.platform == "win32" or _status(pid)[0] not in (b"T", b"t"))
 
 
 def _status(pid: int) -> list[bytes]:

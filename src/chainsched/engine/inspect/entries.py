@@ -8,6 +8,7 @@ from math import inf
 from typing import Any, cast, get_args
 
 from chainsched._pacing import paced
+from chainsched._tzinfo import moment_at
 from chainsched._values import check_page, checked_search, moment, one_of
 from chainsched.engine.catalog import declaring
 from chainsched.engine.catalog.catalog import Catalog
@@ -207,6 +208,6 @@ class Entries:
 
 def _from(trigger: Timetable, facts: Facts, due: float | None, end: float) -> Iterator[datetime]:
     while due is not None and due < end:
-        yield datetime.fromtimestamp(due, facts.zone)
+        yield moment_at(due, facts.zone)
         facts.fired, facts.last_end = facts.fired + 1, due  # as if each run took no time
         due = trigger.next_time(due, facts)

@@ -1,7 +1,6 @@
 """How many runs will fall due, for any number of entries in bounded time."""
 
 from collections import defaultdict
-from datetime import datetime
 from math import ceil
 from random import Random
 from typing import NamedTuple
@@ -9,6 +8,7 @@ from typing import NamedTuple
 from attrs import evolve
 
 from chainsched._pacing import paced
+from chainsched._tzinfo import moment_at
 from chainsched.engine.catalog.catalog import Catalog
 from chainsched.engine.inspect.times import Observed, present_era
 from chainsched.engine.views import Forecast
@@ -86,7 +86,7 @@ def forecast(
                 sums[place] += count * entries
     every = zip([0.0] * len(starts), *runs.values(), strict=True)
     return Forecast(
-        starts=tuple(datetime.fromtimestamp(it, catalog.zone) for it in starts),
+        starts=tuple(moment_at(it, catalog.zone) for it in starts),
         runs={name: list(map(round, sums)) for name, sums in runs.items() if any(sums)},
         total=[round(sum(it) * sample.jobs) for it in every],
         is_estimate=is_estimate,

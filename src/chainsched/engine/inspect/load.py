@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import datetime
 from math import inf
 
+from chainsched._tzinfo import moment_at
 from chainsched._values import moment
 from chainsched.engine.catalog.catalog import Catalog
 from chainsched.engine.inspect.forecasts import stretches
@@ -54,7 +54,7 @@ class Gauges:
     def _point(self, start: int, figures: list[float] | None) -> Load:
         runs, failures, not_run, seconds, waited = figures or [0] * len(tallies.FIGURES)
         return Load(
-            start=datetime.fromtimestamp(start, self._catalog.zone),
+            start=moment_at(start, self._catalog.zone),
             runs=int(runs),
             failures=int(failures),
             not_run=int(not_run),
@@ -75,7 +75,7 @@ class Gauges:
                     chain=place[1],
                     state=place[2],
                     count=counts[place],
-                    since=datetime.fromtimestamp(_ready_since(work), self._catalog.zone),
+                    since=moment_at(_ready_since(work), self._catalog.zone),
                     reason=reasons.of_work(work),
                 )
                 for place, work in sorted(oldest.items(), key=lambda it: _ready_since(it[1]))
@@ -137,7 +137,7 @@ class Gauges:
             id=str(work.id),
             name=self._label(work, reasons),
             entry=work.entry,
-            due=datetime.fromtimestamp(work.due, zone),
+            due=moment_at(work.due, zone),
             attempt=work.attempt,
             starts_at=starts_at,
             reason=reasons.of_work(work),

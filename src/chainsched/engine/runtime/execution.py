@@ -8,6 +8,7 @@ from datetime import datetime
 from math import inf
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
+from chainsched._tzinfo import moment_at
 from chainsched._values import Duration, moment
 from chainsched.chains.nodes import Goto
 from chainsched.clock import running_loop
@@ -178,7 +179,7 @@ class Execution(TaskExecutor):
 
     @property
     def due(self) -> datetime:
-        return datetime.fromtimestamp(self.work.due, self.work.zone or self.host.catalog.zone)
+        return moment_at(self.work.due, self.work.zone or self.host.catalog.zone)
 
     @property
     def started(self) -> datetime | None:
@@ -188,7 +189,7 @@ class Execution(TaskExecutor):
     @property
     def ready_since(self) -> datetime:
         zone = self.work.zone or self.host.catalog.zone
-        return datetime.fromtimestamp(self.ready or self.work.due, zone)
+        return moment_at(self.ready or self.work.due, zone)
 
     @property
     def attempt(self) -> int:

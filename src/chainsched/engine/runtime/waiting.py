@@ -8,6 +8,7 @@ from math import inf
 from typing import NamedTuple, cast
 
 from chainsched._values import Duration, optional_seconds
+from chainsched.clock import as_timeout
 from chainsched.engine.pulse import Pulse
 from chainsched.engine.runtime import results
 from chainsched.engine.runtime.callbacks import Callbacks, current_callbacks
@@ -184,7 +185,7 @@ class Waits:
                 if wait.is_elsewhere():
                     self._watchers.look_out_for(wait.id)
                 with self._minding_the_loop(wait):
-                    signal.wait(min(left, POLL) if lends else None if left == inf else left)
+                    signal.wait(min(left, POLL) if lends else as_timeout(left))
                 signal.clear()
                 looks = True
 

@@ -8,6 +8,7 @@ from math import inf
 
 from attrs import evolve
 
+from chainsched._tzinfo import moment_at
 from chainsched._values import checked_date, show, timestamp
 from chainsched.engine.catalog.catalog import Catalog
 from chainsched.engine.cluster import roster
@@ -58,7 +59,7 @@ class Past:
                 backfills.add(tx, id, owed, rerun)
             return owed
 
-        return [datetime.fromtimestamp(it, facts.zone) for it in self._transactions.write(backfill)]
+        return [moment_at(it, facts.zone) for it in self._transactions.write(backfill)]
 
     def cancel_backfill(self, id: str) -> int:
         def cancel(tx: Transaction) -> int:
