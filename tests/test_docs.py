@@ -6,14 +6,16 @@ import sys
 from pathlib import Path
 
 import pytest
+from platforms import OWN_CONSOLE, ask_to_end, posix_only
 from watching import eventually
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+for_sh = posix_only("its commands are written for sh")
 
 
 def code_of(page):
-    return "\n\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S))
+    return "\n\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.M | re.S))
 
 
 def run(script, folder):
@@ -22,20 +24,25 @@ def run(script, folder):
     return done.stdout
 
 
-@pytest.mark.parametrize("page", [*filter(code_of, PAGES)], ids=lambda page: page.name)
+def case_of(page):
+    marks = [for_sh] if page.name in ("configuration.md", "sos.md") else []
+    return pytest.param(page, id=page.name, marks=marks)
+
+
+@pytest.mark.parametrize("page", [case_of(page) for page in PAGES if code_of(page)])
 def test_a_pages_code_runs(page, tmp_path):
-    (tmp_path / "page.py").write_text(code_of(page))
+    (tmp_path / "page.py").write_text(code_of(page), "utf-8")
     run("page.py", tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_links_lead_somewhere(page):
-    prose = re.sub(r"^```.*?^```|`[^`\n]*`", "", page.read_text(), flags=re.M | re.S)
+    prose = re.sub(r"^```.*?^```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.M | re.S)
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / path if path else page
         assert target.exists(), path
         if anchor:
-            titles = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
 
 
@@ -45,7 +52,7 @@ def test_a_pages_links_lead_somewhere(page):
         ("first_steps", "fetch was skipped"),
         ("nightly_etl", "cleaning up 2027-03-10"),
         ("onboarding", "ada is on the pro plan"),
-        ("batch/test_batch", "21 reports"),
+        pytest.param("batch/test_batch", "21 reports", marks=for_sh),
     ],
 )
 def test_an_example_runs(name, words, tmp_path):
@@ -62,9 +69,10 @@ def test_the_drop_folder_example_takes_a_file(tmp_path):
     (tmp_path / "incoming").mkdir()
     (tmp_path / "incoming" / "a.csv").write_text("1\n2\n")
     command = [sys.executable, ROOT / "examples" / "drop_folder.py"]
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as example:
+    options = {"cwd": tmp_path, "stdout": subprocess.PIPE, "text": True, **OWN_CONSOLE}
+    with subprocess.Popen(command, **options) as example:
         try:
             eventually((tmp_path / "archive" / "a.csv").exists)
         finally:
-            example.terminate()
+            ask_to_end(example)
         assert (example.stdout.read(), example.wait()) == ("a.csv has 2 lines\n", 0)

@@ -4,10 +4,12 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from platforms import needs_users
 
 CRONTAB = '0 0 1 * 1 true\n* * * * * echo dialect="unix" %\n* * * * * root true\n'
 
 
+@needs_users
 @pytest.mark.parametrize("words", [("check",), ("check", "--json"), ("plan",)])
 def test_advice_on_a_crontab_names_the_option(cli, words):
     Path("jobs").write_text(CRONTAB)

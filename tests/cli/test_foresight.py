@@ -4,6 +4,7 @@ import shlex
 from pathlib import Path
 
 import pytest
+from platforms import needs_users, posix_only
 
 from chainsched.cli.arguments import parser
 
@@ -32,6 +33,7 @@ scheduler.schedule("30 2 * * *", touch, id="nightly")
 """
 
 
+@needs_users
 def test_debians_crontabs_pass(cli):
     Path("etc/cron.d").mkdir(parents=True)
     for name in ("etc/crontab", "etc/cron.d/tools"):
@@ -147,7 +149,7 @@ def test_plan_reads_a_crontab(cli):
         ("plan jobs --profile a", 1, "--profile is for a configuration"),
         ("plan jobs --dialect vixie", 1, "not one of"),
         ("run jobs --grace -1", 1, "--grace"),
-        (f"plan {'x' * 300}", 1, "too long"),
+        pytest.param(f"plan {'x' * 300}", 1, "too long", marks=posix_only("this error's words")),
     ],
 )
 def test_a_mistake_is_explained(cli, line, code, words):

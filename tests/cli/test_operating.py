@@ -2,8 +2,6 @@
 
 import json
 import os
-import pty
-import pwd
 import subprocess
 import sys
 from contextlib import closing
@@ -11,6 +9,7 @@ from datetime import datetime
 from pathlib import Path
 
 import pytest
+from platforms import WINDOWS, posix_only
 from watching import WAIT, boom, eventually, nothing, sleeper
 
 from chainsched import (
@@ -50,8 +49,16 @@ def data(cli):
     return lambda *words: json.loads(cli(*words, "--json"))
 
 
+def own_name():
+    if WINDOWS:
+        return os.environ["USERNAME"]
+    import pwd
+
+    return pwd.getpwuid(os.getuid()).pw_name
+
+
 def on_a_terminal(answer, *words):
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     command = [sys.executable, "-m", "chainsched", *words]
     with open(ours, "r+b", buffering=0) as terminal, open(theirs) as its:
         terminal.write(f"{answer}\n".encode())
@@ -72,7 +79,7 @@ def test_an_action_is_recorded_with_its_user_and_reason(cli, data, worker, monke
     assert cli("entries", "pause", "jobs.db", "leap") == "It was already paused.\n"
     cli("hold", "jobs.db")
     repeat, pause = data("audit", "jobs.db", "--entry", "leap")["actions"]
-    assert (pause["who"], pause["via"]) == (pwd.getpwuid(os.getuid()).pw_name, "command line")
+    assert (pause["who"], pause["via"]) == (own_name(), "command line")
     assert (pause["reason"], repeat["outcome"]) == ("disk full", "no_change")
     first = cli("audit", "jobs.db", "--who", repeat["who"], "-n", "1")
     assert "night\\x1bshift" in first and "pause_all" in first and "--offset 1" in first
@@ -170,6 +177,7 @@ def test_a_forks_failed_branches_come_first_and_each_is_shown_by_its_number(cli,
     assert "AssertionError" in shown
 
 
+@posix_only("pseudo-terminals")
 def test_moving_a_dated_order_asks_on_a_terminal_and_tells_a_script(cli, worker):
     order = worker.orders.add("etl", id="a", at=LATER)
     moving = ("orders", "move", "jobs.db", "--number", order.number, "nothing")
@@ -197,6 +205,7 @@ def test_an_unclear_choice_of_orders_is_refused(cli, words):
     cli("orders", *words, code=2)
 
 
+@posix_only("pseudo-terminals")
 def test_all_failed_orders_are_retried_once_the_count_is_confirmed(cli, worker):
     failed = [worker.orders.add("broken", title=it).wait(WAIT) for it in ("EU 1", "eu 2", "us")]
     assert cli("orders", "list", "jobs.db", "--search", "Eu ").count("broken") == 2

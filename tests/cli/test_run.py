@@ -11,7 +11,17 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 from aiosmtpd.controller import Controller
+from platforms import (
+    OWN_CONSOLE,
+    WINDOWS,
+    ask_to_end,
+    ctrl_c,
+    needs_signals,
+    needs_users,
+    posix_only,
+)
 from postgres_server import free_port
+from programs import line, variable
 from watching import WAIT, eventually
 
 from chainsched import Scheduler, SQLiteStore
@@ -22,7 +32,7 @@ OWN_PIDS = ["unshare", "--pid", "--fork", "--kill-child"]
 SOS = """<spooler><config>
 <security><allowed_host host="127.0.0.1" level="no_add"/></security>
 <jobs><job name="greet" order="yes">
-  <script language="shell">echo hello $SCHEDULER_ORDER_ID</script>
+  <script language="shell">echo hello $ORDER</script>
 </job></jobs>
 <job_chains><job_chain name="chain">
   <job_chain_node state="first" job="greet"/>
@@ -30,9 +40,10 @@ SOS = """<spooler><config>
 <commands><add_order job_chain="chain" id="yearly">
   <run_time><at at="2999-01-01 00:00"/></run_time>
 </add_order></commands>
-</config></spooler>"""
+</config></spooler>""".replace("$ORDER", variable("SCHEDULER_ORDER_ID"))
 
-UNTIL_GO = "echo begun; until [ -e go ]; do sleep 0.01; done"
+UNTIL_GO = line("say begun", "until go")
+STOP = "SIGINT" if WINDOWS else "SIGTERM"
 
 LOGGING_APP = """
 import logging, chainsched
@@ -53,14 +64,14 @@ fetch = build_opener(ProxyHandler({})).open
 class Running(subprocess.Popen):
     def expect(self, pattern):
         self.seen = seen = []
-        for line in self.stdout:
-            seen.append(line)
-            if found := re.search(pattern, line):
+        for text in self.stdout:
+            seen.append(text)
+            if found := re.search(pattern, text):
                 return found
         raise AssertionError(f"no {pattern} in {''.join(seen)}")
 
-    def end(self, number=signal.SIGTERM, code=0):
-        self.send_signal(number)
+    def end(self, ask=ask_to_end, code=0):
+        ask(self)
         rest = self.stdout.read()
         assert self.wait(WAIT) == code, rest
         return rest
@@ -69,7 +80,7 @@ class Running(subprocess.Popen):
 def stop(process):
     """Gently first, even after a failed test, or its programs would be left running."""
     if process.poll() is None:
-        process.terminate()
+        ask_to_end(process)
         process.communicate(timeout=WAIT)
 
 
@@ -82,7 +93,9 @@ def run(cli):
                 Path(name).write_text(text)
             command = [*under, *COMMAND, "run", name.replace(".py", ":scheduler"), *words]
             pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-            process = stack.enter_context(Running(command, env=os.environ | env, **pipes))
+            process = stack.enter_context(
+                Running(command, env=os.environ | env, **pipes, **OWN_CONSOLE)
+            )
             stack.callback(process.kill)
             stack.callback(stop, process)
             return process
@@ -90,41 +103,51 @@ def run(cli):
         yield run
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-def test_output_shows_as_it_comes_and_a_signal_stops_the_run_cleanly(run, cli, number):
+@needs_signals
+@pytest.mark.parametrize("ask", [ask_to_end, ctrl_c])
+def test_output_shows_as_it_comes_and_a_signal_stops_the_run_cleanly(run, cli, ask):
     script = r"trap 'printf bye; exit 1' TERM; printf 'a\033[2J\n'; while :; do sleep 0.01; done"
     process = run("jobs", f"@reboot {script}\n", "--store", "jobs.db", "--grace", "0")
     process.expect(r"\] \| a\\x1b\[2J$")
     assert "1 run under way" in cli("status", "jobs.db")
-    assert re.search(
-        r"(?s)\| .*bye.*\n.* failed .*RunInterrupted.* stopped\n$", process.end(number)
-    )
+    assert re.search(r"(?s)\| .*bye.*\n.* failed .*RunInterrupted.* stopped\n$", process.end(ask))
     assert "bye" in cli("logs", "jobs.db", "trap")
 
 
 def test_a_program_may_finish_within_the_grace(run):
     process = run("jobs", f"@reboot {UNTIL_GO}\n", "--grace", "600")
     process.expect(r"\| begun")
-    process.terminate()
-    process.expect("stopping on SIGTERM")
+    ask_to_end(process)
+    process.expect(f"stopping on {STOP}")
     Path("go").touch()
     process.expect("succeeded after")
     assert process.wait(WAIT) == 0
 
 
+def test_a_second_ctrl_c_ends_the_grace(run):
+    process = run("jobs", f"@reboot {UNTIL_GO}\n", "--grace", "600")
+    process.expect(r"\| begun")
+    ctrl_c(process)
+    process.expect("stopping on SIGINT")
+    assert "the grace is over" in process.end(ctrl_c)
+
+
+@needs_signals
 def test_a_second_signal_ends_the_grace(run):
     process = run("jobs", f"@reboot trap '' TERM; {UNTIL_GO}\n", "--grace", "600")
     process.expect(r"\| begun")
     process.send_signal(signal.SIGQUIT)
     process.expect("stopping on SIGQUIT")
-    assert "the grace is over" in process.end(signal.SIGINT)
+    assert "the grace is over" in process.end(ctrl_c)
 
 
-@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGUSR2])
-def test_a_signal_has_the_target_read_again_while_jobs_go_on(run, number):
-    process = run("jobs", line := f"@reboot {UNTIL_GO}\n")
+@needs_signals
+@pytest.mark.parametrize("name", ["SIGHUP", "SIGUSR2"])
+def test_a_signal_has_the_target_read_again_while_jobs_go_on(run, name):
+    number = signal.Signals[name]
+    process = run("jobs", text := f"@reboot {UNTIL_GO}\n")
     process.expect(r"\| begun")
-    Path("jobs").write_text(line + "@daily true\n")
+    Path("jobs").write_text(text + "@daily true\n")
     process.send_signal(number)
     process.expect(f"reading jobs again on {number.name}")
     process.expect("read again, with 2 entries")
@@ -136,6 +159,7 @@ def test_a_signal_has_the_target_read_again_while_jobs_go_on(run, number):
     process.end()
 
 
+@needs_signals
 def test_a_configuration_is_read_again_on_hup(run):
     process = run("a.toml", text := 'jobs.a.command = "true"\n')
     process.expect("running a.toml")
@@ -145,6 +169,7 @@ def test_a_configuration_is_read_again_on_hup(run):
     process.end()
 
 
+@needs_signals
 def test_signals_that_can_do_nothing_say_so(run):
     process = run("app.py", "import chainsched\nscheduler = chainsched.Scheduler()")
     process.expect("running app")
@@ -154,6 +179,7 @@ def test_signals_that_can_do_nothing_say_so(run):
     process.end()
 
 
+@needs_users
 def test_files_may_come_and_go_in_a_cron_d_folder(run, cli):
     user = getpass.getuser()
     Path("cron.d").mkdir()
@@ -172,19 +198,19 @@ def test_files_may_come_and_go_in_a_cron_d_folder(run, cli):
 
 
 def test_jobs_go_on_when_the_reader_of_the_output_leaves(run, cli):
-    process = run("jobs", f"@reboot {UNTIL_GO}; echo more\n", "--store", "jobs.db")
+    process = run("jobs", f"@reboot {UNTIL_GO} && echo more\n", "--store", "jobs.db")
     process.expect(r"\| begun")
     process.stdout.close()
     Path("go").touch()
     eventually(lambda: "succeeded" in cli("history", "jobs.db"))
-    process.terminate()
+    ask_to_end(process)
     assert process.wait(WAIT) == 0
 
 
 @pytest.mark.parametrize(
     ("name", "text"),
     [
-        ("a.toml", 'jobs.a.command = "true"\nentries.a = { cron = "@reboot", job = "a" }'),
+        ("a.toml", 'jobs.a.shell = "exit 0"\nentries.a = { cron = "@reboot", job = "a" }'),
         (
             "app.py",
             "from chainsched import *\nscheduler = Scheduler(store=SQLiteStore('own.db'))\n"
@@ -231,7 +257,7 @@ def test_a_warning_from_outside_any_task_is_still_shown(run):
 
 
 def test_all_of_a_long_output_shows_and_then_the_exit_code(run):
-    process = run("jobs", "@reboot seq 20000; exit 3\n")
+    process = run("jobs", f"@reboot {line('count 20000', 'exit 3')}\n")
     lines = [process.expect(r"\| (\d+)$")[1] for _ in range(20000)]
     assert lines == [str(number) for number in range(1, 20001)]
     process.expect("ERROR .* code 3")
@@ -254,6 +280,7 @@ def test_a_task_that_ignores_the_stop_is_given_up(run):
     assert "gave up waiting for" in process.end(code=1)
 
 
+@posix_only("process 1")
 def test_as_the_first_process_it_reaps_orphans_and_stops_on_term(run):
     if subprocess.run(" ".join([*OWN_PIDS, "true"]), shell=True, capture_output=True).returncode:
         pytest.skip("needs the right to make a PID namespace")
@@ -278,10 +305,10 @@ def test_mailto_is_mailed_and_metrics_are_served(run):
     server.start()
     try:
         words = ("--smtp", f"127.0.0.1:{server.port}", "--smtp-security", "none", "--metrics", "0")
-        process = run("jobs", "MAILTO=ops@example.com\n@reboot expr 40 + 2\n", *words)
+        process = run("jobs", f"MAILTO=ops@example.com\n@reboot {line('count 42')}\n", *words)
         port = process.expect(r"metrics on 127.0.0.1, port (\d+)")[1]
         [mail] = eventually(lambda: inbox)
-        assert mail.rcpt_tos == ["ops@example.com"] and b"42" in mail.content
+        assert mail.rcpt_tos == ["ops@example.com"] and b"41\r\n42" in mail.content
         assert b"chainsched_healthy 1" in fetch(f"http://127.0.0.1:{port}/metrics").read()
         process.end()
     finally:
@@ -291,10 +318,15 @@ def test_mailto_is_mailed_and_metrics_are_served(run):
 def test_the_dashboard_has_the_environments_token_which_no_program_inherits(run):
     token = "a-token-of-some-length"
     process = run(
-        "jobs", "@reboot echo is $CHAINSCHED_TOKEN.\n", "--web", "0", CHAINSCHED_TOKEN=token
+        "jobs",
+        f"@reboot {line('show CHAINSCHED_TOKEN', 'say done')}\n",
+        "--web",
+        "0",
+        CHAINSCHED_TOKEN=token,
     )
     url = process.expect(r"Dashboard: (http://127.0.0.1:\d+/)$")[1]
-    process.expect(r"\| is \.$")
+    process.expect(r"\| done$")
+    assert token not in "".join(process.seen)
     assert fetch(Request(f"{url}api/health", headers={"Authorization": f"Bearer {token}"})).read()
     assert token not in process.end()
 
@@ -377,7 +409,7 @@ def test_a_configurations_mail_goes_out_even_if_a_task_is_given_up(run):
     )
     text = """
     mail = { host = "mail.invalid", to = "ops@example.com" }
-    jobs = { deaf.python = "deaf:work", bad.command = "false" }
+    jobs = { deaf.python = "deaf:work", bad.shell = "exit 1" }
     entries.deaf = { cron = "@reboot", job = "deaf" }
     entries.bad = { every = 0.1, job = "bad" }
     """
@@ -434,6 +466,7 @@ def test_a_paused_run_that_nothing_could_release_is_refused(run):
     assert process.wait(WAIT) == 1
 
 
+@needs_signals
 def test_advice_on_a_bad_edit_names_the_option(run):
     process = run("jobs", "@daily true\n")
     process.expect("running jobs")

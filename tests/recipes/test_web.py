@@ -14,6 +14,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import pytest
+from platforms import posix_only
 from stores.sites import Site, outcomes
 from watching import eventually
 
@@ -100,6 +101,7 @@ def shop(postgres, tmp_path):
         yield deployment
 
 
+@posix_only("gunicorn")
 @pytest.mark.parametrize(
     ("web", "options"),
     [("sqlite", []), ("sqlite", ["--preload"]), ("postgres", ["--preload"])],

@@ -1,4 +1,5 @@
 import html
+import mimetypes
 import re
 from datetime import datetime, timedelta
 from itertools import count
@@ -233,3 +234,14 @@ def test_no_failing_or_stopped_job_is_out_of_reach_among_many(memory_sim, client
     text = text_of(client.get("/"))
     assert "And 57 more stopped jobs" in text and "And 50 more jobs or chains" in text
     assert "job-00 1 failure" in text_of(client.get("/attention?offset=50"))
+
+
+def test_a_script_is_served_as_one_whatever_the_system_calls_it(scheduler, client_of, monkeypatch):
+    monkeypatch.setattr(mimetypes, "guess_type", lambda _: ("text/plain", None))
+    with client_of(scheduler).get("/static/dashboard.js") as answer:
+        assert answer.content_type == "text/javascript; charset=utf-8"
+
+
+def test_an_entry_for_the_year_9000_is_shown(scheduler, client_of):
+    scheduler.schedule(datetime(9000, 1, 1), nothing, id="parked")
+    assert "parked" in text_of(client_of(scheduler).get("/entries"))

@@ -9,7 +9,7 @@ from importlib import import_module
 import chainsched
 from chainsched.cli.advice import reworded
 from chainsched.cli.arguments import parser
-from chainsched.cli.output import Mistake, complain, discard_output
+from chainsched.cli.output import Mistake, complain, discard_output, has_no_reader
 from chainsched.operations import OperationError
 
 
@@ -24,8 +24,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         code = getattr(import_module(f"chainsched.cli.{module}"), function)(options)
         sys.stdout.flush()
-    except BrokenPipeError:  # as with `| head`; Python would complain again when it exits
-        discard_output(sys.stdout)
+    except OSError as error:
+        if not has_no_reader(error):
+            raise
+        discard_output(sys.stdout)  # as with `| head`; Python would complain again when it exits
         return 141
     except KeyboardInterrupt:
         return 130

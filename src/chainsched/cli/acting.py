@@ -1,6 +1,5 @@
 """The person at the command line: who that is, what they ask for, and what they agree to."""
 
-import getpass
 import os
 import sys
 from argparse import Namespace
@@ -57,7 +56,7 @@ def user() -> str:
     if name := os.environ.get("SUDO_USER"):
         return name
     if sys.platform == "win32":
-        return getpass.getuser()
+        return os.getlogin()
     import pwd
 
     try:

@@ -1,5 +1,6 @@
 """What the commands print. Whatever users have written stays text, and steers no terminal."""
 
+import errno
 import json
 import os
 import re
@@ -28,6 +29,13 @@ def complain(*lines: object) -> None:
 def remark(line: str) -> None:
     """For what is no part of a command's result."""
     print(printable(line), file=sys.stderr, flush=True)
+
+
+def has_no_reader(error: BaseException | None) -> bool:
+    """Whether a write has failed because the other end of its pipe is closed."""
+    if sys.platform == "win32" and isinstance(error, OSError) and error.errno == errno.EINVAL:
+        return error.filename is None  # a bad file name has that number too
+    return isinstance(error, BrokenPipeError)
 
 
 def discard_output(stream: TextIO) -> None:

@@ -86,13 +86,18 @@ class Signals:
                     pass
                 self._events.put(event)
             logger.info("stopping on %s; runs have %g s to end", cause, grace)
-        while not isinstance(event := self._events.get(), bool):
+        while not isinstance(event := self._next_event(), bool):
             if event in STOPS:
                 logger.warning("%s again: the grace is over", event)
                 self._begin_stop(scheduler, 0)
             else:
                 logger.warning("%s has no effect during a stop", event)
         return event
+
+    def _next_event(self) -> str | bool:
+        while True:
+            with suppress(Empty):  # Windows delivers Ctrl-C only between waits
+                return self._events.get(timeout=RELEASE_WAIT)
 
     def _begin_stop(self, scheduler: Scheduler, grace: float) -> None:
         def stop() -> None:

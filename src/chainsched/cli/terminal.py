@@ -19,7 +19,7 @@ from chainsched import (
     TaskExecutorListener,
 )
 from chainsched.cli.advice import reworded
-from chainsched.cli.output import complain, discard_output, length, lines_of
+from chainsched.cli.output import complain, discard_output, has_no_reader, length, lines_of
 from chainsched.cli.task_logging import is_news, keep_in_run_logs
 from chainsched.support import printable
 
@@ -45,7 +45,8 @@ def log_to_terminal(scheduler: Scheduler, *, quiet: bool, is_crontab: bool) -> N
 
 class _Terminal(logging.StreamHandler[TextIO]):
     def handleError(self, record: logging.LogRecord) -> None:
-        if getattr(sys.exception(), "errno", None) not in (errno.EPIPE, errno.EIO):
+        error = sys.exception()
+        if not has_no_reader(error) and getattr(error, "errno", None) != errno.EIO:
             super().handleError(record)
             return
         discard_output(sys.stdout)  # or each task that prints would fail from now on

@@ -24,6 +24,8 @@ UNRECORDED = (
     "This browser is signed out, but the store does not answer. "
     "Until it has recorded that, other processes would accept a copy of your cookie."
 )
+# Flask would ask the system, and Windows' registry often calls a script plain text.
+STATIC_TYPES = {"js": "text/javascript", "css": "text/css", "svg": "image/svg+xml"}
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
     "img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; "
@@ -95,6 +97,8 @@ def build_app(scheduler: Scheduler, tokens: Mapping[str, User], title: str) -> F
     @app.after_request
     def harden(response: Response) -> Response:
         response.headers.update(HEADERS)
+        if request.endpoint == "static" and response.status_code < 400:
+            response.mimetype = STATIC_TYPES.get(request.path.rpartition(".")[2], "text/plain")
         response.headers.setdefault("Cache-Control", "no-store")
         if response.status_code == 401:
             response.headers["WWW-Authenticate"] = "Bearer"
