@@ -29,7 +29,13 @@ from chainsched.config.triggers import AfterLoading
 from chainsched.config.values import anything, flag, integer, name, several, text, zone
 
 _ORDER = {"title": text, "priority": integer, "state": name, "end_state": name}
-_WAY = {"next_state": name, "error_state": name, "on_error": text, "delay": duration}
+_WAY = {
+    "next_state": name,
+    "error_state": name,
+    "on_error": text,
+    "delay": duration,
+    "suspend": flag,
+}
 _AWAITED = ("signal", "orders", "file")
 
 
