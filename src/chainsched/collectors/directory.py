@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from attrs import field, frozen, validators
+from attrs import field, frozen
 
 from chainsched._values import Duration, absolute, checked_regex, printable, seconds
 from chainsched.collectors.writers import being_written
@@ -32,6 +32,12 @@ def _interval(interval: Duration) -> float:
     return seconds(interval, "interval", positive=True)
 
 
+def _on_removal(value: bool) -> bool:
+    if not isinstance(value, bool):
+        raise TypeError(f"on_removal must be True or False, not {value!r}")
+    return value
+
+
 def _settle(settle: Duration) -> float:
     return seconds(settle, "settle")
 
@@ -48,7 +54,7 @@ class DirectoryChanged:
     interval: float = field(default=2, converter=_interval, kw_only=True)
     settle: float = field(default=2, converter=_settle, kw_only=True)
     """How long a file must be left alone before it counts as added."""
-    on_removal: bool = field(kw_only=True, validator=validators.instance_of(bool))
+    on_removal: bool = field(kw_only=True, converter=_on_removal)
     """Whether a file that goes counts too. By default it does only if there is no `regex`."""
 
     @on_removal.default

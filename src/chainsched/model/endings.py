@@ -150,7 +150,7 @@ def _goes_on(tx: Transaction, work: Work, run: Ending, job: Job) -> bool:
             run.verdict = LATER
             works.make_ready(tx, work)
         return repeats
-    if run.outcome not in FAILURES or error is None or type(error) in (RunInterrupted, Reject):
+    if run.outcome not in FAILURES or error is None or isinstance(error, RunInterrupted | Reject):
         return False  # neither is an error of the job's, to count or to stop it for
 
     retry, delay = job.retry, None

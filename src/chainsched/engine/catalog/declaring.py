@@ -5,7 +5,7 @@ from datetime import tzinfo
 from functools import lru_cache
 from typing import Any
 
-from attrs import Attribute, define, evolve
+from attrs import evolve
 
 from chainsched._values import (
     Duration,
@@ -45,15 +45,15 @@ def timetable(catalog: Catalog, trigger: Any, id: str | None = None) -> Timetabl
     return times.seeded(id) if id is not None and times.needs_seed else times
 
 
-def _seed_by_id(entry: Declaration, field: "Attribute[Any]", value: Any) -> Any:
-    if field.name == "id":
-        entry.trigger = entry.trigger.seeded(value)
-    return value
-
-
-@define(eq=False, repr=False, weakref_slot=False, on_setattr=_seed_by_id)
 class _Hashed(Declaration):
     """An entry with an `H`, whose times are settled by whoever gives it its id."""
+
+    __slots__ = ()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name == "id" and value:
+            self.trigger = self.trigger.seeded(value)
 
 
 def declaration(

@@ -5,16 +5,7 @@ from typing import Any
 
 from chainsched.chains.chain import queue_at
 from chainsched.model.queues import Subqueue
-from chainsched.model.records import (
-    FINISHED,
-    RUNNING,
-    EntryState,
-    OrderFilter,
-    OrderWork,
-    Status,
-    Work,
-    work_id,
-)
+from chainsched.model.records import RUNNING, EntryState, OrderFilter, OrderWork, Work, work_id
 from chainsched.stores.base import URGENT_FIRST, OrderCounts
 from chainsched.stores.sql import codec
 from chainsched.stores.sql.queries import QueryTables
@@ -44,56 +35,32 @@ class ListingTables(QueryTables):
     def order_ids(self, wanted: OrderFilter, limit: int | None, offset: int) -> list[int]:
         # The newest of each source come straight off an index, however large the others are.
         newest = f"ORDER BY id DESC {paging(limit and offset + limit)}"
-        sources = self._sources(wanted)
-        found = self.db.queries(
-            [Statement(f"SELECT id {it.sql} {newest}", it.args) for it in sources]
-        )
-        ids = sorted({id for rows in found for (id,) in rows}, reverse=True)
+        found, _ = self._of_each_source(wanted, f"SELECT id {{}} {newest}")
+        ids = sorted((id for rows in found for (id,) in rows), reverse=True)
         return ids[offset:][:limit]
 
     def order_counts(self, wanted: OrderFilter, most: int | None = None) -> OrderCounts:
         if wanted.search is None:
-            # In this order, so that one which ends meanwhile is not left out of both.
-            return _counted([*self._open_counts(wanted), *self._ended_counts(wanted)])
-        sources = self._sources(wanted)
-        sql = "SELECT state, status, count(*) FROM (SELECT state, status {} {}) AS x GROUP BY 1, 2"
-        found = self.db.queries(
-            [Statement(sql.format(it.sql, paging(most)), it.args) for it in sources]
-        )
-        return _counted([row for rows in found for row in rows])
+            found, groups = self._of_each_source(wanted, "SELECT count(*) {}")
+            return _counted([(*it[:0:-1], n) for it, [(n,)] in zip(groups, found, strict=True)])
+        some = f"SELECT state, status {{}} {paging(most)}"
+        sql = f"SELECT state, status, count(*) FROM ({some}) AS few GROUP BY 1, 2"
+        return _counted([row for rows in self._of_each_source(wanted, sql)[0] for row in rows])
 
-    def _open_counts(self, wanted: OrderFilter) -> list[Row]:
-        """One statement sees one moment, so it misses no order that is changing its group."""
-        chain, statuses, state = wanted[:3]
-        if not (still_open := {*(statuses or Status)} - {*FINISHED}):
-            return []
-        everywhere = wanted._replace(statuses=None, state=None)
-        chains = {chain} if chain else {it[0] for it in self._groups(everywhere)}
-        of_chains, first = self.db.among(chains or {""})
-        of_statuses, second = self.db.among([it.value for it in Status if it in still_open])
-        count = f"SELECT chain, status, state, count(*) FROM {{}}{_bound(wanted)} GROUP BY 1, 2, 3"
-        at_rest = f"chainsched_work WHERE {_AT_REST} AND chain {of_chains} AND status {of_statuses}"
-        sql = f"{count.format(at_rest)} UNION ALL {count.format(f'{_RUNNING} WHERE id > 0')}"
-        return [
-            (its_state, status, number)
-            for its_chain, status, its_state, number in self.db.query(sql, (first, second))
-            if chain in (None, its_chain) and status in still_open and state in (None, its_state)
-        ]
+    def _of_each_source(self, wanted: OrderFilter, sql: str) -> tuple[list[list[Row]], list[Row]]:
+        """Also return the groups. An order that moves meanwhile is in exactly one of them."""
+        with self.db.at_one_moment():
+            sources, groups = self._sources(wanted)
+            questions = [Statement(sql.format(it.sql), it.args) for it in sources]
+            return self.db.queries(questions), groups
 
-    def _ended_counts(self, wanted: OrderFilter) -> list[Row]:
-        groups = [it for it in self._groups(wanted) if it[1] in FINISHED]
-        found = self.db.queries(
-            [Statement(f"SELECT count(*) {_of_group(it)}{_bound(wanted)}", it) for it in groups]
-        )
-        return [(*group[:0:-1], n) for group, [(n,)] in zip(groups, found, strict=True)]
-
-    def _sources(self, wanted: OrderFilter) -> list[Statement]:
-        """Return FROM clauses that together have the orders."""
+    def _sources(self, wanted: OrderFilter) -> tuple[list[Statement], list[Row]]:
+        """Return FROM clauses that together have the orders, and the groups that those are in."""
         groups, search = self._groups(wanted), wanted.search
-        bound = _bound(wanted)
+        bound = "" if wanted.before is None else f" AND id < {wanted.before:d}"
         sources = [Statement(_of_group(group) + bound, group) for group in groups]
         if search is None or not groups:
-            return sources
+            return sources, groups
         number, search = work_id(search), codec.in_ascii(search)
         has_words = f"{self.db.position}(words, ?) > 0"
         sizes = [
@@ -118,7 +85,7 @@ class ListingTables(QueryTables):
             sources.append(
                 Statement(f"FROM chainsched_work AS it WHERE {where}", (number, search, arg))
             )
-        return sources
+        return sources, groups
 
     def _groups(self, wanted: OrderFilter) -> list[Row]:
         """Return each chain, status and state that some of those orders may have."""
@@ -222,10 +189,6 @@ class ListingTables(QueryTables):
         for letter in [*others, *sorted(it for it in letters if len(it) == 1)][:MAX_LETTERS]:
             text, args = f"replace({text}, ?, ?)", [*args, letter, letter.casefold()]
         return f"WHERE {self.db.position}({text}, ?) > 0", [*args, search]
-
-
-def _bound(wanted: OrderFilter) -> str:
-    return "" if wanted.before is None else f" AND id < {wanted.before:d}"
 
 
 def _of_group(group: Row) -> str:

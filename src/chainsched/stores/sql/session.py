@@ -1,6 +1,7 @@
 """What a dialect provides: queries, and the carrying out of a batch."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
 from attrs import Factory, define
@@ -92,6 +93,9 @@ class Session(Protocol):
 
     def queries(self, statements: Sequence[Statement]) -> list[list[Row]]:
         """Answer them all in one round trip."""
+
+    def at_one_moment(self) -> AbstractContextManager[None]:
+        """The queries within it see the store as it was at the first of them."""
 
     def among(self, values: Collection[Any]) -> tuple[str, Any]:
         """Return the condition for being one of the values, and its one argument."""

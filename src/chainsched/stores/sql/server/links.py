@@ -51,23 +51,32 @@ class Links:
     def connect(self) -> Link:
         raise NotImplementedError
 
-    def _send_pooled(self, message: Any, patience: float) -> Answers:
+    def _take_pooled(self, patience: float) -> Link:
+        raise NotImplementedError
+
+    def _give_to_pool(self, link: Any) -> None:
+        """If it has broken, the pool's others have most likely gone the same way."""
         raise NotImplementedError
 
     def _empty_pool(self) -> None:
         raise NotImplementedError
 
-    def send(self, message: Any, patience: float, member: str | None) -> Answers:
+    def take(self, patience: float, member: str | None) -> Link:
+        if (owner := self._owner(member)) is None:
+            return self._take_pooled(patience)
+        return self._own.pop(owner, None) or self.connect()
+
+    def give_back(self, link: Link, member: str | None) -> None:
+        if (owner := self._owner(member)) is None:
+            self._give_to_pool(link)
+        elif not link.closed:
+            self._own[owner] = link
+
+    def _owner(self, member: str | None) -> object:
         # Ctrl-C lands on the main thread, and could leave one of the pool's locks held.
-        owner = member or threading.current_thread()
-        if member is None and owner is not threading.main_thread() and owner not in self._dedicated:
-            return self._send_pooled(message, patience)
-        link = self._own.pop(owner, None) or self.connect()
-        try:
-            return link.send(message, patience)
-        finally:
-            if not link.closed:
-                self._own[owner] = link
+        thread = threading.current_thread()
+        has_own = thread is threading.main_thread() or thread in self._dedicated
+        return member or (thread if has_own else None)
 
     @contextmanager
     def dedicated(self) -> Iterator[None]:

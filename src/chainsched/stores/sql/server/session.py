@@ -2,12 +2,13 @@
 
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 from chainsched.stores.base import Held, InDoubt, StoreError
 from chainsched.stores.sql import schema
-from chainsched.stores.sql.server.links import Answers, Broken, Links, Refused
+from chainsched.stores.sql.server.links import Answers, Broken, Link, Links, Refused
 from chainsched.stores.sql.session import Batch, Row, Statement, Survey, Windows
 
 CONFLICT, REPEATED, NO_MEMBER, NEWER = "CS000", "CS001", "CS002", "CS003"
@@ -34,10 +35,16 @@ class Channel:
 
 
 class ServerSession:
+    _MOMENT: tuple[Any, Any]
+    """The messages that begin and end a transaction which reads one snapshot."""
+
     def __init__(self, channel: Channel, patience: float, member: str | None) -> None:
         self._channel, self._patience, self._member = channel, patience, member
         self._receipt: tuple[str, int] | None = None
         self._is_in_doubt = False
+        self._keeps = False
+        self._kept: Link | None = None
+        """The connection that has such a transaction open."""
         self.has_repeated = False
         """Whether a message may have arrived without an answer to it."""
 
@@ -67,6 +74,25 @@ class ServerSession:
             return self._ask(statements)
         except (Broken, Refused) as error:
             raise self._failure(error) from None
+
+    def at_one_moment(self) -> AbstractContextManager[None]:
+        return self._in_snapshot()
+
+    @contextmanager
+    def _in_snapshot(self) -> Iterator[None]:
+        self._keeps = True
+        try:
+            try:
+                self._transmit(self._MOMENT[0], 0)
+            except (Broken, Refused) as error:
+                raise self._failure(error) from None
+            yield
+        finally:
+            link, self._kept, self._keeps = self._kept, None, False
+            if link is not None:
+                with suppress(Broken):
+                    link.send(self._MOMENT[1], self._patience)
+                self._channel.links.give_back(link, self._member)
 
     def change(self, sql: str, args: Sequence[Any]) -> list[Row]:
         """For a statement that does no harm if it is repeated."""
@@ -137,10 +163,12 @@ class ServerSession:
     def _transmit(self, message: Any, size: int) -> Answers:
         """Each message may be sent twice, which mends a connection that broke while it was idle."""
         patience = self._patience + size / BYTES_A_SECOND
+        if self._kept is not None:
+            return self._kept.send(message, patience)
         deadline, is_repeat = time.monotonic() + patience, False
         while True:
             try:
-                return self._channel.links.send(message, patience, self._member)
+                return self._send_once(message, patience)
             except Broken as error:
                 self.has_repeated |= error.was_sent
                 self._is_in_doubt |= error.was_sent and self._receipt is not None
@@ -148,6 +176,17 @@ class ServerSession:
                     error.was_sent |= is_repeat
                     raise
                 is_repeat = True
+
+    def _send_once(self, message: Any, patience: float) -> Answers:
+        links = self._channel.links
+        link = links.take(patience, self._member)
+        try:
+            answers = link.send(message, patience)
+            self._kept = link if self._keeps else None
+            return answers
+        finally:
+            if self._kept is None:
+                links.give_back(link, self._member)
 
     def _failure(self, error: Exception) -> StoreError:
         code, describe = getattr(error, "code", ""), self._channel.describe

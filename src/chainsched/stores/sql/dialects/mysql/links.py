@@ -121,17 +121,18 @@ class MySQLLinks(Links):
     def connect(self) -> Link:
         return Link(self._options)
 
-    def _send_pooled(self, message: Sequence[bytes], patience: float) -> Answers:
+    def _take_pooled(self, patience: float) -> Link:
         if not self._places.acquire(timeout=patience):
             raise Broken("no connection came free in time")
         try:
-            link = self._take_idle() or self.connect()
-            try:
-                return link.send(message, patience)
-            finally:  # if it has broken, the others have most likely gone the same way
-                self._empty_pool() if link.closed else self._idle.append(link)
-        finally:
+            return self._take_idle() or self.connect()
+        except BaseException:
             self._places.release()
+            raise
+
+    def _give_to_pool(self, link: Link) -> None:
+        self._empty_pool() if link.closed else self._idle.append(link)
+        self._places.release()
 
     def _take_idle(self) -> Link | None:
         with suppress(IndexError):

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from hashlib import sha256
 from typing import Any
 
@@ -71,6 +72,10 @@ def lock_name(member: str) -> str:
 
 class MySQLSession(ServerSession):
     position, joining = "instr", "group_concat"
+    _MOMENT = (
+        [b"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; START TRANSACTION READ ONLY"],
+        [b"ROLLBACK"],
+    )
 
     def __init__(self, channel: Channel, patience: float, member: str | None) -> None:
         super().__init__(channel, max(patience, LEAST_PATIENCE), member)
@@ -166,6 +171,9 @@ class BorrowedSession(MySQLSession):
 
     def _send(self, packets: list[str]) -> Answers:
         return [[as_text(self._theirs.execute(it)[0]) for it in packets][-1]]
+
+    def at_one_moment(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def _next_receipt(self) -> None:  # type: ignore[override]
         return None

@@ -1,6 +1,7 @@
 """A session within the application's own transaction."""
 
 import json
+from contextlib import AbstractContextManager, nullcontext
 
 from chainsched.stores import base
 from chainsched.stores.borrowed import Borrowed
@@ -16,6 +17,9 @@ class BorrowedSession(PostgresSession):
     def __init__(self, channel: PostgresChannel, theirs: Borrowed) -> None:
         super().__init__(channel, base.PATIENCE, None)
         self._theirs = theirs
+
+    def at_one_moment(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def exchange(self, batch: Batch) -> list[Row]:
         # A transaction that the application will commit is left as the application wants it.

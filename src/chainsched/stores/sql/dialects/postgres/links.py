@@ -10,7 +10,6 @@ from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 
 from chainsched.stores.sql.dialects.postgres.link import Link
 from chainsched.stores.sql.server.links import POOL_SIZE, Broken, Links
-from chainsched.stores.sql.session import Row
 
 # A peer that has vanished must not be waited for by the system's default of hours.
 _DEFAULTS = {
@@ -31,6 +30,7 @@ class PostgresLinks(Links):
         self._options |= {"autocommit": True, "prepare_threshold": None}
         self._lock = threading.Lock()  # guards `_pool`
         self._pool: ConnectionPool[Link] | None = None
+        self._lenders: dict[Link, ConnectionPool[Link]] = {}
         self._failures: list[Exception] = []
         """Why the pool, which connects on a thread of its own, last could not."""
 
@@ -40,23 +40,21 @@ class PostgresLinks(Links):
         except psycopg.Error as error:
             raise Broken(str(error)) from None
 
-    def _send_pooled(self, message: bytes, patience: float) -> list[list[Row]]:
-        pool, link = self._borrow(time.monotonic() + patience)
-        try:
-            return link.send(message, patience)
-        except Broken:
-            self._drop(pool)  # its other connections have most likely gone the same way
-            raise
-        finally:
-            link.close() if pool.closed else pool.putconn(link)
+    def _give_to_pool(self, link: Link) -> None:
+        pool = self._lenders.pop(link)
+        if link.closed:
+            self._drop(pool)
+        link.close() if pool.closed else pool.putconn(link)
 
-    def _borrow(self, deadline: float) -> tuple[ConnectionPool[Link], Link]:
+    def _take_pooled(self, patience: float) -> Link:
+        deadline = time.monotonic() + patience
         while True:
             with self._lock:
                 pool = self._pool = self._pool or self._new_pool()
                 failures = self._failures
             with suppress(PoolTimeout, PoolClosed):
-                return pool, pool.getconn(timeout=0.05)
+                self._lenders[link := pool.getconn(timeout=0.05)] = pool
+                return link
             if failures and not pool.get_stats().get("pool_available"):
                 self._drop(pool)
                 raise Broken(str(failures[-1]))

@@ -84,6 +84,11 @@ class PostgresChannel(Channel):
 class PostgresSession(ServerSession):
     position, joining = "strpos", "string_agg"
     _channel: PostgresChannel
+    _MOMENT = (
+        b"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; "
+        b"SET LOCAL idle_in_transaction_session_timeout = 30000",
+        b"ROLLBACK",
+    )
 
     def _ask(self, statements: Sequence[Statement]) -> Answers:
         return self._send([bound(it.sql, it.args) for it in statements])
@@ -145,7 +150,8 @@ class PostgresSession(ServerSession):
     def _send(self, statements: list[str], terms: str | None = None) -> list[list[Row]]:
         """`terms` are the last arguments of the function that opens the message."""
         channel = self._channel
-        opening = f"{_BEGIN};{channel.opening},{terms or int(900 * self._patience)})"
+        begin = "SELECT" if self._kept else _BEGIN
+        opening = f"{begin};{channel.opening},{terms or int(900 * self._patience)})"
         try:
             message = ";".join([opening, *statements]).encode()
         except UnicodeError as error:

@@ -5,7 +5,7 @@ import sqlite3
 import sys
 import time
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -69,6 +69,9 @@ class SQLiteSession:
 
     def queries(self, statements: Sequence[Statement]) -> list[list[Row]]:
         return [self.query(statement.sql, statement.args) for statement in statements]
+
+    def at_one_moment(self) -> AbstractContextManager[None]:
+        return nullcontext()  # as all of a session is
 
     def change(self, sql: str, rows: Sequence[Sequence[Any]]) -> int:
         """Run the statement for each row, and return how many rows it has changed."""
