@@ -23,6 +23,7 @@ from chainsched.model.records import (
     RunRecord,
     Work,
 )
+from chainsched.model.switches import Lapse
 from chainsched.model.transaction import Transaction
 from chainsched.triggers.base import Facts, Timetable
 from chainsched.triggers.simple import At
@@ -32,7 +33,6 @@ TRIGGER_RETRY = 60.0
 SOON = 1.0
 LATE = 60.0
 """Seconds after which a time that is noticed needs a reason for that."""
-WAS_PAUSED = "the scheduler was paused"
 
 Reckonings = dict[tuple[object, ...], Reckoning]
 
@@ -158,18 +158,22 @@ def _after_pauses(
     tx: Transaction, entry: Declaration, state: EntryState, dues: list[float]
 ) -> list[float]:
     """Skip the times of a pause or a stop that ended before any process had noticed them."""
-    since, until, catch_up = tx.ledger.marks.get(switches.LAST_PAUSE) or (None, None, True)
-    lapses: list[list[Any]] = [*(state.lapses or ()), [since, until, WAS_PAUSED, not catch_up]]
+    lapses = [*_lapses_of(state), switches.last_pause(tx.ledger.marks)]
     if tx.now - dues[0] > SOON:
-        stop = switches.last_stop(tx.ledger, tx.catalog.label_of(state.name))
-        lapses.append([*stop, "the job was stopped", None not in stop])
+        since, until = switches.last_stop(tx.ledger, tx.catalog.label_of(state.name))
+        if since is not None and until is not None:
+            lapses.append(Lapse(since, until, "the job was stopped", True))
     kept = []
     for due in dues:
-        if whys := [why for since, until, why, skips in lapses if skips and since < due < until]:
+        if whys := [it.why for it in lapses if it.skips and it.since < due < it.until]:
             skip(tx, entry, due, whys[0])
         else:
             kept.append(due)
     return kept
+
+
+def _lapses_of(state: EntryState) -> list[Lapse]:
+    return [Lapse(*it) for it in state.lapses or ()]
 
 
 def hindrance_of(tx: Transaction, state: EntryState) -> str | None:
@@ -340,20 +344,21 @@ def record_late(
 def _why_unnoticed(
     tx: Transaction, entry: Declaration, state: EntryState, first: float, last: float
 ) -> str:
-    marks, zone = tx.ledger.marks, entry.zone or tx.catalog.zone
-    if switches.caught_up(marks, first, last) is not None:
-        return WAS_PAUSED
-    moves = [it for it in state.lapses or () if not it[3] and it[0] <= last and first <= it[1]]
-    for since, until, why, _ in moves:
-        if since <= first and last <= until:
-            return str(why)
+    pause, zone = switches.last_pause(tx.ledger.marks), entry.zone or tx.catalog.zone
+    if pause.since < first and last < pause.until:
+        return pause.why
+    moves = [
+        it for it in _lapses_of(state) if not it.skips and it.since <= last and first <= it.until
+    ]
+    for move in moves:
+        if move.since <= first and last <= move.until:
+            return move.why
     why = "no scheduler that has the entry was at work, the machine slept or the clock jumped"
     if last <= tx.idle_until:
         why = "no scheduler that has the entry was running"
-    since, until, _ = marks.get(switches.LAST_PAUSE) or (inf, inf, None)
-    if since < last and first < until:
-        why += f", or was paused, as from {show(since, zone)} to {show(until, zone)}"
-    return why + "".join(f", or {it[2]}" for it in moves[:1])
+    if pause.since < last and first < pause.until:
+        why += f", or was paused, as from {show(pause.since, zone)} to {show(pause.until, zone)}"
+    return why + "".join(f", or {it.why}" for it in moves[:1])
 
 
 def _hindered_since(tx: Transaction, state: EntryState) -> float:
@@ -370,8 +375,9 @@ def _record_missed(
 ) -> None:
     first, last, times, exact = missed
     zone, since = entry.zone or tx.catalog.zone, _hindered_since(tx, state) if hindrance else inf
-    if switches.caught_up(tx.ledger.marks, first, last) is False:
-        hindrance, since = WAS_PAUSED, first
+    pause = switches.last_pause(tx.ledger.marks)
+    if pause.skips and pause.since < first and last < pause.until:
+        hindrance, since = pause.why, first
     if hindrance and since <= first:
         skip(tx, entry, first, hindrance, times=times, last_due=last)
         return

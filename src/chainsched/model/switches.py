@@ -5,7 +5,7 @@ Work is not touched by them: no member asks for the subqueues that they close.
 
 from collections.abc import Mapping, Sequence
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 from chainsched.model.ledger import Ledger
 from chainsched.model.queues import BY_HAND, FORCED
@@ -33,9 +33,26 @@ def awaited(chain: str) -> str:
     return f"awaited\t{chain}"
 
 
+class Lapse(NamedTuple):
+    """A stretch in which an entry's times were not acted on."""
+
+    since: float
+    until: float
+    why: str
+    skips: bool
+    """Whether they are skipped, or else follow the entry's `misfire`."""
+
+
+def last_pause(marks: Mapping[str, Any]) -> Lapse:
+    since, until, catch_up = marks.get(LAST_PAUSE) or (inf, inf, True)
+    return Lapse(since, until, "the scheduler was paused", not catch_up)
+
+
 def pause(ledger: Ledger, now: float, until: float | None, catch_up: bool) -> None:
-    began, ended, _ = ledger.marks.get(LAST_PAUSE) or (now, now, None)
-    since = _window(ledger.marks).get("since", began if now - ended < 1 else now)
+    last = last_pause(ledger.marks)
+    since = _window(ledger.marks).get(
+        "since", min(last.since, now) if now - last.until < 1 else now
+    )
     ledger.note("", PAUSED, {"since": since, "until": until, "catch_up": catch_up})
 
 
@@ -62,12 +79,6 @@ def paused_until(marks: Mapping[str, Any]) -> float:
 def holds_entries(marks: Mapping[str, Any]) -> bool:
     """Whether entries stay due through the pause, to follow their `misfire` after it."""
     return bool(_window(marks).get("catch_up"))
-
-
-def caught_up(marks: Mapping[str, Any], first: float, last: float) -> bool | None:
-    """Return the `catch_up` of the last pause, or None if that did not cover these times."""
-    since, until, catch_up = marks.get(LAST_PAUSE) or (inf, inf, None)
-    return catch_up if since < first and last < until else None
 
 
 def closed_gate(marks: Mapping[str, Any], queue: str, traits: int, label: str | None) -> str | None:

@@ -84,7 +84,7 @@ def advance(tx: Transaction, order: OrderWork, place: Place) -> None:
 def _deadline(tx: Transaction, wait: dict[str, Any], timeout: float) -> float:
     """What it waits for may have been held up by a pause, so no time-out falls within one."""
     until: float = wait["since"] + wait.get("paused", 0) + timeout
-    began, ended, _ = tx.ledger.marks.get(switches.LAST_PAUSE) or (inf, inf, None)
+    began, ended, *_ = switches.last_pause(tx.ledger.marks)
     if began < until <= ended:
         wait["paused"] = wait.get("paused", 0) + (length := ended - max(began, wait["since"]))
         return until + length
