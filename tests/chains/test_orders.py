@@ -501,7 +501,8 @@ def test_a_node_can_suspend_each_order_that_arrives(sim, first):
     sim.advance(29)
     assert order.refresh().status == "waiting"
     assert order.wait().status == "failed"
-    assert order.retry().wait().status == "succeeded"
+    assert order.retry().cancel().retry().status == "suspended"
+    assert order.resume().wait().status == "succeeded"
     assert order.move("pay").status == "suspended"
 
 

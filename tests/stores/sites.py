@@ -182,7 +182,7 @@ class Site(ExitStack):
             if self.is_postgres:  # where an add does not wait for other writers
                 connection.execute("LOCK chainsched_work IN EXCLUSIVE MODE")
             elif self.is_mysql:
-                connection.execute("SELECT count(*) FROM chainsched_work FOR UPDATE")
+                connection.execute("LOCK TABLES chainsched_work READ")
             yield
 
     def freeze_between_writes(self, process):

@@ -68,6 +68,8 @@ def test_the_longest_names_that_are_accepted_can_be_stored(site):
         assert scheduler.orders.add(chain, id=longest_name()).wait(WAIT).status == "succeeded"
         id = scheduler.schedule("0 0 1 1 *", chain, id=longest_name())
         scheduler.run_now(id).result(WAIT)
+        scheduler.register(job := Job(nothing, name=longest_name()))
+        scheduler.launch(job, unique=longest_name()).result(WAIT)
 
 
 # A database that takes no writes

@@ -19,7 +19,9 @@ from watching import WAIT, eventually, nothing
 from chainsched import Fork, Job, JobChain, Limit, MySQLStore, Scheduler, StoreError, Wait
 from chainsched.cli import main
 from chainsched.stores.sql import schema
-from chainsched.stores.sql.dialects.mysql import layout
+from chainsched.stores.sql.dialects.mysql import layout, wording
+from chainsched.stores.sql.dialects.mysql.links import Link
+from chainsched.stores.sql.server.links import Broken
 from chainsched.testing import simulate
 
 LOOKALIKES = [
@@ -93,6 +95,68 @@ def test_a_transaction_with_an_old_snapshot_finds_and_replaces_what_has_come_sin
         assert orders.add("c", id="old", payload=2, replace=True, connection=connection).is_new
         connection.commit()
     assert orders.get("c", "old").payload == 2
+
+
+def test_a_transaction_with_an_old_snapshot_holds_up_no_other_work(site):
+    client, later = site.client, site.client.now() + timedelta(1)
+    order = client.orders.add("c", id="x", at=later)
+    for call in (
+        lambda it: client.deschedule("set", connection=it) is None,
+        lambda it: client.orders.add("c", id="x", renew=True, connection=it).is_new,
+    ):
+        with closing(site.connect()) as connection:
+            connection.execute("SELECT count(*) FROM chainsched_work")
+            client.schedule(later, "tick", id="set"), order.cancel()
+            assert call(connection) and client.orders.add("c") and client.launch("tick")
+
+
+def test_a_transaction_that_has_written_is_told_that_its_snapshot_is_old(site):
+    orders = site.client.orders
+    with closing(site.connect()) as connection:
+        orders.add("c", id="mine", connection=connection)
+        orders.add("c", id="theirs")
+        with pytest.raises(StoreError, match="roll back and try again"):
+            orders.add("c", id="theirs", connection=connection)
+        connection.commit()
+        connection.execute("SELECT count(*) FROM chainsched_work")
+        orders.add("c", id="later")
+        assert not orders.add("c", id="later", connection=connection).is_new
+
+
+def test_a_statement_that_is_killed_leaves_no_half_of_a_call(site):
+    orders, waiting = site.client.orders, "state = 'User lock' AND db = database()"
+    orders.add("c", id="x", payload="old")
+    site.sql(
+        "CREATE TRIGGER gate AFTER INSERT ON chainsched_work FOR EACH ROW "
+        "SET @it = get_lock(database(), 60) + release_lock(database())"
+    )
+    with closing(site.connect()) as gate, ThreadPoolExecutor() as threads:
+        gate.execute("DO get_lock(database(), 0)")
+        adding = threads.submit(orders.add, "c", id="x", payload="new", replace=True)
+        sql = f"SELECT id FROM information_schema.processlist WHERE {waiting}"
+        site.sql(f"KILL QUERY {eventually(lambda: site.sql(sql))[0][0]}")
+        gate.close()
+        assert adding.result().is_new
+    assert orders.get("c", "x").payload == "new" and not site.has_writers()
+
+
+def test_an_add_that_is_sent_again_while_its_first_copy_is_slow_adds_one_order(site, monkeypatch):
+    site.client.orders.count()
+    send, inserts = Link.send, []
+    slow = site.enter_context(mysql_server.connect(site.target, sql_mode=wording.MODE))
+
+    def send_unreliably(link, message, patience):
+        inserts.extend(it for it in message if it.startswith(b"INSERT"))
+        if len(inserts) == 1:
+            slow.execute(message[0])
+            raise Broken("the answer is lost", was_sent=True)
+        if len(inserts) == 3:  # the second has waited for it in vain
+            slow.commit()
+        return send(link, message, patience)
+
+    monkeypatch.setattr(Link, "send", send_unreliably)
+    assert site.client.orders.add("c").is_new
+    assert (len(inserts), site.client.orders.count()) == (3, 1)
 
 
 def test_without_a_transaction_a_call_commits_at_once_and_leaves_the_session_as_it_was(site):
@@ -194,7 +258,7 @@ def test_a_step_reads_no_more_rows_of_a_large_store_than_of_a_small_one(site):
         scheduler.launch("keyed", args=["a"])
         scheduler.orders.add("forked", payload=[1, 2])
         sim.advance(2)
-        scheduler.orders.list("forked", limit=1), scheduler.history.list(limit=1)
+        scheduler.orders.list("forked", limit=1), scheduler.history.list(limit=1, steps=True)
         return rows_read() - before
 
     with simulate(scheduler, store=site.store()) as sim:

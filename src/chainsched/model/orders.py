@@ -91,9 +91,7 @@ def spread(tx: Transaction, order: OrderWork, action: str) -> None:
     tx.review(works.behind_fork(order.id))
 
 
-def enter(
-    tx: Transaction, order: OrderWork, place: Place, delay: float = 0.0, is_retry: bool = False
-) -> None:
+def enter(tx: Transaction, order: OrderWork, place: Place, delay: float = 0.0) -> None:
     """Put the order at a place, with nothing left of its work at the last one."""
     order.state, order.queue, order.wait = place.state, place.queue, None
     order.attempt, order.setbacks, order.crashes = 1, 0, 0
@@ -105,7 +103,7 @@ def enter(
     else:
         order.status, order.ready_at, order.ready_since = READY, 0.0, tx.now
         tx.ledger.save(order)
-    if place.suspends and not is_retry:
+    if place.suspends:
         suspend(tx, order, f'node "{place.state}" suspends each order that arrives')
 
 
@@ -119,14 +117,14 @@ def take_rules(catalog: Definitions, order: OrderWork, place: Place) -> None:
         order.priority, order.boost = order.priority - order.boost + boost, boost
 
 
-def relocate(tx: Transaction, order: OrderWork, state: str | None, is_retry: bool = False) -> None:
+def relocate(tx: Transaction, order: OrderWork, state: str | None) -> None:
     """Send the order to a state by name, whether or not this process knows it."""
     chain = tx.catalog.chain(order.name)
     _drop_branches(tx, order)
     if chain is not None and (state is None or state in chain.places):
-        enter(tx, order, chain.places[state] if state else chain.first, 0.0, is_retry)
+        enter(tx, order, chain.places[state] if state else chain.first)
     else:  # from the entrance, a process that knows the chain has it arrive
-        order.queue = queue_at(order.name, state if chain or is_retry else None)
+        order.queue = queue_at(order.name, state if chain else None)
         order.state, order.wait = state, None
         order.attempt, order.setbacks, order.crashes = 1, 0, 0
         works.make_ready(tx, order)
@@ -315,7 +313,7 @@ def retry(tx: Transaction, order: OrderWork) -> None:
     elif not resumes_branches:
         if shelved:
             drop_shelved(tx, order)
-        relocate(tx, order, state, is_retry=True)
+        relocate(tx, order, state)
     elif not revive_branches(tx, order):
         works.make_ready(tx, order)
 

@@ -26,7 +26,7 @@ WITH RECURSIVE names(name) AS (
     SELECT (SELECT min(name) FROM chainsched_steps WHERE name > names.name)
     FROM names WHERE name IS NOT NULL
 )
-SELECT (SELECT max(ended) FROM chainsched_steps WHERE name = names.name AND ended < ?), name
+SELECT name, (SELECT max(ended) FROM chainsched_steps WHERE name = names.name AND ended < ?)
 FROM names WHERE name IS NOT NULL
 """
 _FAILURES = "SELECT work, name, entry, due, mended_until, ended, data FROM chainsched_failures"
@@ -104,7 +104,7 @@ class HistoryTables(ListingTables):
         if wanted.name is not None or wanted.outcome not in (None, "succeeded"):
             return [wanted]
         lasts = self.db.query(LAST_STEPS, (codec.NEVER if wanted.until is None else wanted.until,))
-        latest = sorted((it for it in lasts if it[0] is not None), reverse=True)
+        latest = sorted(((ended, name) for name, ended in lasts if ended is not None), reverse=True)
         return [
             wanted._replace(name=name) for _, name in latest[: None if wanted.outcome else most]
         ]

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from math import inf
 from typing import Any, Generic, TypeVar
-from weakref import WeakSet
 
 from chainsched.stores import base
 from chainsched.stores.base import News, StoreError
@@ -33,8 +32,6 @@ class ServerStore(SqlStore, Generic[C]):
         super()._reset()
         self._channel: C | None = None
         self._opening = threading.Lock()
-        self._vouched_for: WeakSet[Any] = WeakSet()
-        """The application's connections that are known to be to this database."""
 
     def _new_channel(self, link: Any) -> C:
         """Make the tables, or migrate them, if need be."""

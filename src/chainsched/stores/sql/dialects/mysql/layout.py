@@ -18,16 +18,17 @@ _TABLES = {
     # To use a key again locks the gaps beside it. New rows with no key go to the index's far end.
     "work": """
         id BIGINT PRIMARY KEY, queue BLOB NOT NULL, status {word} NOT NULL, "rank" INT NOT NULL,
-        ready_at DOUBLE, line {name}, entry {name}, tied INT, chain {part}, "key" {part},
-        state {part}, parent BIGINT, ended DOUBLE, payload LONGTEXT, data LONGTEXT NOT NULL,
-        version INT NOT NULL DEFAULT 0, owner {part}, claim LONGTEXT, awaited INT, words BLOB,
+        ready_at DOUBLE, line {name}, entry {name}, tied INT, chain {part},
+        "key" VARBINARY(2020), state {part}, parent BIGINT, ended DOUBLE, payload LONGTEXT,
+        data LONGTEXT NOT NULL, version INT NOT NULL DEFAULT 0, owner {part}, claim LONGTEXT,
+        awaited INT, words BLOB,
         ready_line {name} AS (IF(status = 'ready', line, NULL)) {hidden},
         waiting_line {name} AS (IF(status <> 'ready', line, NULL)) {hidden},
-        key_scope {part} AS (IF("key" IS NULL, hex(~id), IF(state IS NULL, '', chain))) {hidden},
-        UNIQUE KEY by_key ("key", key_scope), KEY ready (ready_line, "rank"),
-        KEY waiting (waiting_line), KEY orders (chain, status, state), KEY due (ready_at),
-        KEY active (entry), KEY tied (tied), KEY branches (parent), KEY ended (ended),
-        KEY owned (owner)""",
+        key_scope VARBINARY(1020)
+            AS (IF("key" IS NULL, hex(~id), IF(state IS NULL, '', chain))) {hidden},
+        UNIQUE KEY ("key", key_scope), KEY (ready_line, "rank"), KEY (waiting_line),
+        KEY (chain, status, state), KEY (ready_at), KEY (entry), KEY (tied), KEY (parent),
+        KEY (ended), KEY (owner)""",
     "holds": """
         resource {name}, work BIGINT, exclusive INT NOT NULL, expires DOUBLE,
         PRIMARY KEY (resource, work), KEY expiring (expires)""",
@@ -70,7 +71,9 @@ _TABLES = {
         UNIQUE KEY once (digest), KEY scope (scope(1500), "key"(1500))""",
     # A lock in the second index keeps a member from being struck off, but not from renewing.
     "members": "id {part} PRIMARY KEY, data LONGTEXT NOT NULL, UNIQUE KEY present (id)",
-    "receipts": "writer {word} PRIMARY KEY, number BIGINT NOT NULL, written DOUBLE NOT NULL",
+    "receipts": """
+        writer {word} PRIMARY KEY, number BIGINT NOT NULL, written DOUBLE NOT NULL,
+        KEY written (written)""",
     "turns": "id INT PRIMARY KEY",
     "schema": """
         version INT NOT NULL, revision BIGINT NOT NULL DEFAULT 0, marks BIGINT NOT NULL DEFAULT 0,

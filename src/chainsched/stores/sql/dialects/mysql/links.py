@@ -14,20 +14,22 @@ from chainsched.stores.sql.server.links import POOL_SIZE, Answers, Broken, Links
 from chainsched.stores.sql.session import Row
 
 TOO_LARGE = "1153"
+_NOT_BEGUN = (1049, 1305, 1370)
+"""The database or the procedure is missing, or the user may not call it."""
 _NUMBERS = ("TINY", "SHORT", "LONG", "LONGLONG", "NEWDECIMAL")
 _CONVERTERS: dict[Any, Any] = {
     **{getattr(FIELD_TYPE, it): int for it in _NUMBERS},
     FIELD_TYPE.DOUBLE: float,
     bool: lambda value, _: str(int(value)),
 }
-# The server is going away, has ended the connection, or is no longer the primary.
-_FINAL = (1047, 1053, 1152, 1290, 1792, 1836, 1927, 4031)
+# The server is going away, has ended the connection or the statement, or is no longer the primary.
+_FINAL = (1047, 1053, 1152, 1180, 1290, 1317, 1792, 1836, 1927, 1969, 4031)
 # An answer is sent within the transaction, so one that is not read must not be waited for long.
 _SETTINGS = (
     f"SET NAMES utf8mb4 COLLATE utf8mb4_bin, sql_mode = '{MODE}', autocommit = 1, "
     "completion_type = 0, sql_safe_updates = 0, sql_select_limit = 18446744073709551615, "
     "sql_big_selects = 1, innodb_lock_wait_timeout = 1, lock_wait_timeout = 2, "
-    "net_write_timeout = 10, group_concat_max_len = 1073741824; "
+    "net_write_timeout = 5, group_concat_max_len = 1073741824; "
     "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED; SELECT @@max_allowed_packet"
 )
 
@@ -83,18 +85,23 @@ class Link:
                     if not cursor.nextset():
                         break
         except BaseException as error:
-            raise self.failure(error, patience) from None
+            raise self._failure(error, patience, packet.startswith(b"CALL")) from None
         return answers
 
     def set_patience(self, patience: float) -> None:
         self.connection._read_timeout = self.connection._write_timeout = patience
 
-    def failure(self, error: BaseException, patience: float) -> BaseException:
+    def _failure(self, error: BaseException, patience: float, is_call: bool) -> BaseException:
+        """An error that gets out of a procedure, as a kill does, may leave its transaction open."""
         if not isinstance(error, pymysql.Error | OSError):
             self.close()
             return error
         number, text = error.args[0], str(error.args[-1])
-        if isinstance(error, pymysql.Error) and is_refusal(number):
+        if (
+            is_refusal(number)
+            and isinstance(error, pymysql.Error)
+            and (not is_call or number in _NOT_BEGUN)
+        ):
             return Refused(str(number), text, 0)
         self.close()
         is_silent = isinstance(error.__context__, TimeoutError)

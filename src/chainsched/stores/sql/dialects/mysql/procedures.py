@@ -12,6 +12,7 @@ from chainsched.stores.sql.server.session import CONFLICT, NEWER, NO_MEMBER, REP
 from chainsched.stores.sql.session import HEAD
 
 DUPLICATE = 1062
+COMMITTING = 2
 _SIGNALLED, _NO_SAVEPOINT = 1644, 1305
 
 _QUERY = """(statement LONGBLOB) SQL SECURITY INVOKER
@@ -33,18 +34,21 @@ BEGIN
     CALL chainsched_query_VERSION(replace(list, x'02', ids));
 END"""
 
-# MySQL has no index probe for each row of a recursion. This asks `question` of each name in turn.
-_EACH_NAME = """(following LONGBLOB, question LONGBLOB) SQL SECURITY INVOKER
+# MySQL has no index probe for each row of a recursion. This lists each name with a time.
+_EACH_NAME = """(following LONGBLOB) SQL SECURITY INVOKER
 BEGIN
-    DECLARE answers LONGBLOB DEFAULT 'SELECT NULL, NULL FROM DUAL WHERE FALSE';
-    DECLARE its_name BLOB DEFAULT 'x''''';
-    next_name: LOOP
-        CALL chainsched_query_VERSION(replace(following, x'02', its_name));
-        SET its_name = concat('x''', hex(@chainsched_found), '''');
-        IF its_name IS NULL THEN LEAVE next_name; END IF;
-        SET answers = concat(answers, ' UNION ALL ', replace(question, x'02', its_name));
+    DECLARE listed LONGTEXT DEFAULT '';
+    DECLARE passed TEXT DEFAULT '';
+    each_name: LOOP
+        SET @chainsched_found = NULL;
+        CALL chainsched_query_VERSION(replace(following, x'02', concat('x''', passed, '''')));
+        SET passed = hex(@chainsched_found);
+        IF passed IS NULL THEN LEAVE each_name; END IF;
+        SET listed = concat(listed, ',["', passed, '",', @chainsched_time, ']');
     END LOOP;
-    CALL chainsched_query_VERSION(answers);
+    SELECT unhex(name), moment FROM json_table(
+        concat('[', substr(listed, 2), ']'), '$[*]'
+        COLUMNS (name TEXT PATH '$[0]', moment DOUBLE PATH '$[1]')) AS it;
 END"""
 
 # A survey is one text: END before each row, and SPLIT between its values.
@@ -67,7 +71,7 @@ END"""
 _NEXT_HEAD = (
     worded(HEAD)
     .replace("SELECT line", "SELECT ready_line")
-    .replace("FROM chainsched_work", "INTO head, a, b FROM chainsched_work FORCE INDEX (ready)")
+    .replace("FROM chainsched_work", "INTO head, a, b FROM chainsched_work")
     .format("passed")
 )
 _ADD_HEAD = "SET survey = concat(survey, x'00', concat_ws(x'01', head, a, b));"
@@ -112,13 +116,14 @@ def _refuse_if(condition: str, code: str, message: str) -> str:
 
 
 # It runs a `script.Script` as a transaction, or as a part of the application's. Its last answer is
-# a code if it was refused, the reason or else the survey, and whether the receipt was through.
+# a code if it was refused, the reason or else the survey, and its stage, which is 1 from the
+# receipt on.
 _EXCHANGE = f"""(
     script LONGBLOB, is_borrowed BOOL, me VARBINARY(1500), seen BIGINT, sender VARBINARY(60),
     sent BIGINT, windows LONGBLOB) SQL SECURITY INVOKER
 BEGIN
     DECLARE is_whole BOOL DEFAULT NOT is_borrowed;
-    DECLARE is_through BOOL DEFAULT FALSE;
+    DECLARE stage INT DEFAULT 0;
     DECLARE place, ending, needed, stored_version, stored_marks, present BIGINT DEFAULT 1;
     DECLARE statement, survey LONGBLOB;
     DECLARE failure INT;
@@ -133,8 +138,8 @@ BEGIN
         END;
         IF is_borrowed AND failure NOT IN ({DUPLICATE}, {_SIGNALLED}) THEN RESIGNAL; END IF;
         SELECT CASE WHEN failure = {_SIGNALLED} THEN its_code
-            WHEN failure = {DUPLICATE} AND NOT is_through THEN '{REPEATED}'
-            ELSE failure END, reason, is_through;
+            WHEN failure = {DUPLICATE} AND stage = 0 THEN '{REPEATED}'
+            ELSE failure END, reason, stage;
     END;
     IF is_borrowed THEN BEGIN
         -- Outside a transaction, a savepoint is gone at once.
@@ -150,7 +155,7 @@ BEGIN
             INSERT INTO chainsched_receipts VALUES (sender, sent, {NOW});
         END IF;
     END IF;
-    SET is_through = TRUE;
+    SET stage = 1;
     SELECT version, marks INTO stored_version, stored_marks FROM chainsched_schema;
     SET reason = stored_version;
     {_refuse_if(f"stored_version <> {SCHEMA}", NEWER, "reason")}
@@ -176,8 +181,9 @@ BEGIN
         END IF;
     END WHILE;
     IF windows IS NOT NULL THEN CALL chainsched_survey_VERSION(windows, survey); END IF;
+    SET stage = {COMMITTING};
     IF is_whole THEN COMMIT; ELSE RELEASE SAVEPOINT chainsched; END IF;
-    SELECT NULL, survey, TRUE;
+    SELECT NULL, survey, stage;
 END"""
 
 _BODIES = {

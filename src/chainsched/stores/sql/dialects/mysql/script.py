@@ -146,34 +146,14 @@ def pieces(rows: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
 
 
 def _claim(script: Script, number: int, request: Request, free: int | str, me: str | None) -> None:
-    if isinstance(free, int) and not request.needs:
-        room = str(min(request.count_, free))
-    else:
-        room, rooms = FOUND, [f"{request.count_}", f"{free}"]
-        for resource, most, _, now in request.needs:
-            held = (
-                f"FROM chainsched_holds FORCE INDEX (PRIMARY) WHERE resource = {literal(resource)}"
-            )
-            if now is not None:
-                script.add(f"DELETE chainsched_holds {held} AND expires <= {literal(now)}")
-            rooms.append(f"(SELECT IF(max(exclusive), 0, {most} - count(*)) {held})")
-        script.add(
-            f"SELECT nullif(greatest(CAST(least({', '.join(rooms)}) AS SIGNED), 0), 0), {free} "
-            f"INTO @chainsched_found, @chainsched_free_{request.lane}"
-        )
-    low_rank, low_id, high_rank, high_id, newest = request.bounds
-    first, lines = f'ORDER BY "rank", id LIMIT {room}', []
-    for place, line in enumerate(request.lines):
-        rank, id = f"@chainsched_rank_{place}", f"@chainsched_id_{place}"
-        rows = (
-            f"FROM chainsched_work FORCE INDEX (ready) WHERE ready_line = {literal(line)} "
-            f'AND ("rank" > {rank} OR "rank" = {rank} AND id >= {id}) AND id + 0 <= {newest} '
-            f'AND ("rank" < {high_rank} OR "rank" = {high_rank} AND id < {high_id})'
-        )
-        # Claimed rows stay in the index for a while, and are far slower to pass with locks.
-        script.add(f"SET {rank} = {low_rank}, {id} = {low_id}")
-        script.add(f'SELECT "rank", id INTO {rank}, {id} {rows} ORDER BY "rank", id LIMIT 1')
-        lines.append(f'SELECT "rank", id {rows} {first} FOR UPDATE SKIP LOCKED')
+    is_known = isinstance(free, int) and not request.needs
+    first = f'ORDER BY "rank", id LIMIT {min(request.count_, int(free)) if is_known else FOUND}'
+    lines = [
+        f'SELECT "rank", id {_from_the_head(script, request, place)} {first} FOR UPDATE SKIP LOCKED'
+        for place in range(len(request.lines))
+    ]
+    if not is_known:
+        _find_room(script, request, free)
     found = lines[0] if len(lines) == 1 else f"({') UNION ALL ('.join(lines)}) {first}"
     script.add(
         f"SELECT group_concat(id), {free} - count(*) "
@@ -201,4 +181,33 @@ def picking(table: str, column: str, where: str, until: float) -> tuple[str, str
         f"FROM (SELECT id FROM {table} WHERE {where} FOR UPDATE SKIP LOCKED) AS found",
         f"UPDATE {by_id} SET {column} = {literal(until)} WHERE id IN ({FOUND})",
         f"SELECT id FROM {by_id} WHERE id IN ({FOUND})",
+    )
+
+
+def _from_the_head(script: Script, request: Request, place: int) -> str:
+    """Return the clauses for the rows of one of the request's lines."""
+    low_rank, low_id, high_rank, high_id, newest = request.bounds
+    rank, id, line = f"@chainsched_rank_{place}", f"@chainsched_id_{place}", request.lines[place]
+    rows = (
+        f"FROM chainsched_work FORCE INDEX (ready_line) WHERE ready_line = {literal(line)} "
+        f'AND ("rank" > {rank} OR "rank" = {rank} AND id >= {id}) AND id + 0 <= {newest} '
+        f'AND ("rank" < {high_rank} OR "rank" = {high_rank} AND id < {high_id})'
+    )
+    # Claimed rows stay in the index for a while, and are far slower to pass with locks.
+    script.add(f"SET {rank} = {low_rank}, {id} = {low_id}")
+    script.add(f'SELECT "rank", id INTO {rank}, {id} {rows} ORDER BY "rank", id LIMIT 1')
+    return rows
+
+
+def _find_room(script: Script, request: Request, free: int | str) -> None:
+    """Leave it as what is found, for the very next statement."""
+    rooms = [f"{request.count_}", f"{free}"]
+    for resource, most, _, now in request.needs:
+        held = f"FROM chainsched_holds FORCE INDEX (PRIMARY) WHERE resource = {literal(resource)}"
+        if now is not None:
+            script.add(f"DELETE chainsched_holds {held} AND expires <= {literal(now)}")
+        rooms.append(f"(SELECT IF(max(exclusive), 0, {most} - count(*)) {held})")
+    script.add(
+        f"SELECT nullif(greatest(CAST(least({', '.join(rooms)}) AS SIGNED), 0), 0), {free} "
+        f"INTO @chainsched_found, @chainsched_free_{request.lane}"
     )

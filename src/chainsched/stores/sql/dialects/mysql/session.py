@@ -1,23 +1,20 @@
-"""Queries and exchanges on MySQL, on our own connections or on the application's."""
+"""Queries and exchanges on MySQL."""
 
 import time
 from collections.abc import Collection, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from hashlib import sha256
 from typing import Any
 
 from chainsched.model.queues import FIRST_WINDOW
-from chainsched.stores import base
-from chainsched.stores.base import Conflict, Held, NoMember, StoreError, Unwritable
-from chainsched.stores.borrowed import Borrowed
+from chainsched.stores.base import Conflict, Held, InDoubt, NoMember, StoreError, Unwritable
 from chainsched.stores.sql.dialects.mysql import script
-from chainsched.stores.sql.dialects.mysql.links import TOO_LARGE, as_text, is_refusal
+from chainsched.stores.sql.dialects.mysql.links import TOO_LARGE, is_refusal
 from chainsched.stores.sql.dialects.mysql.procedures import (
+    COMMITTING,
     DUPLICATE,
     EACH_NAME,
     EXCHANGE,
     PICK,
-    QUERY,
 )
 from chainsched.stores.sql.dialects.mysql.wording import (
     END,
@@ -34,16 +31,24 @@ from chainsched.stores.sql.server.links import Answers, Broken, Refused
 from chainsched.stores.sql.server.session import (
     CONFLICT,
     LOCK_WAIT,
+    MAY_BE_DONE,
     NO_MEMBER,
     Channel,
     ServerSession,
 )
 from chainsched.stores.sql.session import Batch, Row, Statement, Survey, Windows
 
+
+class Duplicate(Conflict):
+    """A row with that id or key has been committed."""
+
+
 LEAST_PATIENCE = 2.5
 """The server takes up to two seconds to say that a row or a table is locked."""
+_EXCHANGING = f"CALL {EXCHANGE}".encode()
 _KINDS: dict[str, type[StoreError]] = {
-    **dict.fromkeys((CONFLICT, str(DUPLICATE), "1020", "1213"), Conflict),
+    **dict.fromkeys((CONFLICT, "1020", "1213"), Conflict),
+    str(DUPLICATE): Duplicate,
     **dict.fromkeys(("1205", "3572"), Held),
     # A value does not fit its column, or a constraint or a trigger refuses it.
     **dict.fromkeys((TOO_LARGE, "1048", "1264", "1366", "1406", "3819", "4025"), Unwritable),
@@ -51,18 +56,15 @@ _KINDS: dict[str, type[StoreError]] = {
     NO_MEMBER: NoMember,
 }
 _BY_NAME = {
-    FIRST_WAKES: (
-        "chainsched_entries",
-        "waking_name",
-        f"SELECT {FOUND}, min(wake) FROM chainsched_entries WHERE waking_name = {FOUND}",
-    ),
-    LAST_STEPS: (
-        "chainsched_steps",
-        "name",
-        f"SELECT max(ended), {FOUND} FROM chainsched_steps WHERE name = {FOUND} AND ended < ?",
-    ),
+    FIRST_WAKES: "SELECT waking_name, wake INTO @chainsched_found, @chainsched_time "
+    "FROM chainsched_entries FORCE INDEX (waking) "
+    f"WHERE waking_name > {FOUND} ORDER BY waking_name, wake LIMIT 1",
+    LAST_STEPS: "SELECT name, ended INTO @chainsched_found, @chainsched_time "
+    "FROM chainsched_steps FORCE INDEX (name) "
+    f"WHERE name < coalesce(nullif({FOUND}, ''), x'ff') AND ended < ? "
+    "ORDER BY name DESC, ended DESC LIMIT 1",
 }
-"""For the recursions over names: the table, its column of them, and what is asked of each."""
+"""In place of the recursions: what finds the name that follows the last, and its time."""
 
 
 def lock_name(member: str) -> str:
@@ -72,6 +74,7 @@ def lock_name(member: str) -> str:
 
 class MySQLSession(ServerSession):
     position, joining = "instr", "group_concat"
+    _is_borrowed = False
     _MOMENT = (
         [b"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; START TRANSACTION READ ONLY"],
         [b"ROLLBACK"],
@@ -83,11 +86,27 @@ class MySQLSession(ServerSession):
     def _ask(self, statements: Sequence[Statement]) -> Answers:
         if not statements:
             return []
-        return self._send([";".join(map(_text_of, statements))]) or [[]]
+        return self._send([";".join(map(text_of, statements))]) or [[]]
 
     def _send(self, packets: list[str]) -> Answers:
         message = [*map(encoded, packets)]
         return self._transmit(message, sum(map(len, message)))
+
+    def insert_once(self, sql: str, row: Row) -> bool:
+        """Return whether the row, which ends in its id, is there by this call."""
+        deadline = time.monotonic() + self._patience
+        while True:
+            try:
+                self.change(sql, row)
+            except Duplicate:
+                return self.is_own_copy(row[-1])
+            except Conflict as conflict:  # perhaps with its own first copy, which is yet to commit
+                if time.monotonic() < deadline:
+                    continue
+                if self.has_repeated:
+                    raise InDoubt(f"{conflict}; {MAY_BE_DONE}") from None
+                raise
+            return True
 
     def among(self, values: Collection[Any]) -> tuple[str, Any]:
         return "IN ?", list(values)
@@ -131,18 +150,24 @@ class MySQLSession(ServerSession):
         packets = [f"SET @chainsched_{n} = {self._quoted(it)}" for n, it in enumerate(ahead)]
         arguments = (
             self._quoted(text),
-            str(isinstance(self, BorrowedSession)),
+            str(self._is_borrowed),
             *map(literal, conditions),
             "NULL" if windows is None else self._quoted(_windows_text(windows)),
         )
-        *claimed, [(code, answer, is_through)] = self._send(
+        *claimed, [(code, answer, stage)] = self._send(
             [*packets, f"CALL {EXCHANGE}({','.join(arguments)})"]
         )
         if code is None:
             return [row for rows in claimed for row in rows], answer
-        if code.isdigit() and len(code) < 5 and not is_refusal(int(code)):
-            raise Broken(answer, was_sent=True)
-        raise Refused(code, answer, is_through)
+        raise Refused(code, answer, stage)
+
+    def _send_once(self, message: Any, patience: float) -> Answers:
+        answers = super()._send_once(message, patience)
+        if message[-1].startswith(_EXCHANGING):
+            [(code, answer, stage)] = answers[-1]
+            if code and (stage == COMMITTING or (code.isdigit() and not is_refusal(int(code)))):
+                raise Broken(answer, was_sent=True)
+        return answers
 
     def _quoted(self, text: str) -> str:
         return "_binary'" + text.replace("'", "''") + "'"
@@ -154,42 +179,10 @@ class MySQLSession(ServerSession):
         return _KINDS.get(code, StoreError)
 
 
-class BorrowedSession(MySQLSession):
-    """Within the application's transaction, whatever its character set and its SQL mode."""
-
-    def __init__(self, channel: Channel, theirs: Borrowed, sees_latest: bool) -> None:
-        """A transaction's snapshot may be old. To see past it is to lock what is read."""
-        super().__init__(channel, base.PATIENCE, None)
-        self._theirs, self._ending = theirs, " LOCK IN SHARE MODE" * sees_latest
-
-    def _ask(self, statements: Sequence[Statement]) -> Answers:
-        answers = []
-        for text in map(_text_of, statements):
-            call = f"CALL {QUERY}({self._quoted(text + self._ending)})"
-            answers += self._send([text if text.startswith("CALL") else call])
-        return answers
-
-    def _send(self, packets: list[str]) -> Answers:
-        return [[as_text(self._theirs.execute(it)[0]) for it in packets][-1]]
-
-    def at_one_moment(self) -> AbstractContextManager[None]:
-        return nullcontext()
-
-    def _next_receipt(self) -> None:  # type: ignore[override]
-        return None
-
-    def _quoted(self, text: str) -> str:
-        return f"x'{encoded(text).hex()}'"
-
-
-def _text_of(statement: Statement) -> str:
+def text_of(statement: Statement) -> str:
     sql, args, _ = statement
     if sql in _BY_NAME:
-        table, column, question = _BY_NAME[sql]
-        following = (
-            f"SELECT min({column}) INTO @chainsched_found FROM {table} WHERE {column} > {FOUND}"
-        )
-        return bound(f"CALL {EACH_NAME}(?, ?)", (following, bound(question, args)))
+        return bound(f"CALL {EACH_NAME}(?)", [bound(_BY_NAME[sql], args)])
     return bound(sql, args)
 
 

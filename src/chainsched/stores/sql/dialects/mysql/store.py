@@ -1,17 +1,17 @@
 """The store for processes on many hosts, in MySQL or MariaDB."""
 
+import os
 import threading
-import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from itertools import count
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakKeyDictionary
 
 from chainsched._values import Duration
 from chainsched.model.records import OrderWork
 from chainsched.stores import base
-from chainsched.stores.base import Conflict, Held, News, StoreError
+from chainsched.stores.base import News, StoreError
 from chainsched.stores.borrowed import Borrowed
 from chainsched.stores.sql import codec, schema
 from chainsched.stores.sql.dialects.mysql import layout
@@ -25,9 +25,9 @@ from chainsched.stores.sql.tables import Tables
 
 try:
     from chainsched.stores.sql.dialects.mysql import tables
+    from chainsched.stores.sql.dialects.mysql.borrowed import BorrowedSession
     from chainsched.stores.sql.dialects.mysql.links import Link, MySQLLinks, as_text
     from chainsched.stores.sql.dialects.mysql.session import (
-        BorrowedSession,
         MySQLSession,
         lock_name,
     )
@@ -40,7 +40,7 @@ GLANCES = 5
 """For each full look at the store. A glance finds only new work, and endings that are awaited."""
 _GLANCE = (
     b"SELECT (SELECT max(id) FROM chainsched_work), sum(id) FROM "
-    b"(SELECT id FROM chainsched_work FORCE INDEX (ready) WHERE ready_line > '' LIMIT 100) AS it"
+    b"(SELECT id FROM chainsched_work FORCE INDEX (ready_line) WHERE ready_line > '' LIMIT 100) AS it"
 )
 _IDENTITY = "SELECT database(), @@hostname, @@port, @@datadir"
 _COULD_WRITE = "UPDATE chainsched_work SET tied = tied WHERE id = 0"
@@ -64,8 +64,9 @@ class MySQLStore(ServerStore[Channel]):
     def _reset(self) -> None:
         super()._reset()
         self._links = MySQLLinks(self._options)
-        self._behind: WeakSet[Any] = WeakSet()
-        """The application's connections whose last call ran into a conflict."""
+        self._identity: list[Row] = []
+        self._writers: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
+        """A name for each of the application's connections that is to this database."""
 
     def __repr__(self) -> str:
         shown = (
@@ -98,18 +99,9 @@ class MySQLStore(ServerStore[Channel]):
 
     def insert_order(self, new: Callable[..., OrderWork]) -> tuple[OrderWork, bool]:
         session = MySQLSession(self._open(), base.PATIENCE, None)
-        deadline = time.monotonic() + base.PATIENCE
-
-        def insert(order: OrderWork) -> bool:
-            try:
-                session.change(INSERT_ORDER, codec.new_row(order))
-            except Conflict as conflict:
-                if type(conflict) is Held and time.monotonic() > deadline:
-                    raise
-                return session.is_own_copy(order.id)
-            return True
-
-        return self._insert(new, insert, session.change)
+        return self._insert(
+            new, lambda it: session.insert_once(INSERT_ORDER, codec.new_row(it)), session.change
+        )
 
     def beside(self, sql: str) -> list[Row]:
         with closing(self._tables(base.PATIENCE)) as found:
@@ -117,21 +109,19 @@ class MySQLStore(ServerStore[Channel]):
 
     def borrow(self, connection: Any) -> Borrowed:
         theirs = super().borrow(connection)
-        if theirs.driver not in self._vouched_for:
-            if as_text(theirs.execute(_IDENTITY)[0]) != self.beside(_IDENTITY):
+        if theirs.driver not in self._writers:
+            found = as_text(theirs.execute(_IDENTITY)[0])
+            if found != self._identity and found != self._identity_now():  # as after a failover
                 raise ValueError(f"the connection's database is not that of {self!r}")
-            self._vouched_for.add(theirs.driver)
+            self._writers[theirs.driver] = os.urandom(8).hex()
         return theirs
 
-    @contextmanager
-    def _within(self, theirs: Borrowed) -> Iterator[Session]:
-        is_behind = theirs.driver in self._behind
-        self._behind.discard(theirs.driver)
-        try:
-            yield BorrowedSession(self._open(), theirs, sees_latest=is_behind)
-        except Conflict:
-            self._behind.add(theirs.driver)
-            raise
+    def _identity_now(self) -> list[Row]:
+        self._identity = self.beside(_IDENTITY)
+        return self._identity
+
+    def _within(self, theirs: Borrowed) -> AbstractContextManager[Session]:
+        return nullcontext(BorrowedSession(self._open(), theirs, self._writers[theirs.driver]))
 
     def snapshot(self) -> AbstractContextManager[Tables]:
         return tables.snapshot(self._tables(tables.LONG_PATIENCE), self)
@@ -159,10 +149,12 @@ class MySQLStore(ServerStore[Channel]):
         self, link: Link, tell: Callable[[News], None], member: str | None, ended: threading.Event
     ) -> None:
         """MySQL tells nobody of a change."""
-        if member is not None:
-            link.send([f"DO get_lock('{lock_name(member)}', 0)".encode()], base.PATIENCE)
         seen = survey = None
+        locking = member and f"SELECT get_lock('{lock_name(member)}', 0)".encode()
         for number in count():
+            # A connection that has broken may hold that lock for a while yet.
+            if locking and link.send([locking], base.PATIENCE) == [[(1,)]]:
+                locking = None
             last, survey = survey, self._channel and self._channel.surveys.get(member or "")
             is_idle = survey is not None and survey is last  # or else it has just looked by itself
             before, seen = seen, link.send([_GLANCE], base.PATIENCE) if is_idle else seen

@@ -17,7 +17,7 @@ END, SPLIT, FOUND = "\0", "\1", "\2"
 NOW = "timestampdiff(MICROSECOND, '1970-01-01', utc_timestamp(6)) / 1e6"
 
 _LINES = (
-    "SELECT DISTINCT waiting_line FROM chainsched_work FORCE INDEX (waiting) "
+    "SELECT DISTINCT waiting_line FROM chainsched_work FORCE INDEX (waiting_line) "
     "WHERE waiting_line > {0} AND waiting_line < {1} ORDER BY waiting_line LIMIT {2}"
 )
 _PHRASES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
@@ -48,6 +48,13 @@ _PHRASES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
         lambda found: re.sub(r"\bline\b", "ready_line", found[0][21:]),
     ),
     (r".* <> 'ready'.*", lambda found: re.sub(r"\bline\b", "waiting_line", found[0])),
+    ("WHERE status = 'delayed'", "WHERE ready_at IS NOT NULL AND status = 'delayed'"),
+    # Its estimates count the rows that have just left an index, and would have it read the table.
+    (
+        r"(FROM chainsched_work(?: AS it)?) WHERE ((?:ready|waiting)_line|ready_at|chain|entry|tied|"
+        r"parent|ended|owner)\b",
+        r"\1 FORCE INDEX (\2) WHERE \2",
+    ),
     (r"\bname = (\S+) AND wake <=", r"waking_name = \1 AND wake <="),
     (
         r"\((\w+), (\w+), (\w+)\) >= \((\S+), (\S+), (\S+)\)",
@@ -58,6 +65,7 @@ _PHRASES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
         r"DELETE kept FROM \2 AS gone STRAIGHT_JOIN \1 AS kept ON kept.id = gone.id",
     ),
     # To scan a small table would be to wait for each row that another transaction holds.
+    (r"DELETE FROM (\w+) WHERE written", r"DELETE \1 FROM \1 FORCE INDEX (written) WHERE written"),
     (
         r"DELETE FROM (\w+) WHERE (id|seq) IN",
         r"DELETE \1 FROM \1 FORCE INDEX (PRIMARY) WHERE \2 IN",

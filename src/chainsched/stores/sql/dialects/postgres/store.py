@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 from urllib.parse import unquote
+from weakref import WeakSet
 
 from chainsched._values import Duration, checked_name
 from chainsched.model.records import OrderWork
@@ -76,6 +77,8 @@ class PostgresStore(ServerStore[PostgresChannel]):
     def _reset(self) -> None:
         super()._reset()
         self._links = PostgresLinks(self._options)
+        self._vouched_for: WeakSet[Any] = WeakSet()
+        """The application's connections that are known to be to this database."""
 
     def __repr__(self) -> str:
         shown = [
