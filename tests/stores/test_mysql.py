@@ -110,17 +110,44 @@ def test_a_transaction_with_an_old_snapshot_holds_up_no_other_work(site):
             assert call(connection) and client.orders.add("c") and client.launch("tick")
 
 
-def test_a_transaction_that_has_written_is_told_that_its_snapshot_is_old(site):
-    orders = site.client.orders
+def test_a_transaction_that_has_written_sees_that_and_what_has_come_since(site):
+    client, orders = site.client, site.client.orders
+    ended = orders.add("c", id="again")
     with closing(site.connect()) as connection:
-        orders.add("c", id="mine", connection=connection)
-        orders.add("c", id="theirs")
-        with pytest.raises(StoreError, match="roll back and try again"):
-            orders.add("c", id="theirs", connection=connection)
-        connection.commit()
         connection.execute("SELECT count(*) FROM chainsched_work")
-        orders.add("c", id="later")
-        assert not orders.add("c", id="later", connection=connection).is_new
+        orders.add("c", id="mine", connection=connection)
+        orders.add("c", id="theirs"), ended.cancel()
+        client.schedule(client.now() + timedelta(1), "tick", id="set")
+        added = [orders.add("c", id=it, connection=connection) for it in ("mine", "theirs")]
+        assert not any(it.is_new for it in added)
+        assert orders.add("c", id="again", renew=True, connection=connection).is_new
+        client.deschedule("set", connection=connection)
+        with pytest.raises(StoreError, match="roll back and try again"):
+            orders.add_many("c", [{"id": "mine"}, {"id": "theirs"}], connection=connection)
+        connection.commit()
+    assert (orders.count(status="waiting"), client.count_entries()) == (3, 0)
+
+
+def test_transactions_that_call_for_the_same_thing_take_turns(site):
+    client, later = site.client, site.client.now() + timedelta(1)
+    calls = (
+        lambda it: client.orders.add("c", id="x", replace=True, connection=it),
+        lambda it: client.launch("tick", unique="k", connection=it),
+        lambda it: client.schedule(later, "tick", id="set", connection=it),
+    )
+
+    def requests(call):
+        with closing(site.connect()) as connection:
+            for _ in range(10):
+                connection.execute("SELECT count(*) FROM chainsched_members")
+                call(connection)
+                connection.commit()
+
+    client.orders.count()
+    with ThreadPoolExecutor(5) as threads:
+        for call in calls:
+            list(threads.map(requests, [call] * 5))
+    assert (client.orders.count(status="waiting"), client.count_entries()) == (1, 1)
 
 
 def test_a_statement_that_is_killed_leaves_no_half_of_a_call(site):
@@ -169,8 +196,10 @@ def test_without_a_transaction_a_call_commits_at_once_and_leaves_the_session_as_
 
 
 def test_an_open_transaction_that_has_scheduled_holds_up_no_member(site):
-    with site.scheduler("three", "tick") as member, closing(site.connect()) as connection:
+    with site.scheduler("three", "tick", "mixed") as member, closing(site.connect()) as connection:
         goes_on, later = site.ticking(member), member.now() + timedelta(1)
+        member.launch("tick", connection=connection)
+        assert member.orders.add("mixed", payload=[1, 2]).wait(WAIT).status == "succeeded"
         member.orders.add("three", id="a").wait(WAIT)
         member.schedule(later, "tick", id="set", connection=connection)
         member.orders.add("three", id="a", replace=True, connection=connection)
@@ -298,6 +327,7 @@ def test_a_certificate_is_checked_against_the_authority_that_the_url_names(tmp_p
         ("host=127.0.0.1 password={}", "not of the form"),
         ("mysql://tester:{}@127.0.0.1", "names no database"),
         ("mysql://tester:{}@127.0.0.1/jobs?sslmode=REQUIRED", 'did you mean "ssl.mode"'),
+        ("mysql://tester:{}@127.0.0.1/jobs?ssl-ca=no.pem", 'ssl-ca is "no.pem"'),
         ("mysql://tester:{}@127.0.0.1/jobs?ssl-mode=yes", "VERIFY_IDENTITY"),
     ],
 )

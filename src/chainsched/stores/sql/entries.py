@@ -27,6 +27,7 @@ class EntryTables(Claims):
     def about_entries(self, ids: Iterable[str]) -> list[Question]:
         if not (missing := [id for id in ids if id not in self._entries]):
             return []
+        self.db.reserve(missing)
 
         def take(rows: list[Row]) -> None:
             self._adopt_entries(rows)

@@ -97,6 +97,9 @@ class Session(Protocol):
     def at_one_moment(self) -> AbstractContextManager[None]:
         """The queries within it see the store as it was at the first of them."""
 
+    def reserve(self, keys: Collection[str]) -> None:
+        """Hint that what has these ids or keys is about to be read, and then perhaps made."""
+
     def among(self, values: Collection[Any]) -> tuple[str, Any]:
         """Return the condition for being one of the values, and its one argument."""
 

@@ -156,6 +156,7 @@ class WorkTables:
 
         questions: list[Question] = []
         for chain, wanted in by_chain.items():
+            self.db.reserve(wanted)
             numbers = list(filter(None, map(work_id, wanted)))
             for column, values in (("key", wanted), ("id", numbers)):
                 where = f"{SELECT} WHERE {column}", values, "AND chain || '' = ?", chain
@@ -234,6 +235,7 @@ class WorkTables:
         return [work for work in works if work.status not in FINISHED]
 
     def with_key(self, key: str) -> Work | None:
+        self.db.reserve((key,))
         return next(iter(self.select("key = ? AND state IS NULL", (key,))), None)
 
     def let_go_of_key(self, work: Work) -> None:

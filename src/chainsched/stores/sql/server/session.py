@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
@@ -19,8 +19,8 @@ MAY_BE_DONE = "the call may have taken effect"
 BYTES_A_SECOND = 1_000_000
 """What a large message adds to the time that it is given."""
 _IS_HELD = (
-    "; a transaction that is still open has changed the same entry, order or run, "
-    "and if it is your own, pass its connection="
+    "; a transaction that is still open has locked the table, or changed the same entry, order "
+    "or run, and if it is your own, pass its connection="
 )
 
 
@@ -74,6 +74,9 @@ class ServerSession:
             return self._ask(statements)
         except (Broken, Refused) as error:
             raise self._failure(error) from None
+
+    def reserve(self, keys: Collection[str]) -> None:
+        pass
 
     def at_one_moment(self) -> AbstractContextManager[None]:
         return self._in_snapshot()

@@ -13,7 +13,7 @@ from chainsched.stores.sql.dialects.mysql.wording import MODE
 from chainsched.stores.sql.server.links import POOL_SIZE, Answers, Broken, Links, Refused, silence
 from chainsched.stores.sql.session import Row
 
-TOO_LARGE = "1153"
+TOO_LARGE, NO_PROCEDURE = "1153", "1305"
 _NOT_BEGUN = (1049, 1305, 1370)
 """The database or the procedure is missing, or the user may not call it."""
 _NUMBERS = ("TINY", "SHORT", "LONG", "LONGLONG", "NEWDECIMAL")

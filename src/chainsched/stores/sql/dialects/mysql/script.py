@@ -14,8 +14,8 @@ from chainsched.stores.sql.session import Batch, Request, Row
 PIECE = 2**20
 """Characters. A statement takes no more rows than fill that, as the server limits a packet."""
 ROWS_AT_ONCE = 100
-TURNS = 4096
-"""Members take turns at a limit by locking one of so many rows."""
+TURNS = 2**16
+"""Transactions take turns at a limit or a key by locking one of so many rows."""
 _INDEXES = {"failures mended": "entry", "notes deleted": "scope"}
 """Where the primary key does not find a change's rows."""
 T = TypeVar("T")
@@ -58,10 +58,8 @@ def script_of(batch: Batch) -> Script:
             _change_checked(script, name, rows, may_wait=batch.member is None)
         elif rows:
             _change(script, name, rows)
-    needs = (need for request in batch.requests for need in request.needs)
-    if turns := sorted({crc32(need[0].encode()) % TURNS for need in needs}):
-        values = ",".join(f"({it})" for it in turns)
-        script.add(f"INSERT INTO {OWN_TABLE} VALUES {values} ON DUPLICATE KEY UPDATE id = id")
+    if resources := [need[0] for request in batch.requests for need in request.needs]:
+        script.add(taking_turns(resources))
     used: set[int] = set()
     for number, request in enumerate(batch.requests):
         free = (
@@ -70,6 +68,12 @@ def script_of(batch: Batch) -> Script:
         _claim(script, number, request, free, batch.member)
         used.add(request.lane)
     return script
+
+
+def taking_turns(names: Iterable[str], sign: int = 1) -> str:
+    turns = sorted({sign * (crc32(ascii(it).encode()) % TURNS + 1) for it in names})
+    values = ",".join(f"({it})" for it in turns)
+    return f"INSERT INTO {OWN_TABLE} VALUES {values} ON DUPLICATE KEY UPDATE id = id"
 
 
 def _change(script: Script, name: str, rows: Sequence[Row]) -> None:
@@ -100,8 +104,8 @@ def _change_checked(script: Script, name: str, rows: Sequence[Row], may_wait: bo
         *columns, id_column = zip(*some, strict=True)
         ids = ",".join(map(literal, id_column))
         if not may_wait:  # a wait takes a second at least, so a member rather asks again
-            script.add(
-                f"SELECT count(*) INTO @chainsched_ignored FROM {change.table} "
+            script.add(  # for the ids alone it might scan the index, and meet others' locks
+                f"SELECT max(version) INTO @chainsched_ignored FROM {change.table} "
                 f"FORCE INDEX (PRIMARY) WHERE id IN ({ids}) FOR UPDATE NOWAIT"
             )
         names = (it.partition(":")[0] for it in f"{change.values} {change.keys}".split())

@@ -26,7 +26,7 @@ from chainsched.stores.sql.tables import Tables
 try:
     from chainsched.stores.sql.dialects.mysql import tables
     from chainsched.stores.sql.dialects.mysql.borrowed import BorrowedSession
-    from chainsched.stores.sql.dialects.mysql.links import Link, MySQLLinks, as_text
+    from chainsched.stores.sql.dialects.mysql.links import NO_PROCEDURE, Link, MySQLLinks, as_text
     from chainsched.stores.sql.dialects.mysql.session import (
         MySQLSession,
         lock_name,
@@ -40,7 +40,8 @@ GLANCES = 5
 """For each full look at the store. A glance finds only new work, and endings that are awaited."""
 _GLANCE = (
     b"SELECT (SELECT max(id) FROM chainsched_work), sum(id) FROM "
-    b"(SELECT id FROM chainsched_work FORCE INDEX (ready_line) WHERE ready_line > '' LIMIT 100) AS it"
+    b"(SELECT id FROM chainsched_work FORCE INDEX (ready_line) "
+    b"WHERE ready_line > '' LIMIT 100) AS it"
 )
 _IDENTITY = "SELECT database(), @@hostname, @@port, @@datadir"
 _COULD_WRITE = "UPDATE chainsched_work SET tied = tied WHERE id = 0"
@@ -55,7 +56,7 @@ class MySQLStore(ServerStore[Channel]):
     vendor = "mysql"
     _links: MySQLLinks
     _session = MySQLSession
-    _MISSING = (tables.NO_TABLE, "1049", "1305")
+    _MISSING = (tables.NO_TABLE, "1049")
 
     def __init__(self, url: str, *, lease: Duration = 30, keep: Duration | None = KEEP) -> None:
         self._options = parse(url)
@@ -73,6 +74,11 @@ class MySQLStore(ServerStore[Channel]):
             f"{k}={self._options[k]}" for k in ("host", "port", "database") if k in self._options
         )
         return f"MySQLStore({' '.join(shown)})"
+
+    def _describe(self, error: object) -> str:
+        if getattr(error, "code", None) == NO_PROCEDURE:  # which the next call makes again
+            self._channel = None
+        return super()._describe(error)
 
     def _tables(self, patience: float) -> tables.MySQLTables:
         try:

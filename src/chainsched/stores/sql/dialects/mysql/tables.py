@@ -17,7 +17,7 @@ from chainsched.stores.sql.session import Row
 from chainsched.stores.sql.tables import check_empty, misfit, no_store, quoted
 
 LONG_PATIENCE = 3600
-NO_TABLE = "1146"
+NO_TABLE, _DENIED = "1146", "1044"
 OLDEST = {"MySQL": (8, 0, 23), "MariaDB": (10, 6, 0)}
 
 _COLUMNS = (
@@ -85,7 +85,12 @@ class MySQLTables:
 
     def make_procedures(self) -> None:
         for name in self.missing_procedures():
-            self.send(f"CREATE PROCEDURE {name}{procedures.DEFINITIONS[name]}")
+            try:
+                self.send(f"CREATE PROCEDURE {name}{procedures.DEFINITIONS[name]}")
+            except StoreError as error:
+                is_denied = getattr(error.__cause__, "code", None) == _DENIED
+                hint = "; it needs the privileges CREATE ROUTINE and EXECUTE" * is_denied
+                raise StoreError(f"{error}{hint}") from None
 
     def columns(self) -> dict[str, list[str]]:
         tables: dict[str, list[str]] = {}

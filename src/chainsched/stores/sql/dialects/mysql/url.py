@@ -1,5 +1,6 @@
 """Reading a mysql:// URL."""
 
+import os
 import re
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -9,7 +10,7 @@ from chainsched._values import near_miss, one_of
 _SCHEME = re.compile(r"(mysql|mariadb)(\+\w+)?")
 _FILES = {"ssl_ca": "ca", "ssl_cert": "cert", "ssl_key": "key"}
 _PASSED_ON = ("unix_socket", "read_default_file", "read_default_group")
-_KNOWN = (*_FILES, *_PASSED_ON, "ssl_mode", "charset")
+_KNOWN = (*_FILES, *_PASSED_ON, "ssl_mode", "charset", "connect_timeout")
 _MODES = ("DISABLED", "PREFERRED", "REQUIRED", "VERIFY_CA", "VERIFY_IDENTITY")
 
 
@@ -45,6 +46,9 @@ def parse(url: str) -> dict[str, Any]:
 
 def _tls(given: dict[str, str]) -> dict[str, Any]:
     files = {name: given[key] for key, name in _FILES.items() if key in given}
+    for key in given.keys() & _FILES:
+        if not os.path.isfile(given[key]):
+            raise ValueError(f'{key.replace("_", "-")} is "{given[key]}", which is no file')
     usual = "VERIFY_IDENTITY" if "ca" in files else "REQUIRED" if files else "PREFERRED"
     mode = given.get("ssl_mode", usual).upper()
     one_of(mode, "ssl-mode", _MODES)

@@ -51,8 +51,8 @@ _PHRASES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     ("WHERE status = 'delayed'", "WHERE ready_at IS NOT NULL AND status = 'delayed'"),
     # Its estimates count the rows that have just left an index, and would have it read the table.
     (
-        r"(FROM chainsched_work(?: AS it)?) WHERE ((?:ready|waiting)_line|ready_at|chain|entry|tied|"
-        r"parent|ended|owner)\b",
+        r"(FROM chainsched_work(?: AS it)?) WHERE "
+        r"(ready_line|waiting_line|ready_at|chain|entry|tied|parent|ended|owner)\b",
         r"\1 FORCE INDEX (\2) WHERE \2",
     ),
     (r"\bname = (\S+) AND wake <=", r"waking_name = \1 AND wake <="),

@@ -70,6 +70,9 @@ class SQLiteSession:
     def queries(self, statements: Sequence[Statement]) -> list[list[Row]]:
         return [self.query(statement.sql, statement.args) for statement in statements]
 
+    def reserve(self, keys: Collection[str]) -> None:
+        pass
+
     def at_one_moment(self) -> AbstractContextManager[None]:
         return nullcontext()  # as all of a session is
 
