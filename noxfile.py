@@ -78,8 +78,11 @@ def _set_up_wine(session, python, wine):
     # Unlike pip, uv picks the dependencies by the platform that it installs for.
     session.install("uv")
     platform = ("--python-platform", "windows", "--python-version", version)
-    target = ("--target", prefix / "Lib" / "site-packages")
+    packages = prefix / "Lib" / "site-packages"
+    target = ("--target", packages)
     session.run_install("uv", "pip", "install", "-q", *platform, *target, "-e", ".[dev]", *FOR_WINE)
+    # Wine 8 crashes in this call, and shutil does without it.
+    (packages / "wine.pth").write_text("import _winapi; vars(_winapi).pop('CopyFile2', None)\n")
     session.run_install("wine", "winecfg", "-v", "win10", env=wine, external=True)
 
 

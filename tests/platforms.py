@@ -8,7 +8,7 @@ import pytest
 
 WINDOWS = sys.platform == "win32"
 
-SERVERS = {"postgres", "mysql", "mariadb", "browser"}
+SERVERS = {"postgres", "mysql", "browser", "sshd", "sftp"}
 """The fixtures, and the parameters, that stand for a Linux program which a test starts."""
 
 needs_server = pytest.mark.needs_server
