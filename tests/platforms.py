@@ -1,5 +1,6 @@
 """What the tests do differently on Windows, what they leave out there, and why."""
 
+import ctypes
 import signal
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import sys
 import pytest
 
 WINDOWS = sys.platform == "win32"
+WINE = WINDOWS and hasattr(ctypes.windll.ntdll, "wine_get_version")
 
 SERVERS = {"postgres", "mysql", "browser", "sshd", "sftp"}
 """The fixtures, and the parameters, that stand for a Linux program which a test starts."""
@@ -34,6 +36,11 @@ def windows_only(reason):
     return pytest.mark.skipif(not WINDOWS, reason=f"Windows only: {reason}")
 
 
+def not_under_wine(reason):
+    return pytest.mark.skipif(WINE, reason=f"Wine {reason}")
+
+
+needs_sh = posix_only("commands that are written for sh")
 needs_signals = posix_only("signals")
 needs_fork = posix_only("fork")
 needs_users = posix_only("running as another user")

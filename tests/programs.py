@@ -14,6 +14,21 @@ def line(*steps):
     return f'"{sys.executable}" -S "{__file__}" ' + " ".join(f'"{step}"' for step in steps)
 
 
+ECHO = [sys.executable, "-S", __file__, "--"]
+"""A program that says the arguments that follow, joined by `|`."""
+
+
+def process(*steps, more=""):
+    """Return SOS's element for a program that takes the steps."""
+    words = " ".join(f"'{it}'" for it in (__file__, *steps))
+    return f'<process file="{sys.executable}" param="-S {words}">{more}</process>'
+
+
+def echoing(words):
+    """Return SOS's element for `ECHO`."""
+    return f"""<process file="{sys.executable}" param="-S '{__file__}' -- {words}"/>"""
+
+
 def variable(name):
     """Return how the system's shell is asked for a variable."""
     return f"%{name}%" if sys.platform == "win32" else f"${name}"
@@ -63,6 +78,12 @@ def until(path):
         time.sleep(0.01)
 
 
+def read(path):
+    """End with the code that the file holds."""
+    with open(path) as file:
+        exit(file.read())
+
+
 def sleep():
     time.sleep(600)
 
@@ -83,5 +104,8 @@ if __name__ == "__main__":
 
         for descriptor in range(3):
             msvcrt.setmode(descriptor, os.O_BINARY)
-    for name, *words in map(str.split, sys.argv[1:]):
-        globals()[name](*words)
+    if sys.argv[1:2] == ["--"]:
+        say("|".join(sys.argv[2:]))
+    else:
+        for name, *words in map(str.split, sys.argv[1:]):
+            globals()[name](*words)

@@ -6,12 +6,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from platforms import OWN_CONSOLE, ask_to_end, posix_only
+from platforms import OWN_CONSOLE, ask_to_end, needs_sh
 from watching import eventually
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-for_sh = posix_only("its commands are written for sh")
 
 
 def code_of(page):
@@ -25,7 +24,7 @@ def run(script, folder):
 
 
 def case_of(page):
-    marks = [for_sh] if page.name in ("configuration.md", "sos.md") else []
+    marks = [needs_sh] if page.name in ("configuration.md", "sos.md") else []
     return pytest.param(page, id=page.name, marks=marks)
 
 
@@ -52,7 +51,7 @@ def test_a_pages_links_lead_somewhere(page):
         ("first_steps", "fetch was skipped"),
         ("nightly_etl", "cleaning up 2027-03-10"),
         ("onboarding", "ada is on the pro plan"),
-        pytest.param("batch/test_batch", "21 reports", marks=for_sh),
+        pytest.param("batch/test_batch", "21 reports", marks=needs_sh),
     ],
 )
 def test_an_example_runs(name, words, tmp_path):
