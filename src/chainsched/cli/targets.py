@@ -1,5 +1,6 @@
 """From a TARGET on the command line to a scheduler."""
 
+import errno
 import os
 import re
 import sys
@@ -38,7 +39,7 @@ def kind_of(target: str) -> str:
     if is_dsn(target):
         return "store"
     with plainly():
-        if not (target and path.exists()):
+        if not (target and _exists(path)):
             if _OBJECT.fullmatch(target):
                 return "module"
             beside = os.listdir(path.parent) if path.parent.is_dir() else []
@@ -54,6 +55,19 @@ def kind_of(target: str) -> str:
         with path.open("rb") as file:
             is_database = file.read(16) == b"SQLite format 3\0"
     return "store" if is_database or path.suffix in (".db", ".sqlite", ".sqlite3") else "crontab"
+
+
+def _exists(path: Path) -> bool:
+    """Since Python 3.14 `Path.exists` hides every error, such as a missing right."""
+    try:
+        path.stat()
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return False
+    except OSError as error:
+        if error.errno == errno.EINVAL:  # as Windows calls a name such as "app:scheduler"
+            return False
+        raise
+    return True
 
 
 def store_of(options: Namespace) -> Any:

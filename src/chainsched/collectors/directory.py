@@ -103,7 +103,8 @@ class DirectoryWatcher:
         since = {}
         for entry in entries:
             with suppress(FileNotFoundError):
-                version = entry.name, file_identity(entry.stat(follow_symlinks=False))
+                # On Windows the entry's own `stat` has no inode, and its size may be out of date.
+                version = entry.name, file_identity(os.lstat(entry))
                 since[version] = self._since.get(version, now)
         self._since = since
         self._settled &= since.keys()

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Collection
 from datetime import timedelta
+from pathlib import PurePath
 
 from chainsched.support import near_miss
 
@@ -19,6 +20,11 @@ def checked_path(path: StrPath, what: str) -> str:
     if not text.strip() or re.search(r"[\0\r\n]", text):
         raise ValueError(f'{what} is {text!r}, which is no path; the current directory is "."')
     return text
+
+
+def remote_template(path: StrPath, what: str) -> str:
+    """A server knows only slashes, also where a `Path` is written with backslashes."""
+    return checked_template(path.as_posix() if isinstance(path, PurePath) else path, what)
 
 
 def checked_regex(regex: Regex) -> re.Pattern[str]:

@@ -59,7 +59,7 @@ class CheckFor(_OnServer):
 
     def __init__(self, server: Server, path: StrPath, regex: Regex | None = None) -> None:
         super().__init__(server, regex)
-        self.path = options.checked_template(path, "path")
+        self.path = options.remote_template(path, "path")
 
     def task_label(self) -> str:
         return f"check for {self._files(self.server.show(self.path))}"
@@ -126,7 +126,7 @@ class Fetch(_Transfer):
         settle: Duration = 2,
     ) -> None:
         super().__init__(server, regex, remove, if_exists, settle)
-        self.path = options.checked_template(path, "path")
+        self.path = options.remote_template(path, "path")
         self.to = options.local_template(to, "to")
 
     def task_label(self) -> str:
@@ -159,7 +159,7 @@ class Send(_Transfer):
         # An order's file has settled before it got its order.
         super().__init__(server, regex, remove, if_exists, 0 if path is None else settle)
         self.path = None if path is None else options.local_template(path, "path")
-        self.to = options.checked_template(to, "to")
+        self.to = options.remote_template(to, "to")
 
     def task_label(self) -> str:
         files = self._files(self.path or "the order's file")

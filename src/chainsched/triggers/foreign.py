@@ -5,6 +5,7 @@ from typing import Any
 
 from attrs import field, frozen
 
+from chainsched._tzinfo import moment_at
 from chainsched._values import timestamp
 from chainsched.triggers.base import Facts, Timetable, Trigger
 from chainsched.triggers.zones import clamped
@@ -49,7 +50,7 @@ class Foreign(Timetable):
             trigger = told(TriggerFacts(declared, last_end, facts.running, facts.fired))
             if not hasattr(trigger, "next_after"):
                 raise TypeError(f"{self._name}.told returned {trigger!r}; return a trigger")
-        moment = datetime.fromtimestamp(clamped(after), zone)
+        moment = moment_at(clamped(after), zone)
         answer = trigger.next_after(moment)
         if answer is None:
             return None
@@ -77,4 +78,4 @@ class Foreign(Timetable):
 
 
 def _moment(instant: float | None, zone: tzinfo) -> datetime | None:
-    return None if instant is None else datetime.fromtimestamp(instant, zone)
+    return None if instant is None else moment_at(instant, zone)

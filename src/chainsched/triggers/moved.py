@@ -1,9 +1,8 @@
 """A trigger of which an operator has moved one time."""
 
-from datetime import datetime
-
 from attrs import frozen
 
+from chainsched._tzinfo import moment_at
 from chainsched.triggers.base import Compound, Facts, Timetable
 
 
@@ -37,9 +36,7 @@ class Moved(Compound):
     def shift_of(self, due: float, facts: Facts) -> int | None:
         if due != self.target:
             return self.trigger.shift_of(due, facts)
-        source, target = (
-            datetime.fromtimestamp(it, facts.zone).date() for it in (self.source, due)
-        )
+        source, target = (moment_at(it, facts.zone).date() for it in (self.source, due))
         return (target - source).days + self.trigger.days_moved(self.source, facts)
 
     def describe(self) -> str:

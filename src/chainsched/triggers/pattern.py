@@ -4,7 +4,7 @@ from datetime import datetime, tzinfo
 from math import ceil, floor
 from typing import Any, Self
 
-from chainsched._tzinfo import STANDARD, shown_in
+from chainsched._tzinfo import STANDARD, moment_at, shown_in
 from chainsched._values import printable
 from chainsched.triggers.base import Facts, Timetable, TriggerLike, read_moment
 from chainsched.triggers.parsing import DIALECTS, InvalidPatternError, has_seconds, parse
@@ -77,7 +77,7 @@ class SchedulingPattern(Timetable):
         if zone is None or type(zone) not in STANDARD or len(rules) != 1:
             return super().next_after(moment)
         found = next_instant(rules[0], moment.timestamp(), self._zone or zone)
-        return None if found is None else datetime.fromtimestamp(found, zone)
+        return None if found is None else moment_at(found, zone)
 
     def previous_before(self, moment: datetime, /) -> datetime | None:
         """Return the last time earlier than the aware `moment`, in its zone, or None."""

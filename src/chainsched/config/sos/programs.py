@@ -51,7 +51,11 @@ class Process(tasks.Command):
         return env
 
     def execute(self, context: TaskContext) -> None:
-        with self.monitors.around(context), TemporaryDirectory(prefix="chainsched-") as folder:
+        # On Windows a child that is left in the background may keep a file there open.
+        with (
+            self.monitors.around(context),
+            TemporaryDirectory(prefix="chainsched-", ignore_cleanup_errors=True) as folder,
+        ):
             returned = Path(folder, "return_values")
             returned.touch()
             run = copy(self)
@@ -100,7 +104,7 @@ class Script(Process):
 
     def __init__(self, text: str, **options: Any) -> None:
         first = text.partition("\n")[0]
-        shell = ["cmd", "/c"] if sys.platform == "win32" else ["/bin/sh"]
+        shell = ["cmd", "/d", "/q", "/c"] if sys.platform == "win32" else ["/bin/sh"]
         super().__init__(first[2:].split(maxsplit=1) if first[:2] == "#!" else shell, **options)
         self.text = text
 

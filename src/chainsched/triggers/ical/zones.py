@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo, available_timezones
 
+from chainsched._tzinfo import moment_at
 from chainsched._values import near_miss
 from chainsched.triggers import rrule_text
 from chainsched.triggers.ical.lines import Component
@@ -72,7 +73,7 @@ def _changes(season: Component) -> list[_Change]:
 
 def _has(zone: tzinfo, change: _Change) -> bool:
     instant, *offsets = change
-    moments = (datetime.fromtimestamp(it, UTC) for it in (instant - 1, instant))
+    moments = (moment_at(it, UTC) for it in (instant - 1, instant))
     return [moment.astimezone(zone).utcoffset() for moment in moments] == offsets
 
 

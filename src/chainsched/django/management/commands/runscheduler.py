@@ -3,6 +3,7 @@
 
 import signal
 import subprocess
+import sys
 import time
 from argparse import ArgumentParser
 from contextlib import suppress
@@ -73,6 +74,10 @@ class Command(BaseCommand):
                     if not has_ended and (has_ended := child.poll() is not None):
                         self._say("The scheduler has ended; waiting for a change to the code.")
                     time.sleep(POLL)
+            except KeyboardInterrupt:
+                if sys.platform == "win32":  # where it has had the Ctrl-C, and `terminate` kills
+                    child.wait()
+                raise
             finally:
                 child.terminate()
                 child.wait()
