@@ -9,6 +9,7 @@ import pytest
 
 WINDOWS = sys.platform == "win32"
 WINE = WINDOWS and hasattr(ctypes.windll.ntdll, "wine_get_version")
+NO_SUCH_FILE = ctypes.WinError(2).strerror.rstrip(".") if WINDOWS else "No such file or directory"
 
 SERVERS = {"postgres", "mysql", "browser", "sshd", "sftp"}
 """The fixtures, and the parameters, that stand for a Linux program which a test starts."""
@@ -30,6 +31,10 @@ assert kernel.GenerateConsoleCtrlEvent(0, 0)
 def posix_only(reason):
     """Skip on Windows, which lacks the very thing that the test is about."""
     return pytest.mark.skipif(WINDOWS, reason=f"POSIX only: {reason}")
+
+
+def linux_only(reason):
+    return pytest.mark.skipif(sys.platform != "linux", reason=f"Linux only: {reason}")
 
 
 def windows_only(reason):

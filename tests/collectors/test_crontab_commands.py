@@ -1,15 +1,15 @@
 """What reaches the shell. The expected results are those of Debian's cron 3.0pl1-162."""
 
 import os
-import sys
 from datetime import UTC, datetime
 
 import pytest
+from platforms import needs_sh
 
 from chainsched import Scheduler
 from chainsched.testing import simulate
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="uses a POSIX shell")
+pytestmark = needs_sh
 
 START = datetime(2027, 3, 1, 0, 0, 30, tzinfo=UTC)
 

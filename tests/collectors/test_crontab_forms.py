@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import islice
 
 import pytest
+from platforms import needs_users
 
 from chainsched import CrontabError, Every, FileTaskCollector, Predictor, Scheduler, SQLiteStore
 from chainsched.testing import simulate
@@ -67,7 +68,7 @@ def test_supercronic_may_be_named_for_etc_crontab():
         ("0 0 9 * * mon run", "supercronic", "is the year.*for seconds, add"),
         ("* * * * * * * * run", "supercronic", "one more time field"),
         ("A=1\n@daily a\nA=2\n@daily b", "supercronic", ":2: A is set again below[^\n]*$"),
-        ("@daily root run", "supercronic", "is a user"),
+        pytest.param("@daily root run", "supercronic", "is a user", marks=needs_users),
         ("*/2 * * * * * * run", None, 'dialect="supercronic"'),
         ("30 2 * * * 2027 run", "unix", 'dialect="supercronic"'),
         ("@every 1h 30m run", None, 'write "@every 1h30m"'),

@@ -1,9 +1,9 @@
 import getpass
 import os
-import sys
 from datetime import UTC, datetime
 
 import pytest
+from platforms import needs_users
 
 from chainsched.collectors.crontab import MAX_LINE, MAX_LINES, MAX_VARIABLES, CrontabError
 from chainsched.collectors.file import MAX_BYTES, FileTaskCollector
@@ -95,7 +95,7 @@ def test_a_python_line_calls_a_function_with_its_words(rows):
     assert (row.task, row.options["args"]) == (os.path.join, ("a", "b c"))
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="has no users to run as")
+@needs_users
 @pytest.mark.parametrize(
     ("name", "dialect"), [("etc/crontab", None), ("cron.d/backup", None), ("copy", "system")]
 )
@@ -111,7 +111,7 @@ def test_system_crontabs_have_a_user_column(rows, name, dialect):
     assert (hourly.task.user, monthly.task.command) == (user, "test -x /a || { cd / && b; }")
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="has no users to run as")
+@needs_users
 @pytest.mark.parametrize("dialect", [None, "unix", "cron4j"])
 @pytest.mark.parametrize("when", ["17 * * * *", "52 6 1 * 7", "@reboot"])
 def test_a_user_column_is_not_run_as_the_program(rows, when, dialect):
@@ -119,7 +119,7 @@ def test_a_user_column_is_not_run_as_the_program(rows, when, dialect):
         rows(f"{when}\troot\tcd / && run-parts /etc/cron.hourly", dialect)
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="has no users to run as")
+@needs_users
 def test_a_program_may_have_the_name_of_a_user(rows, tmp_path):
     (tmp_path / "root").touch(0o755)
     text = f"PATH={tmp_path}\n@daily root analysis.C"

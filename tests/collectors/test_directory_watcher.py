@@ -1,10 +1,9 @@
 import os
-import sys
 from datetime import timedelta
 from pathlib import Path
 
 import pytest
-from platforms import WINDOWS
+from platforms import WINDOWS, linux_only
 
 from chainsched.collectors.directory import DirectoryChanged, DirectoryWatcher
 
@@ -55,7 +54,7 @@ def test_temporary_names_are_ignored_unless_wanted(tmp_path):
     assert set(settled(tmp_path, ignore_temporary=False)) == {*names, "apart"}
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+@linux_only("other systems refuse such names")
 def test_odd_names_are_only_data(tmp_path):
     names = {"a b", "'\"; rm", "two\nlines", os.fsdecode(b"caf\xe9")}
     for name in names:

@@ -1,3 +1,4 @@
+import os
 import sys
 from datetime import datetime
 from textwrap import dedent
@@ -35,5 +36,6 @@ def run(simulation):
 @pytest.fixture
 def problems(tmp_path):
     return lambda path, profile=None: [
-        str(problem).replace(f"{tmp_path}/", "") for problem in config.check(path, profile)
+        str(problem).replace(f"{tmp_path}{os.sep}", "").replace(f"live{os.sep}", "live/")
+        for problem in config.check(path, profile)
     ]

@@ -1,4 +1,5 @@
 import pytest
+from platforms import posix_only
 
 JOB = '[jobs.a]\ncommand = "true"\n'
 
@@ -21,7 +22,7 @@ misfire = "al"
     [
         ('remote.allowed_hosts = { "10.1" = "all" }', "10.1"),
         ('scheduler.store = "${DATABASE:-jobs.db}"', "takes no default"),
-        ('scheduler.store = "sqlite:///jobs.db"', "the path of a SQLite file"),
+        ('scheduler.store = "sqlite:///jobs.db"', "a store is a SQLite file"),
         ('scheduler.store = "postgresql://me:12345@db/${UNSET_NAME}"', "no UNSET_NAME"),
         ('mail = { host = "mail.invalid", password = 12345 }', "in quotes"),
     ],
@@ -65,6 +66,7 @@ def test_a_schedules_times_take_no_offset(write, problems, text):
     assert "no offset" in problem
 
 
+@posix_only("looking up a user's home")
 def test_the_home_of_an_unknown_user_is_a_problem(write, problems):
     sink = '<file_order_sink state="a" move_to="~no-such-user/done"/>'
     write("live/c.job_chain.xml", f"<job_chain>{sink}</job_chain>")

@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from platforms import WINDOWS
 
 from chainsched import config
 
@@ -107,6 +108,7 @@ NOISE = [b"", b"<", b'"', b"[", b"\0", b"\xff", b"\r", b"&a;", b"=", b"\n"]
 def test_a_mangled_file_has_only_problems(write, name, sample, value, others):
     shutil.copytree(ROOT / "examples/config/live", "live")
     write("closed.xml", "<holidays/>")
+    sample = sample.replace('user = "root"', "") if WINDOWS else sample
     path, dice = write(name, sample), random.Random(7)
     assert config.check(path) == []
     for _ in range(ROUNDS):

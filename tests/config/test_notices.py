@@ -1,3 +1,5 @@
+from programs import process
+
 MAIL = '[mail]\nhost = "mail.invalid"\nsender = "cron@example.com"\ndigest = 0\n'
 
 
@@ -15,7 +17,7 @@ def test_a_jobs_mail_follows_its_own_rule_or_else_the_general_one(write, run):
       <mail_on_success>yes</mail_on_success>
       <log_mail_to>sos@example.com</log_mail_to><log_mail_cc>boss@example.com</log_mail_cc>
     </settings>"""
-    write("live/told.job.xml", f'<job>{settings}<process file="true"/></job>')
+    write("live/told.job.xml", f"<job>{settings}{process()}</job>")
     text = f"""
 scheduler.sos = "live"
 {MAIL}to = "ops@example.com"
@@ -55,7 +57,7 @@ mail.to = "storage@example.com"
 
 
 def test_mail_that_could_not_be_sent_is_not_passed_over(write, problems, caplog):
-    job = '[jobs.a]\ncommand = "true"\nmail.on_success = true\n'
+    job = '[jobs.a]\nshell = "exit 0"\nmail.on_success = true\n'
     assert problems(write("a.toml", job)) == []
     assert "no mail is sent, as there is no server" in caplog.text
     [problem] = problems(write("a.toml", job + MAIL))

@@ -1,5 +1,6 @@
 import shutil
 
+from platforms import NO_SUCH_FILE
 from watching import Recorder
 
 from chainsched import config
@@ -13,7 +14,7 @@ python = "our_tasks:work"
 service = "few"
 params = { seconds = 0, version = 1 }
 [jobs.b]
-command = "true"
+shell = "exit 0"
 retry.attempts = 2
 [chains.c]
 steps = ["a", "b"]
@@ -58,7 +59,7 @@ def test_a_bad_edit_is_reported_once_and_none_of_it_applies(write, run):
             sim.advance(seconds=5)
         assert sim.scheduler.launch("a").result() == 1
     unknown, restart, gone = map(str, heard.errors)
-    assert "colour" in unknown and "takes a restart" in restart and "No such file" in gone
+    assert "colour" in unknown and "takes a restart" in restart and NO_SUCH_FILE in gone
     path.write_text(edited)
     sim.advance(seconds=5)
     assert sim.scheduler.launch("a").result() == 2

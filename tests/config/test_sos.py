@@ -1,10 +1,13 @@
 import os
+import re
 import socket
 from datetime import UTC, datetime
 from math import inf
 from pathlib import Path
 
 import pytest
+from platforms import needs_sh
+from programs import echoing, line, process, variable
 
 from chainsched import config, remote
 
@@ -12,6 +15,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def shell(script, attributes="", more=""):
+    script = re.sub(r"\$(SCHEDULER_\w+)", lambda it: variable(it[1]), script)
     return f'<job {attributes}><script language="shell">{script}</script>{more}</job>'
 
 
@@ -24,6 +28,7 @@ def chain(*jobs):
     return f'<job_chain>{nodes}<job_chain_node state="end"/></job_chain>'
 
 
+@needs_sh
 def test_a_daily_order_passes_through_two_steps(run):
     sim = run(ROOT / "examples/config/live")
     sim.advance(days=7)
@@ -49,7 +54,7 @@ def test_a_polling_job_follows_its_delay_table_and_its_exit_codes(write, run):
     <commands on_exit_code="error"><add_order job_chain="tell" id="alarm"/></commands>
     <params><param name="where" value="ftp"/></params>
     """
-    write("live/poll.job.xml", shell("exit $(cat code)", more=more))
+    write("live/poll.job.xml", shell(line("read code"), more=more))
     write("live/tell.job.xml", shell("echo $SCHEDULER_PARAM_WHAT $SCHEDULER_PARAM_WHERE"))
     write("live/tell.job_chain.xml", chain("tell"))
     sim = run("live")
@@ -63,15 +68,16 @@ def test_a_polling_job_follows_its_delay_table_and_its_exit_codes(write, run):
         ("10:06", "succeeded"),
         *((time, "failed") for time in ("20:01", "20:01", "20:11", "21:11")),
     ]
-    assert sim.runs[2].log == "found ftp\n"
+    assert sim.runs[2].log == f"found ftp{os.linesep}"
     assert list(sim.scheduler.stopped_jobs()) == ["poll"]
     assert sim.scheduler.orders.get("tell", "alarm").status == "succeeded"
 
 
 def test_a_watched_directory_starts_its_job_with_the_file_as_one_argument(write, run, tmp_path):
-    text = """
+    show = echoing("${SCHEDULER_TASK_TRIGGER_FILES} $UNSET '\\$HOME'")
+    text = f"""
     <job>
-      <process file="printf" param="[%s] ${SCHEDULER_TASK_TRIGGER_FILES} $UNSET '\\$HOME'"/>
+      {show}
       <start_when_directory_changed directory="in" regex="\\.csv$"/>
     </job>"""
     write("in/old.txt", "")
@@ -79,7 +85,7 @@ def test_a_watched_directory_starts_its_job_with_the_file_as_one_argument(write,
     sim.advance(seconds=5)
     write("in/a b; $HOME.csv", "")
     sim.advance(seconds=5)
-    assert [run.log.strip() for run in sim.runs] == [f"[{tmp_path}/in/a b; $HOME.csv][][$HOME]"]
+    assert [run.log.strip() for run in sim.runs] == [f"{tmp_path / 'in/a b; $HOME.csv'}||$HOME"]
 
 
 def test_file_orders_end_in_their_sinks(write, run, tmp_path):
@@ -93,10 +99,10 @@ def test_file_orders_end_in_their_sinks(write, run, tmp_path):
     </job_chain>"""
     write("live/inbox.job_chain.xml", text)
     write("live/missing_file.job.xml", shell("exit 1"))
-    script = 'grep -q ok "$SCHEDULER_PARAM_SCHEDULER_FILE_PATH"'
+    script = line("read $SCHEDULER_PARAM_SCHEDULER_FILE_PATH")
     write("live/read.job.xml", shell(script, 'stop_on_error="no"'))
-    write("in/a.csv", "ok")
-    write("in/b.csv", "no")
+    write("in/a.csv", "0")
+    write("in/b.csv", "1")
     run("live").advance(seconds=30)
     assert list(tmp_path.rglob("*.csv")) == [tmp_path / "rejected/b.csv"]
 
@@ -111,7 +117,7 @@ def test_a_single_file_gives_settings_parameters_holidays_and_commands(write, ru
         {python('name="daily"', '<run_time single_start="09:00"/>')}
         <job name="show">
           <params><param name="b" value="job"/><param name="c" value="job"/></params>
-          <process file="echo" param="$a $b $c $SCHEDULER_JOB_NAME $SCHEDULER_JOB_CHAIN $SCHEDULER_ORDER_ID"/>
+          {echoing("$a $b $c $SCHEDULER_JOB_NAME $SCHEDULER_JOB_CHAIN $SCHEDULER_ORDER_ID")}
         </job>
       </jobs>
       <commands>
@@ -131,7 +137,7 @@ def test_a_single_file_gives_settings_parameters_holidays_and_commands(write, ru
     daily = [f"{run.due:%d %R%z}" for run in sim.runs if run.name == "daily"]
     assert daily == ["01 00:00+0900", "01 09:00+0900", "03 09:00+0900", "06 09:00+0900"]
     [step] = sim.steps
-    assert (f"{step.started:%R}", step.log) == ("00:01", "all job order show show first\n")
+    assert (f"{step.started:%R}", step.log) == ("00:01", "all|job|order|show|show|first\n")
 
 
 AT_9 = '<period single_start="09:00"/>'
@@ -266,7 +272,8 @@ def test_an_error_stops_its_job_unless_it_is_excused(write, run):
     write("live/stops.job.xml", shell("exit 1", more=hourly))
     write("live/goes_on.job.xml", shell("exit 1", 'stop_on_error="no"', hourly))
     write("live/empty.job.xml", shell("exit 1", more=f'{hourly}<commands on_exit_code="error"/>'))
-    write("live/old.job.xml", f'<job><process file="false"><commands on_exit_code="1"/></process>{hourly}</job>')  # fmt: skip  # noqa: E501
+    old = process("exit 1", more='<commands on_exit_code="1"/>')
+    write("live/old.job.xml", f"<job>{old}{hourly}</job>")
     sim = run("live")
     sim.advance(hours=1)
     assert list(sim.scheduler.stopped_jobs()) == ["stops"]
@@ -285,6 +292,7 @@ def test_a_disabled_job_starts_for_nothing_until_it_is_enabled(write, run):
     assert order.refresh().status == "succeeded"
 
 
+@needs_sh
 def test_a_script_has_its_interpreter_its_includes_and_its_encoding(tmp_path, write, run):
     script = """<![CDATA[
         #!/bin/sh -e
@@ -305,7 +313,7 @@ def test_toml_gives_a_hot_folder_its_settings(write, run):
     text = 'scheduler.sos = "live"\nparams.who = "all"\n[entries.e]\nat = 2027-03-01\njob = "a"'
     sim = run(write("a.toml", text))
     sim.advance_to(datetime(2027, 3, 2))
-    assert [run.log for run in sim.runs] == ["all\n"]
+    assert [run.log for run in sim.runs] == [f"all{os.linesep}"]
 
 
 @pytest.mark.parametrize(
@@ -321,7 +329,7 @@ def test_a_start_at_start_up_ignores_the_window_or_waits_for_it(write, run, how,
 
 def test_a_follow_up_waits_for_a_disabled_job(write, run):
     then = '<commands on_exit_code="success"><start_job job="off"/></commands>'
-    write("live/a.job.xml", shell("true", more=f'<run_time once="yes"/>{then}'))
+    write("live/a.job.xml", shell("exit 0", more=f'<run_time once="yes"/>{then}'))
     write("live/off.job.xml", python('enabled="no"'))
     sim = run("live")
     sim.advance(hours=1)
@@ -331,6 +339,7 @@ def test_a_follow_up_waits_for_a_disabled_job(write, run):
     assert [run.name for run in sim.runs] == ["a", "off"]
 
 
+@needs_sh
 def test_an_escaped_dollar_reaches_the_shell_whatever_follows_it(write, run):
     write("live/a.job.xml", """<job><process file="sh" param="-c 'echo \\${NO:-plain}'"/></job>""")
     executor = run("live").scheduler.launch("a")
@@ -352,11 +361,12 @@ def test_the_end_of_its_period_never_ends_a_program(write, program, times):
 
 
 def test_what_a_step_returns_reaches_the_later_steps_even_if_it_fails(write, run):
-    returns = 'printf " region = a=b \\r\\n\\ncount=1\\n" > "$SCHEDULER_RETURN_VALUES"'
+    write("values", "").write_bytes(b" region = a=b \r\n\ncount=1\n")
+    returns = f'{line("cat")} &lt; values > "$SCHEDULER_RETURN_VALUES"'
     write("live/a.job.xml", shell(returns))
-    fails = """-c 'echo why=broken >> $SCHEDULER_RETURN_VALUES; exit 1'"""
-    write("live/b.job.xml", f'<job stop_on_error="no"><process file="sh" param="{fails}"/></job>')
-    show = '<process file="echo" param="$region $count $why"/>'
+    fails = process("append $SCHEDULER_RETURN_VALUES why=broken", "exit 1")
+    write("live/b.job.xml", f'<job stop_on_error="no">{fails}</job>')
+    show = echoing("$region $count $why")
     write("live/c.job.xml", f"<job>{show}</job>")
     write("live/inner.job_chain.xml", chain("a"))
     text = """
@@ -368,7 +378,7 @@ def test_what_a_step_returns_reaches_the_later_steps_even_if_it_fails(write, run
     write("live/outer.job_chain.xml", text)
     order = run("live").scheduler.orders.add("outer", params={"REGION": "old"}).wait()
     assert order.params == {"REGION": "a=b", "count": "1", "why": "broken"}
-    assert order.steps()[-1].log == "a=b 1 broken\n"
+    assert order.steps()[-1].log == "a=b|1|broken\n"
 
 
 def test_a_returned_line_that_is_no_value_fails_the_step(write, run):
@@ -397,7 +407,7 @@ def test_a_program_is_told_where_it_runs(write, run, tmp_path):
 
 @pytest.mark.parametrize("table", ["", '<delay_after_error error_count="2" delay="STOP"/>'])
 def test_an_order_whose_failure_stops_its_job_waits_at_the_node(write, run, table):
-    write("live/a.job.xml", shell("test -e mended", more=table))
+    write("live/a.job.xml", shell(line("read mended"), more=table))
     text = """
     <job_chain>
       <job_chain_node state="a" job="a" next_state="done" error_state="failed"/>
@@ -409,7 +419,7 @@ def test_an_order_whose_failure_stops_its_job_waits_at_the_node(write, run, tabl
     order = sim.scheduler.orders.add("c")
     sim.advance(hours=1)
     assert (order.refresh().state, order.refresh().status) == ("a", "waiting")
-    write("mended", "")
+    write("mended", "0")
     sim.scheduler.resume_job("a")
     assert (order.wait().state, order.wait().status) == ("done", "succeeded")
 

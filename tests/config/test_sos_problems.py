@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+from platforms import NO_SUCH_FILE, WINDOWS
 
 from chainsched import MemoryStore, config
 
@@ -83,7 +84,7 @@ def job(inner):
         (*job('<run_time><weekdays><day day="8"/></weekdays></run_time>'), "0 to 7"),
         (*job('<run_time><monthdays><weekday day="1" which="0"/></monthdays></run_time>'), "0"),
         (*job('<run_time><date date="31.12.2027"/></run_time>'), "yyyy-mm-dd"),
-        (*job('<params><include live_file="gone.xml"/></params>'), "No such file"),
+        (*job('<params><include live_file="gone.xml"/></params>'), NO_SUCH_FILE),
         (*job('<commands on_exit_code="SIGTREM"/>'), 'did you mean "SIGTERM"?'),
         (*job('<commands on_exit_code="1"><kill_task/></commands>'), "unknown element"),
         (*job('<start_when_directory_changed directory="$UNSET/in"/>'), "has no UNSET"),
@@ -107,10 +108,12 @@ def test_includes_and_links_cannot_loop(write, problems, tmp_path):
     write("live/a.job.xml", job('<params><include live_file="one.xml"/></params>')[1])
     write("live/one.xml", '<params><include live_file="two.xml"/></params>')
     write("live/two.xml", '<params><include file="one.xml"/></params>')
-    (tmp_path / "live/again").symlink_to(".")
-    link, include = problems("live")
-    assert link.startswith("live/again: this link leads back")
+    [include] = problems("live")
     assert include.endswith("a.job.xml > one.xml > two.xml > one.xml")
+    if not WINDOWS:  # where a link needs a privilege
+        (tmp_path / "live/again").symlink_to(".")
+        link, again = problems("live")
+        assert link.startswith("live/again: this link leads back") and again == include
 
 
 def test_a_file_over_the_limit_is_refused(write, problems):

@@ -2,15 +2,19 @@ from datetime import datetime
 from pathlib import Path
 
 import pytest
+from platforms import NO_SUCH_FILE, needs_sh
+from programs import ECHO
 
 from chainsched import MemoryStore, ProcessService, Scheduler, SQLiteStore, config
 from chainsched.config.toml.lines import Lines
 from chainsched.testing import simulate
 
+ECHO_LINE = " ".join(f'"{word}"' for word in ECHO)
 EXAMPLES = Path(__file__).parents[2] / "examples" / "config"
 NOTHING = '[jobs.a]\npython = "time:time"\n'
 
 
+@needs_sh
 def test_the_example_runs_its_nightly_chain(simulation):
     scheduler = config.load(EXAMPLES / "scheduler.toml")
     scheduler.deschedule("heartbeat")
@@ -25,15 +29,15 @@ def test_the_example_runs_its_nightly_chain(simulation):
 def test_a_parameter_stays_one_argument(write, run):
     text = """
     [jobs.show]
-    command = "printf [%s] ${file} $${file} '$1'"
+    command = '''ECHO ${file} $${file} '$1' '''
     [jobs.unset]
     command = ["echo", "${nothing}/"]
     """
-    scheduler = run(write("a.toml", text)).scheduler
+    scheduler = run(write("a.toml", text.replace("ECHO", ECHO_LINE))).scheduler
     shown = scheduler.launch("show", params={"file": "a b; $(touch x) ${HOME}"})
     unset = scheduler.launch("unset")
     assert shown.join() and unset.join()
-    assert shown.log().strip() == "[a b; $(touch x) ${HOME}][${file}][$1]"
+    assert shown.log().strip() == "a b; $(touch x) ${HOME}|${file}|$1"
     assert "no variable and no parameter" in unset.log()
 
 
@@ -143,9 +147,9 @@ def test_a_jobs_rules_apply(write, run):
     shared_locks = { db = 2, files = true }
     on_exit = { "1 7..9" = { job = "tell", delay = 5, params = { why = "late" } }, 3 = [] }
     [jobs.tell]
-    command = "echo ${why}"
+    command = 'ECHO ${why}'
     """
-    sim = run(write("a.toml", text))
+    sim = run(write("a.toml", text.replace("ECHO", ECHO_LINE)))
     sim.advance(hours=12)
     sim.scheduler.launch("poll")
     sim.advance(hours=11)
@@ -238,7 +242,7 @@ def test_a_file_from_windows_reads_like_a_clean_one(tmp_path, problems):
     assert config.load(path).jobs["a"].task.command == "echo 1\necho 2"
     path.write_bytes(b"#\n# gr\xfcn")
     assert problems(path) == ["a.toml:2: this is not UTF-8, as TOML must be; save it as that"]
-    assert problems("b.toml") == ["b.toml: cannot be read: No such file or directory"]
+    assert problems("b.toml") == [f"b.toml: cannot be read: {NO_SUCH_FILE}"]
 
 
 def test_lines_are_found_past_text_that_looks_like_keys():

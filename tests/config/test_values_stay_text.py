@@ -3,6 +3,8 @@ import shlex
 from xml.sax.saxutils import quoteattr
 
 import pytest
+from platforms import needs_sh
+from programs import ECHO
 
 CODE = [
     "sh -c 'echo ${name}'",
@@ -114,6 +116,12 @@ def test_the_refusal_gives_the_variable_as_its_format_writes_it(define, problems
     assert problems(path)[0].endswith(f'"{escape}$SCHEDULER_PARAM_NAME"')
 
 
+def test_a_value_arrives_as_one_argument(launch):
+    name = 'a b" & echo %PATH% \\'
+    assert launch(f"{shlex.join(ECHO)} ${{name}} end", name).log() == f"{name}|end\n"
+
+
+@needs_sh
 @pytest.mark.parametrize(
     ("line", "name", "log"),
     [

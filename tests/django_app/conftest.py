@@ -10,6 +10,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
+from platforms import OWN_CONSOLE
 
 HERE = Path(__file__).parent
 EXAMPLE = HERE.parent.parent / "examples" / "django_site"
@@ -59,6 +60,7 @@ class Site:
             text=True,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
+            **OWN_CONSOLE,
         )
         self._stack.enter_context(process)
         self._stack.callback(process.terminate)

@@ -4,6 +4,7 @@ import socket
 
 import httpx
 import psycopg
+from platforms import ask_to_end
 from postgres_server import free_port
 from watching import eventually
 
@@ -81,7 +82,7 @@ def test_in_development_the_scheduler_follows_the_code(site):
     wait_for(worker, "waiting for a change")
     jobs.write_text(f'{code}\nscheduler.schedule("@reboot", lambda: print("new code"), id="it")')
     wait_for(worker, "new code")
-    worker.terminate()
+    ask_to_end(worker)
     wait_for(worker, "Stopped.")
     assert worker.wait() == 0
 

@@ -2,6 +2,7 @@ import socket
 from contextlib import ExitStack, suppress
 
 import pytest
+from platforms import not_under_wine
 from watching import WAIT, eventually, nothing
 
 from chainsched import Job, Scheduler
@@ -104,6 +105,7 @@ def test_a_doubtful_rule_is_refused(rule):
         Hosts([rule])
 
 
+@not_under_wine("sends from 127.0.0.1, whichever address a UDP socket is bound to")
 def test_a_datagram_is_obeyed_if_it_is_whole_and_from_an_allowed_host(listen, scheduler):
     server = listen()
     for source, data in (
@@ -116,6 +118,13 @@ def test_a_datagram_is_obeyed_if_it_is_whole_and_from_an_allowed_host(listen, sc
             client.sendto(data, (server.host, server.udp_port))
     eventually(lambda: scheduler.history.list(job="last"))
     assert not scheduler.history.list(job="job") and not scheduler.executors
+
+
+def test_a_datagram_starts_a_job(listen, scheduler):
+    server = listen()
+    with socket.socket(type=socket.SOCK_DGRAM) as client:
+        client.sendto(START, (server.host, server.udp_port))
+    eventually(lambda: scheduler.history.list(job="job"))
 
 
 def test_an_http_request_ends_the_connection_and_its_body_is_not_obeyed(listen, scheduler):

@@ -5,6 +5,7 @@ from datetime import datetime
 from xml.etree import ElementTree
 
 import pytest
+from programs import process
 from watching import boom, flaky, nothing, sleeper
 
 from chainsched import Job, JobChain, Setback, config
@@ -274,7 +275,7 @@ def test_a_forced_start_waits_for_a_disabled_job(sim, send, tmp_path, command):
     assert send(command).tag == "ok"
     sim.advance(hours=1)
     assert sim.runs == []
-    path.write_text('<job><process file="true"/></job>')
+    path.write_text(f"<job>{process()}</job>")
     sim.advance(seconds=5)
     assert [run.outcome for run in sim.runs] == ["succeeded"]
 

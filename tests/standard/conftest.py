@@ -12,6 +12,7 @@ from types import SimpleNamespace
 import pytest
 import trustme
 from pyftpdlib.authorizers import DummyAuthorizer
+from pyftpdlib.filesystems import AbstractedFS
 from pyftpdlib.handlers import FTPHandler, TLS_FTPHandler
 from pyftpdlib.ioloop import IOLoop
 from pyftpdlib.servers import FTPServer as Daemon
@@ -71,6 +72,16 @@ def password():
     return "s3cret-wörd"
 
 
+class OwnFiles(AbstractedFS):
+    """Takes this host's paths, which on Windows begin with a drive."""
+
+    def ftpnorm(self, path):
+        return super().ftpnorm(os.path.splitdrive(path)[1])
+
+    def rename(self, source, target):
+        os.replace(source, target)
+
+
 class Implicit(TLS_FTPHandler):
     def handle(self):
         self.secure_connection(self.ssl_context)
@@ -80,7 +91,7 @@ class Implicit(TLS_FTPHandler):
 
 
 @pytest.fixture
-def ftp(certificates, password):
+def ftp(certificates, password, tmp_path):
     """Starts a server, whose handler has `changes`, and returns the way to make its FTPServer."""
     done, threads = threading.Event(), []
 
@@ -91,10 +102,11 @@ def ftp(certificates, password):
 
     def start(security="starttls", **changes):
         accounts = DummyAuthorizer()
-        accounts.add_user("partner", password, "/", perm="elrdfw")
+        accounts.add_user("partner", password, tmp_path.anchor, perm="elrdfw")
         base = {"starttls": TLS_FTPHandler, "tls": Implicit, "none": FTPHandler}[security]
         settings = {
             "authorizer": accounts,
+            "abstracted_fs": OwnFiles,
             "auth_failed_timeout": 0,
             "certfile": str(certificates / "127.0.0.1"),
             "tls_control_required": True,

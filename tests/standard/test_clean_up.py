@@ -3,6 +3,7 @@ import re
 from datetime import timedelta
 
 import pytest
+from platforms import needs_symlinks
 
 from chainsched import JobChain, RunError
 from chainsched.config.sos.standard import standard_task
@@ -27,7 +28,7 @@ def aged(tmp_path, memory_sim):
 @pytest.fixture
 def left(tmp_path):
     return lambda: sorted(
-        os.path.relpath(os.path.join(folder, name), tmp_path)
+        os.path.relpath(os.path.join(folder, name), tmp_path).replace(os.sep, "/")
         for folder, _, names in os.walk(tmp_path)
         for name in names
     )
@@ -48,9 +49,10 @@ def test_a_dry_run_names_what_would_go(tmp_path, launch, aged, left):
     task = CleanUp(tmp_path, "log", older_than=timedelta(days=1), recursive=True, dry_run=True)
     run = launch(task)
     assert (run.result(), left()) == (2, ["a.log", "sub/b.log"])
-    assert f"would remove {tmp_path}/sub/b.log" in run.log()
+    assert f"would remove {tmp_path / 'sub/b.log'}" in run.log()
 
 
+@needs_symlinks
 def test_links_are_neither_followed_nor_removed(tmp_path, launch, aged, left):
     aged("logs/sub/a.log", "other/b.log")
     (tmp_path / "logs/c.log").symlink_to(tmp_path / "other/b.log")
@@ -59,6 +61,7 @@ def test_links_are_neither_followed_nor_removed(tmp_path, launch, aged, left):
     assert left() == ["logs/c.log", "other/b.log"]
 
 
+@needs_symlinks
 @pytest.mark.parametrize("way", ["", "/sub"])
 def test_a_directory_behind_a_link_is_refused(tmp_path, launch, aged, left, way):
     aged("real/a.log", "real/sub/a.log")
@@ -68,6 +71,7 @@ def test_a_directory_behind_a_link_is_refused(tmp_path, launch, aged, left, way)
     assert len(left()) == 2
 
 
+@needs_symlinks
 @pytest.mark.parametrize(("after", "spared"), [("sub", ["moved/a.log"]), ("a.log", [])])
 def test_a_link_that_is_swapped_in_meanwhile_leads_nowhere(
     tmp_path, launch, aged, left, monkeypatch, after, spared
@@ -107,7 +111,7 @@ def test_a_file_that_cannot_go_fails_the_run_after_the_others(
 
 
 def test_a_missing_directory_fails(tmp_path, launch):
-    with pytest.raises(FileNotFoundError, match=f"{tmp_path}/gone"):
+    with pytest.raises(FileNotFoundError, match=re.escape(repr(str(tmp_path / "gone")))):
         launch(CleanUp(tmp_path / "gone", ".", older_than=0)).result()
 
 

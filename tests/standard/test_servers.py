@@ -7,6 +7,7 @@ from contextlib import closing
 
 import paramiko
 import pytest
+from platforms import posix_only
 from relay import Relay
 from watching import WAIT, eventually
 
@@ -130,6 +131,10 @@ def test_a_server_that_never_greets_is_given_up(mute, check):
         check(mute[1](timeout=0.1))
 
 
+needs_waking = posix_only("a shutdown of a socket that wakes whoever waits for it")
+
+
+@needs_waking
 def test_a_stop_ends_the_wait_for_a_server(mute, live, monkeypatch):
     monkeypatch.setattr(connections, "GRACE", 0)
     listener, server = mute
@@ -161,6 +166,7 @@ def test_an_answer_without_end_is_given_up(ftp, check):
         check(ftp(handle=ramble)(timeout=0.2))
 
 
+@needs_waking
 def test_a_time_out_ends_an_ftp_transfer_that_has_stalled(ftp, source, target, live, monkeypatch):
     monkeypatch.setattr(connections, "GRACE", 0)
     source.put({"a": b"1"})

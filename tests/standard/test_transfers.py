@@ -3,6 +3,7 @@ import random
 from datetime import timedelta
 
 import pytest
+from platforms import not_under_wine
 
 from chainsched import FileOrderSource, FileSink, Job, JobChain, Node, ProcessService, Retry
 from chainsched.standard import CheckFor, Fetch, FTPServer, Send, TransferError, local
@@ -13,6 +14,8 @@ LARGE = random.Random(1).randbytes(CHUNK + 70_001)
 CSV = r"\.csv$"
 
 both_ways = pytest.mark.parametrize("move", [Fetch, Send])
+old_server = not_under_wine("needs an old pyOpenSSL, whose server hangs if an upload is cut off")
+cut_off_both_ways = pytest.mark.parametrize("move", [Fetch, pytest.param(Send, marks=old_server)])
 
 
 @both_ways
@@ -76,7 +79,7 @@ def midway(monkeypatch):
     return install
 
 
-@both_ways
+@cut_off_both_ways
 def test_a_file_that_changes_on_its_way_does_not_appear(
     move, server, source, target, launch, midway
 ):
@@ -93,12 +96,12 @@ def test_a_name_that_is_taken_meanwhile_is_not_overwritten(
 ):
     source.put({"a": b"ours"})
     midway(lambda: target.put({"a": b"theirs"}))
-    with pytest.raises(OSError, match="target/a"):
+    with pytest.raises(OSError, match=r"target[/\\]+a"):
         launch(move(server, source.path / "a", to=target.path, remove=True)).result()
     assert (source.files(), target.files()) == ({"a": b"ours"}, {"a": b"theirs"})
 
 
-@both_ways
+@cut_off_both_ways
 def test_a_stop_midway_leaves_only_the_source(move, server, source, target, live, midway):
     source.put({"a": LARGE})
     seen = []
@@ -170,7 +173,7 @@ def test_links_are_not_followed(move, sshd, tmp_path, source, target, launch):
     (source.path / "link").symlink_to(tmp_path / "private")
     (target.path / "a").symlink_to(tmp_path / "private")
     source.put({"a": b"1"})
-    with pytest.raises(OSError, match="target/a"):
+    with pytest.raises(OSError, match=r"target[/\\]+a"):
         launch(move(sshd.server(), source.path, ".", to=target.path, if_exists="replace")).result()
     assert target.files() == {"a": b"private"}
 

@@ -7,14 +7,13 @@ import ctypes
 import json
 import os
 import random
-import resource
 import signal
 import sys
 import threading
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from itertools import count
 from pathlib import Path
 from queue import SimpleQueue
@@ -37,6 +36,7 @@ from chainsched import (
     Wait,
 )
 
+WINDOWS = sys.platform == "win32"
 WORKERS = 4
 TENANT_LIMIT = Limit(2, key="tenant")
 TENANT_RATE = Rate(4, per=0.25, key="tenant")
@@ -51,6 +51,22 @@ def store_at(target, **options):
     )
 
 
+@contextmanager
+def _turn_to_append(folder):
+    """On Windows appending is a seek and a write, between which another process may write."""
+    if not WINDOWS:
+        yield
+        return
+    kernel, forever = ctypes.windll.kernel32, -1
+    mutex = kernel.CreateMutexW(None, False, f"chainsched-journal-{folder.name}")
+    kernel.WaitForSingleObject(mutex, forever)
+    try:
+        yield
+    finally:
+        kernel.ReleaseMutex(mutex)
+        kernel.CloseHandle(mutex)
+
+
 class Desk:
     """A folder in which tasks write down what they do, and wait for the test's word."""
 
@@ -61,7 +77,7 @@ class Desk:
 
     def note(self, event, **details):
         line = json.dumps({"event": event, "pid": os.getpid(), **details}) + "\n"
-        with open(self._journal, "ab", buffering=0) as file:
+        with _turn_to_append(self.folder), open(self._journal, "ab", buffering=0) as file:
             file.write(b"\n" + line.encode())  # on a new line, even if a kill cut the last short
 
     def events(self, *kinds, **wanted):
@@ -89,6 +105,13 @@ class Desk:
 
     def is_released(self, *names):
         return any((self.folder / f"release-{name}").exists() for name in ("all", *names))
+
+
+def hold_the_gil(seconds):
+    if WINDOWS:
+        ctypes.PyDLL("kernel32").Sleep(1000 * seconds)
+    else:
+        ctypes.PyDLL(None).sleep(seconds)
 
 
 def definitions(desk):
@@ -120,7 +143,7 @@ def definitions(desk):
     def die(context):
         begin(context)
         time.sleep(0.05)  # for the neighbours to get going
-        os.kill(os.getpid(), signal.SIGKILL)
+        os.kill(os.getpid(), signal.SIGTERM if WINDOWS else signal.SIGKILL)
 
     def tick(context, label=None):
         desk.note("tick", due=context.due.timestamp(), label=label)
@@ -132,7 +155,7 @@ def definitions(desk):
         begin(context)
         connections = getattr(context.scheduler.store, "_connections", None)
         with getattr(connections, "writing", nullcontext()):  # not in the middle of SQLite's write
-            ctypes.PyDLL(None).sleep(seconds)  # which keeps the GIL
+            hold_the_gil(seconds)
         desk.note("end")
 
     def limited(limit):
@@ -263,6 +286,8 @@ def try_to(function, *args):
 
 def limit_file_size(size=-1):
     """Have writes past so many bytes of any file fail, as on a full disk."""
+    import resource
+
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, -1))
 
 

@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import signal
 import sqlite3
 import subprocess
 import sys
@@ -12,6 +11,7 @@ from contextlib import ExitStack, closing
 from itertools import count, product
 
 import pytest
+from platforms import WINDOWS, needs_signals, posix_only
 from postgres_server import PASSWORD
 from stores import busy_keepsake
 from stores.keepsake import KEPT
@@ -36,18 +36,19 @@ from chainsched.stores.sql.dialects.postgres.tables import PostgresTables
 
 AWKWARD = 'it\'s "a"\t\\N \\. ? %s $j$ \r\n\u2028 naïve 🐍'
 HALTING = """
-import sys
+import sys, time
 from chainsched import backups, cli
 def halt(*_):
     print("all is written", flush=True)
-    sys.stdin.read()
+    for _ in range(1000):  # one long wait would miss a signal that comes just before it
+        time.sleep(0.05)
 backups.difference = halt
 sys.exit(cli.main(sys.argv[1:]))
 """
 
 
 @pytest.fixture
-def new_site(request, postgres, tmp_path):
+def new_site(request, tmp_path):
     numbers = count()
     with ExitStack() as stack:
 
@@ -185,7 +186,8 @@ def test_a_backup_is_of_one_moment_while_others_go_on_writing(site, tmp_path, mo
     monkeypatch.setattr(transfer, "_batches", after_more_work)
     backup_store(site.store(), file := tmp_path / "backup.db")
     assert member.problems() == []
-    assert (file.stat().st_mode & 0o777, list(tmp_path.glob("backup*"))) == (0o600, [file])
+    assert list(tmp_path.glob("backup*")) == [file]
+    assert WINDOWS or file.stat().st_mode & 0o777 == 0o600
     with Site(file, tmp_path) as restored:
         kept = restored.client.orders.list(limit=None)
         assert 0 < len(kept) < orders.count()
@@ -284,17 +286,17 @@ def test_a_target_may_have_tables_but_no_rows(sqlite_site, target):
     assert contents(target) == before
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM], ids=["KILL", "TERM"])
-def test_a_copy_that_is_killed_leaves_no_store_and_can_be_repeated(sqlite_site, target, number):
+@pytest.mark.parametrize("how", ["kill", pytest.param("terminate", marks=needs_signals)])
+def test_a_copy_that_is_killed_leaves_no_store_and_can_be_repeated(sqlite_site, target, how):
     add_order(sqlite_site)
     words = ["store", "copy", sqlite_site.target, target.target]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", HALTING, *words], **pipes) as process:
-        assert process.stdout.readline() == b"all is written\n"
-        process.send_signal(number)
+        assert process.stdout.readline().decode() == f"all is written{os.linesep}"
+        getattr(process, how)()
         assert process.wait(WAIT)
     assert not target.store().exists()
-    assert number == signal.SIGKILL or is_untouched(target)
+    assert how == "kill" or is_untouched(target)
     assert main(words) == 0
     assert target.client.orders.count() == 1
     assert not list(target.desk.folder.glob("*.partial"))
@@ -398,6 +400,7 @@ def test_a_restore_leaves_the_backup_as_it_was(sqlite_site, target, tmp_path):
     assert (file.read_bytes(), list(tmp_path.glob("backup*"))) == (before, [file])
 
 
+@posix_only("moving or deleting a file that is open")
 def test_a_file_that_is_replaced_during_its_backup_is_noticed(sqlite_site, tmp_path, monkeypatch):
     add_order(sqlite_site)
     after_writing(monkeypatch, lambda _: os.rename(sqlite_site.target, tmp_path / "away.db"))

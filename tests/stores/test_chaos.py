@@ -13,6 +13,7 @@ from itertools import pairwise
 
 import pytest
 from mysql_server import MySQLServer
+from platforms import needs_signals
 from postgres_server import PostgresServer
 from stores.program import SIGNALS, TENANT_LIMIT, TENANT_RATE, TOTAL_RATE, WORKERS
 from stores.sites import FULL, RemoteError, Site, ask_all, outcomes
@@ -126,6 +127,7 @@ def test_four_processes_run_each_second_once(site):
         report(site, f"a {id} entry in four processes", seconds_run_once=len(ran))
 
 
+@needs_signals
 def test_a_process_frozen_past_its_lease_changes_nothing_when_it_wakes(site):
     sleeper = site.member("held", lease=1)
     orders = [site.client.orders.add("held", params={"deaf": deaf}) for deaf in (True, False)]
@@ -149,6 +151,7 @@ def test_a_process_frozen_past_its_lease_changes_nothing_when_it_wakes(site):
     eventually(lambda: len(site.client.health().members) == 2 and not sleeper.problems())
 
 
+@needs_signals
 def test_freezes_under_load_commit_no_step_twice(site):
     moments = random.Random(SEED)
     sleeper, other = site.member("three", lease=1), site.member("three", lease=4)

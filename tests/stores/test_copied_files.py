@@ -7,11 +7,12 @@ import sys
 from contextlib import closing
 
 import pytest
+from platforms import linux_only
 from stores.sites import ask_all
 
 from chainsched import Scheduler, SQLiteStore
 
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs locks on open files")
+on_linux = linux_only("locks on open files")
 COPY = "[len(path.read_bytes()) for path in desk.folder.glob('jobs.db*')]"
 NO_LOCKS = (
     "setattr(__import__('chainsched.stores.sql.dialects.sqlite.descriptors', fromlist='_'), "
@@ -36,7 +37,9 @@ def names(folder):
 
 
 @pytest.mark.parametrize("visitor", ["ours", "a stranger"])
-@pytest.mark.parametrize("system", ["this", "one without lasting locks"])
+@pytest.mark.parametrize(
+    "system", ["this", pytest.param("one without lasting locks", marks=on_linux)]
+)
 def test_orders_outlast_a_copy_a_visitor_and_a_kill(sqlite_site, visitor, system):
     first = sqlite_site.process()
     first("None" if system == "this" else NO_LOCKS)

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 
 import pytest
+from platforms import posix_only
 from postgres_server import PASSWORD
 from stores.sites import RemoteError, outcomes
 from watching import WAIT, Recorder, eventually, flaky, nothing
@@ -101,6 +102,7 @@ def full_disk(site, process):
         process("limit_file_size()")
 
 
+@posix_only("a limit on the size of files")
 def test_on_a_full_disk_calls_raise_and_results_are_held_until_there_is_room(site):
     worker = site.member("held")
     order = site.client.orders.add("held")

@@ -12,6 +12,7 @@ from datetime import date, datetime, timedelta
 from pathlib import Path
 
 import pytest
+from platforms import WINDOWS, needs_fork
 from stores.program import in_a_fork
 from stores.sites import outcomes, size
 from watching import WAIT, Recorder, eventually, nothing, sleeper
@@ -56,7 +57,7 @@ def test_nothing_in_the_process_waits_for_a_locked_file(sqlite_site):
     locker("bool(tx := Open(store))")
     eventually(lambda: isinstance(timed.error, TaskTimeout))
     assert not timed.join(0.1)
-    assert in_a_fork(lambda: True)
+    assert WINDOWS or in_a_fork(lambda: True)
     asyncio.run(stop_while_the_loop_goes_on())
     locker("tx.close()")
     assert timed.join(WAIT) and timed.status == "timed_out"
@@ -310,6 +311,7 @@ def test_a_step_whose_loop_is_closed_under_it_runs_again(store, kind):
     assert scheduler.stop(timeout=WAIT)
 
 
+@needs_fork
 def test_a_task_can_make_a_pool_of_processes_while_other_threads_read(site):
     scheduler, done = site.scheduler(), threading.Event()
 

@@ -3,16 +3,17 @@
 import os
 import shutil
 import sqlite3
-import sys
 from contextlib import closing
 from datetime import timedelta
 
 import pytest
+from platforms import linux_only, needs_fork, posix_only, windows_only
 from stores.sites import RemoteError, Site
 
 from chainsched import Scheduler, StoreError
 
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs locks on open files")
+on_linux = linux_only("locks on open files")
+unlinks = posix_only("moving or deleting a file that is open")
 
 
 @pytest.fixture
@@ -38,14 +39,16 @@ def backup_of(file):
 
 
 RESTORES = [
-    pytest.param(lambda file: os.replace(backup_of(file), file), id="renamed over"),
+    pytest.param(lambda file: os.replace(backup_of(file), file), id="renamed over", marks=unlinks),
     pytest.param(lambda file: shutil.copy2(backup_of(file), file), id="copied", marks=on_linux),
 ]
 LOSSES = [
     *RESTORES,
-    pytest.param(os.unlink, id="deleted"),
-    pytest.param(lambda file: shutil.rmtree(file.parent), id="folder deleted"),
-    pytest.param(lambda file: file.parent.rename(f"{file.parent}2"), id="folder moved"),
+    pytest.param(os.unlink, id="deleted", marks=unlinks),
+    pytest.param(lambda file: shutil.rmtree(file.parent), id="folder deleted", marks=unlinks),
+    pytest.param(
+        lambda file: file.parent.rename(f"{file.parent}2"), id="folder moved", marks=unlinks
+    ),
     pytest.param(lambda file: os.truncate(file, 0), id="emptied", marks=on_linux),
     pytest.param(lambda file: os.unlink(f"{file}-wal"), id="log deleted", marks=on_linux),
     pytest.param(lambda file: os.truncate(f"{file}-wal", 0), id="log emptied", marks=on_linux),
@@ -129,6 +132,7 @@ def test_an_overwriting_is_noticed_after_another_processs_checkpoint(files, file
         idle("scheduler.orders.add('three')")
 
 
+@unlinks
 def test_a_file_that_is_moved_takes_its_orders_along(files, file):
     first = files.process()
     first("scheduler.orders.add('three', id='new').id")
@@ -153,6 +157,16 @@ def test_orders_are_saved_from_a_log_that_is_deleted(files, file, gone):
     assert ids(second) == ["new", "old"]
 
 
+@windows_only("a file that is open cannot be moved or deleted")
+@pytest.mark.parametrize("suffix", ["", "-wal", "-shm"])
+def test_the_files_cannot_be_taken_from_a_store(files, file, suffix):
+    files.client.orders.add("three")
+    for lose in (os.unlink, lambda path: os.replace(backup_of(file), path)):
+        with pytest.raises(PermissionError):
+            lose(f"{file}{suffix}")
+    assert files.client.orders.count() == 2
+
+
 def test_upkeep_is_not_taken_for_a_loss(files, file):
     member = files.member()
     upkeep = ["PRAGMA wal_checkpoint", "VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)", "ANALYZE"]
@@ -174,6 +188,7 @@ def test_a_killed_store_can_be_moved_or_copied_with_its_log(files, file, tmp_pat
         assert ids(copy.process()) == ids(files.process()) == ["new", "old"]
 
 
+@needs_fork
 def test_a_file_that_went_while_no_connection_was_open_is_not_made_again(files, file):
     first = files.process()
     first("scheduler.orders.count(), in_a_fork(bool)")

@@ -1,11 +1,13 @@
 """Several processes on one store: limits, steering, roles, and taking over from the dead."""
 
 import os
+import signal
 import subprocess
 import sys
 from datetime import timedelta
 
 import pytest
+from platforms import WINDOWS, needs_fork
 from stores.sites import ask_all, most_at_once, outcomes
 from watching import WAIT, Recorder, eventually, nothing
 
@@ -88,7 +90,7 @@ def test_a_step_that_keeps_killing_its_process_is_suspended_and_its_neighbours_a
     for _ in range(5):
         process = site.process("three", "deadly")
         process.send("scheduler.start()")
-        assert process.popen.wait(WAIT) == -9
+        assert process.popen.wait(WAIT) == (signal.SIGTERM if WINDOWS else -signal.SIGKILL)
     site.member("three", "deadly")
     assert culprit.wait(WAIT).status == "suspended"
     assert "died 5 times" in culprit.explain()
@@ -276,6 +278,7 @@ def test_two_processes_take_each_file_once_and_one_goes_on_alone(site):
 RUN_ONE = "scheduler.orders.add('three').wait(20).status == 'succeeded'"
 
 
+@needs_fork
 def test_a_child_forked_after_use_can_start_and_the_parent_goes_on(site):
     parent = site.process("three")
     parent("scheduler.orders.add('three')")
@@ -283,6 +286,7 @@ def test_a_child_forked_after_use_can_start_and_the_parent_goes_on(site):
     assert parent(f"scheduler.start() or {RUN_ONE}")
 
 
+@needs_fork
 def test_children_of_a_busy_member_take_nothing_of_its_work_or_its_connections(site):
     parent = site.member("three", "held")
     order = site.client.orders.add("held")

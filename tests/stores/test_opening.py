@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import socket
 import sqlite3
 import stat
@@ -9,6 +10,7 @@ import traceback
 from contextlib import closing
 
 import pytest
+from platforms import WINDOWS, posix_only
 from postgres_server import PASSWORD
 from stores.sites import ask_all
 from watching import WAIT, eventually
@@ -82,8 +84,9 @@ def test_a_store_is_not_opened_before_it_is_used(tmp_path):
 def test_a_file_that_is_no_database_is_not_harmed(tmp_path, data):
     (tmp_path / "file").write_bytes(data)
     for adopt in (False, True):
-        with pytest.raises(StoreError, match=str(tmp_path / "file")):
-            Scheduler(store=SQLiteStore(tmp_path / "file", adopt=adopt)).start()
+        path = re.escape(str(tmp_path / "file")).replace(r"\\", r"\\+")  # a repr doubles them
+    with pytest.raises(StoreError, match=path):
+        Scheduler(store=SQLiteStore(tmp_path / "file", adopt=adopt)).start()
     assert contents(tmp_path) == {"file": data}
 
 
@@ -106,6 +109,7 @@ def modes(folder):
     return {path.name: stat.S_IMODE(path.stat().st_mode) for path in folder.glob("jobs.db*")}
 
 
+@posix_only("a file's mode")
 @pytest.mark.parametrize("name", ["jobs.db", "link"])
 def test_only_its_owner_may_read_a_new_store(tmp_path, name):
     (tmp_path / "link").symlink_to("jobs.db")
@@ -113,6 +117,7 @@ def test_only_its_owner_may_read_a_new_store(tmp_path, name):
         assert modes(tmp_path) == {"jobs.db": 0o600, "jobs.db-wal": 0o600, "jobs.db-shm": 0o600}
 
 
+@posix_only("a file's mode")
 def test_a_file_that_exists_keeps_its_mode(tmp_path):
     (tmp_path / "jobs.db").touch()
     (tmp_path / "jobs.db").chmod(0o660)
@@ -121,9 +126,10 @@ def test_a_file_that_exists_keeps_its_mode(tmp_path):
 
 
 def test_a_file_may_have_any_name(tmp_path):
-    with Scheduler(store=SQLiteStore(tmp_path / "a b?mode=ro#%41é")):
+    name = "a b&mode=ro#%41é" if WINDOWS else "a b?mode=ro#%41é"
+    with Scheduler(store=SQLiteStore(tmp_path / name)):
         pass
-    assert "a b?mode=ro#%41é" in contents(tmp_path)
+    assert name in contents(tmp_path)
 
 
 def test_sqlite_is_refused_only_if_it_is_too_old(tmp_path, monkeypatch):

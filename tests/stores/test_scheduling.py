@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from importlib import import_module
 
 import pytest
+from platforms import needs_signals
 from watching import WAIT, Recorder, eventually, nothing
 
 from chainsched import Every, Job, PayloadError, Retry, RunError, Scheduler
@@ -202,6 +203,7 @@ def test_a_store_whose_only_member_was_killed_is_not_healthy(site):
     assert site.client.history.running() == [] and "was cut off" in order.explain()
 
 
+@needs_signals
 def test_nor_is_one_whose_only_members_lease_has_run_out(site):
     site.freeze_between_writes(site.member("held", lease=1))
     assert "ran out" in eventually(lambda: site.client.health().problems)[0]

@@ -13,6 +13,7 @@ import pendulum
 import pytest
 import pytz
 from dateutil import tz
+from platforms import posix_only
 from triggers.support import BERLIN
 
 from chainsched import (
@@ -216,7 +217,7 @@ def test_a_zone_that_has_no_offset_is_refused():
         Scheduler(timezone=tzinfo())
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="Windows does not read TZ")
+@posix_only("rules in TZ")
 @pytest.mark.parametrize(
     ("setting", "name"), [("Europe/Berlin", "Europe/Berlin"), ("CET-1CEST", "tzlocal()")]
 )
