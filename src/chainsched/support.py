@@ -1,7 +1,8 @@
 """Small tools for code that builds on the scheduler, so that it checks and words things alike."""
 
-from chainsched._values import folded, near_miss, printable, seconds, zone_of
+from chainsched._values import checked_regex, folded, near_miss, one_of, printable, seconds, zone_of
 from chainsched.clock import running_loop
+from chainsched.collectors.directory import is_temporary
 from chainsched.collectors.watched_file import WatchedFile
 from chainsched.stores.named import is_dsn, store_on_server
 from chainsched.stores.swap import store_in_place
@@ -9,9 +10,12 @@ from chainsched.tasks.typed import simplified
 
 __all__ = [
     "WatchedFile",
+    "checked_regex",
     "folded",
     "is_dsn",
+    "is_temporary",
     "near_miss",
+    "one_of",
     "printable",
     "running_loop",
     "seconds",

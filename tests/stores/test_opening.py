@@ -83,10 +83,10 @@ def test_a_store_is_not_opened_before_it_is_used(tmp_path):
 @pytest.mark.parametrize("data", [b"x", b"notes\n", b"a longer text\n" * 999, b"SQLite format 3\0"])
 def test_a_file_that_is_no_database_is_not_harmed(tmp_path, data):
     (tmp_path / "file").write_bytes(data)
+    path = re.escape(str(tmp_path / "file")).replace(r"\\", r"\\+")  # a repr doubles them
     for adopt in (False, True):
-        path = re.escape(str(tmp_path / "file")).replace(r"\\", r"\\+")  # a repr doubles them
-    with pytest.raises(StoreError, match=path):
-        Scheduler(store=SQLiteStore(tmp_path / "file", adopt=adopt)).start()
+        with pytest.raises(StoreError, match=path):
+            Scheduler(store=SQLiteStore(tmp_path / "file", adopt=adopt)).start()
     assert contents(tmp_path) == {"file": data}
 
 

@@ -20,6 +20,11 @@ _TEMPORARY = re.compile(
 )
 
 
+def is_temporary(name: str) -> bool:
+    """Whether it is that of a hidden file, or of one that a program is still writing."""
+    return _TEMPORARY.fullmatch(name) is not None
+
+
 def _directory(directory: str | os.PathLike[str]) -> "Path":
     if not isinstance(directory, str | os.PathLike):
         raise TypeError(f"directory must be a str or a path, not {directory!r}")
@@ -120,7 +125,7 @@ class DirectoryWatcher:
         name = entry.name.removesuffix(self.marker or "")
         if self.regex and not self.regex.search(name):
             return False
-        if self.ignore_temporary and _TEMPORARY.fullmatch(name):
+        if self.ignore_temporary and is_temporary(name):
             return False
         # A link could hand a job any file that the scheduler can read.
         return entry.is_file(follow_symlinks=False)

@@ -2,11 +2,10 @@
 
 import os
 import re
-from collections.abc import Collection
 from datetime import timedelta
 from pathlib import PurePath
 
-from chainsched.support import near_miss
+from chainsched import support
 
 StrPath = str | os.PathLike[str]
 Regex = str | re.Pattern[str]
@@ -28,29 +27,15 @@ def remote_template(path: StrPath, what: str) -> str:
 
 
 def checked_regex(regex: Regex) -> re.Pattern[str]:
-    text = getattr(regex, "pattern", regex)
-    if not isinstance(text, str):
-        raise TypeError(f"regex must be a str or a pattern compiled from one, not {regex!r}")
-    if not text:  # as an unset variable leaves it
+    pattern = support.checked_regex(regex)
+    if pattern is None or not pattern.pattern:  # as an unset variable leaves it
         raise ValueError('regex is empty; for every file write "."')
-    try:
-        return re.compile(regex)
-    except re.error as error:
-        raise ValueError(
-            f'regex "{text}" is no regular expression: {error}; for "*.csv" write "\\.csv$"'
-        ) from None
+    return pattern
 
 
 def checked_flag(value: bool, what: str) -> bool:
     if not isinstance(value, bool):  # "no" would count as true
         raise TypeError(f"{what} must be True or False, not {value!r}")
-    return value
-
-
-def checked_choice(value: str, what: str, choices: Collection[str]) -> str:
-    if value not in choices:
-        listed = ", ".join(f'"{choice}"' for choice in choices)
-        raise ValueError(f"{what} is {value!r}, not one of {listed}{near_miss(value, choices)}")
     return value
 
 

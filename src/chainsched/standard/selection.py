@@ -4,12 +4,8 @@ import re
 
 from chainsched import TaskContext
 from chainsched.standard.folder import Folder, Stamp
+from chainsched.support import is_temporary
 
-_UNFINISHED = re.compile(
-    r"[.~].*|#.*#|.*~|thumbs\.db|desktop\.ini"
-    r"|.*\.(?:tmp|temp|part|partial|filepart|crdownload|download|upload|uploading|swp)",
-    re.IGNORECASE,
-)
 _NO_FILE_NAME = re.compile(r"[/\\\x00-\x1f\udc80-\udcff]")
 
 
@@ -28,6 +24,6 @@ def matching(folder: Folder, regex: re.Pattern[str], context: TaskContext) -> di
         context.checkpoint()
         if _NO_FILE_NAME.search(name):  # it could lead out of a folder, or end an FTP command
             context.log.warning("left %s, whose name is no plain file name", folder.show(name))
-        elif not _UNFINISHED.fullmatch(name) and (stamp := folder.stamp(name)):
+        elif not is_temporary(name) and (stamp := folder.stamp(name)):
             found[name] = stamp
     return found

@@ -10,8 +10,8 @@ from typing import Literal
 from chainsched import TaskContext
 from chainsched.standard.connection import Connection
 from chainsched.standard.folder import Folder
-from chainsched.standard.options import Duration, StrPath, checked_choice, checked_path
-from chainsched.support import seconds
+from chainsched.standard.options import Duration, StrPath, checked_path
+from chainsched.support import one_of, seconds
 
 _SCHEMES = {"starttls": "ftpes", "tls": "ftps", "none": "ftp"}
 
@@ -106,7 +106,7 @@ class FTPServer(Server):
         cafile: StrPath | None = None,
         timeout: Duration = 60,
     ) -> None:
-        self.security = checked_choice(security, "security", _SCHEMES)
+        self.security = one_of(security, "security", _SCHEMES)
         if port is None:
             port = 990 if security == "tls" else 21
         super().__init__(_SCHEMES[security], host, port, user, timeout, password)

@@ -13,7 +13,7 @@ from chainsched.standard.folder import Folder, Stamp
 from chainsched.standard.local import LocalFolder
 from chainsched.standard.options import Duration, Regex, StrPath
 from chainsched.standard.servers import Server
-from chainsched.support import seconds
+from chainsched.support import one_of, seconds
 
 IfExists = Literal["fail", "replace", "skip"]
 
@@ -81,7 +81,7 @@ class _Transfer(_OnServer):
     ) -> None:
         super().__init__(server, regex)
         self.remove = options.checked_flag(remove, "remove")
-        self.if_exists = options.checked_choice(if_exists, "if_exists", get_args(IfExists))
+        self.if_exists = one_of(if_exists, "if_exists", get_args(IfExists))
         self.settle = seconds(settle, "settle")
 
     def _transfer(self, source: Folder, name: str, target: Folder, context: TaskContext) -> int:
