@@ -75,6 +75,18 @@ def test_the_lease_is_renewed_while_the_application_has_every_pooled_connection(
         connection.commit()
 
 
+@pytest.mark.parametrize("old", [[], [1], [1, 2]])
+def test_pruning_does_not_wait_for_the_applications_open_transaction(site, impatient, old):
+    scheduler = site.scheduler("three")
+    scheduler.orders.count()
+    for time in old:
+        site.sql(f"INSERT INTO chainsched_receipts VALUES ('gone {time}', 1, {time})")
+    with closing(site.connect()) as connection:
+        scheduler.orders.add("three", connection=connection)
+        scheduler.store.write(lambda ledger: ledger.prune(scheduler.now().timestamp()))
+    assert site.sql("SELECT count(*) FROM chainsched_receipts WHERE written < 3") == [(0,)]
+
+
 def test_a_member_that_is_cut_off_in_silence_never_shares_its_lock(site, impatient):
     relay, far = site.far_away()
     cut_off = far.scheduler("exclusive", lease=1)

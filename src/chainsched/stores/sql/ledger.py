@@ -62,8 +62,6 @@ class SqlLedger(HistoryTables):
 
     def prune(self, now: float) -> bool:
         self._restore_what_is_mended()
-        self.run("DELETE FROM chainsched_receipts WHERE written < ?", self.time() - 86400)
-        self.run("DELETE FROM chainsched_holds WHERE expires < ?", now - 60)
         start = retention.prune(self, now, self._keep, self.noted("retention", "next run") or 0)
         self.note("retention", "next run", start or None)
         return start is not None

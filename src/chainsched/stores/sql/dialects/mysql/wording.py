@@ -65,7 +65,11 @@ _PHRASES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
         r"DELETE kept FROM \2 AS gone STRAIGHT_JOIN \1 AS kept ON kept.id = gone.id",
     ),
     # To scan a small table would be to wait for each row that another transaction holds.
-    (r"DELETE FROM (\w+) WHERE written", r"DELETE \1 FROM \1 FORCE INDEX (written) WHERE written"),
+    (
+        r"DELETE FROM (\w+) WHERE (written|since|ended)\b",
+        r"DELETE \1 FROM \1 FORCE INDEX (\2) WHERE \2",
+    ),
+    (r"DELETE FROM (\w+) WHERE expires", r"DELETE \1 FROM \1 FORCE INDEX (expiring) WHERE expires"),
     (
         r"DELETE FROM (\w+) WHERE (id|seq) IN",
         r"DELETE \1 FROM \1 FORCE INDEX (PRIMARY) WHERE \2 IN",
