@@ -154,7 +154,7 @@ def definitions(desk):
     def stall(context, seconds):
         begin(context)
         connections = getattr(context.scheduler.store, "_connections", None)
-        with getattr(connections, "writing", nullcontext()):  # not in the middle of SQLite's write
+        with getattr(connections, "_writing", nullcontext()):  # not within a write of SQLite
             hold_the_gil(seconds)
         desk.note("end")
 

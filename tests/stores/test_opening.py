@@ -70,8 +70,9 @@ def test_a_running_process_stops_working_on_a_store_that_a_newer_one_has_migrate
     scheduler = site.scheduler("three")
     scheduler.start()
     site.sql("UPDATE chainsched_schema SET version = 99")
-    with pytest.raises(StoreError, match="version 99"):
-        scheduler.pause_all()
+    for call in (scheduler.pause_all, lambda: scheduler.orders.add("three")):
+        with pytest.raises(StoreError, match="version 99"):
+            call()
 
 
 def test_a_store_is_not_opened_before_it_is_used(tmp_path):

@@ -98,20 +98,25 @@ class SqlStore:
         if member is not None and (memory := self._memories.get(member)) is None:
             memory = self._memories[member] = Memory(member)
 
-        def transact(session: Session) -> T:
+        def transact(session: Session) -> tuple[T, SqlLedger]:
             ledger = SqlLedger(session, self.keep, self.new_id, memory)
             result = action(ledger)
             try:
-                self._commit(ledger)
+                ledger.commit()
             except InDoubt as doubt:
-                doubt.finish = partial(self._commit, ledger)
+                doubt.finish = partial(self._finish, ledger)
                 raise
-            return result
+            return result, ledger
 
-        return self._writing(transact, member)
+        result, ledger = self._writing(transact, member)
+        self._tally(ledger)
+        return result
 
-    def _commit(self, ledger: SqlLedger) -> None:
+    def _finish(self, ledger: SqlLedger) -> None:
         ledger.commit()
+        self._tally(ledger)
+
+    def _tally(self, ledger: SqlLedger) -> None:
         if ledger.recorded:  # summed here, as rows that each step changed would have members queue
             with self._tallying:
                 tallies.add_runs(self._tallies, ledger.recorded, tallies.MINUTE)

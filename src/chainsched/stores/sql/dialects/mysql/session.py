@@ -7,7 +7,10 @@ from typing import Any
 
 from chainsched.model.queues import FIRST_WINDOW
 from chainsched.stores.base import Conflict, Held, InDoubt, NoMember, StoreError, Unwritable
+from chainsched.stores.sql import schema
+from chainsched.stores.sql.changes import CHANGES
 from chainsched.stores.sql.dialects.mysql import script
+from chainsched.stores.sql.dialects.mysql.layout import VERSION
 from chainsched.stores.sql.dialects.mysql.links import TOO_LARGE, is_refusal
 from chainsched.stores.sql.dialects.mysql.procedures import (
     COMMITTING,
@@ -46,6 +49,10 @@ class Duplicate(Conflict):
 LEAST_PATIENCE = 2.5
 """The server takes up to two seconds to say that a row or a table is locked."""
 _EXCHANGING = f"CALL {EXCHANGE}".encode()
+_INSERT_WORK = (
+    CHANGES["work inserted"].sql(f"chainsched_schema WHERE version = {VERSION}", "?")
+    + "; SELECT row_count(), version FROM chainsched_schema"
+)
 _KINDS: dict[str, type[StoreError]] = {
     **dict.fromkeys((CONFLICT, "1020", "1213"), Conflict),
     str(DUPLICATE): Duplicate,
@@ -92,12 +99,12 @@ class MySQLSession(ServerSession):
         message = [*map(encoded, packets)]
         return self._transmit(message, sum(map(len, message)))
 
-    def insert_once(self, sql: str, row: Row) -> bool:
+    def insert_work(self, row: Row) -> bool:
         """Return whether the row, which ends in its id, is there by this call."""
         deadline = time.monotonic() + self._patience
         while True:
             try:
-                self.change(sql, row)
+                [(is_inserted, version)] = self.change(_INSERT_WORK, row)
             except Duplicate:
                 return self.is_own_copy(row[-1])
             except Conflict as conflict:  # perhaps with its own first copy, which is yet to commit
@@ -106,7 +113,9 @@ class MySQLSession(ServerSession):
                 if self.has_repeated:
                     raise InDoubt(f"{conflict}; {MAY_BE_DONE}") from None
                 raise
-            return True
+            if not is_inserted:
+                schema.is_current(version, self._channel.describe(None))
+            return bool(is_inserted)
 
     def among(self, values: Collection[Any]) -> tuple[str, Any]:
         return "IN ?", list(values)

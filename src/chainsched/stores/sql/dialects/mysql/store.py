@@ -20,7 +20,7 @@ from chainsched.stores.sql.server.links import Broken, Refused
 from chainsched.stores.sql.server.session import Channel
 from chainsched.stores.sql.server.store import ANYTHING, POLL, ServerStore
 from chainsched.stores.sql.session import Row, Session
-from chainsched.stores.sql.store import INSERT_ORDER, KEEP
+from chainsched.stores.sql.store import KEEP
 from chainsched.stores.sql.tables import Tables
 
 try:
@@ -105,9 +105,7 @@ class MySQLStore(ServerStore[Channel]):
 
     def insert_order(self, new: Callable[..., OrderWork]) -> tuple[OrderWork, bool]:
         session = MySQLSession(self._open(), base.PATIENCE, None)
-        return self._insert(
-            new, lambda it: session.insert_once(INSERT_ORDER, codec.new_row(it)), session.change
-        )
+        return self._insert(new, lambda it: session.insert_work(codec.new_row(it)), session.change)
 
     def beside(self, sql: str) -> list[Row]:
         with closing(self._tables(base.PATIENCE)) as found:

@@ -3,11 +3,12 @@
 import threading
 import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from chainsched.stores import base
 from chainsched.stores.base import StoreError
 from chainsched.stores.sql.dialects.sqlite.session import Busy, GuardedSession, Stale
+from chainsched.stores.sql.dialects.sqlite.sharing import Call, Waiting
 
 MAX_IDLE = 4
 T = TypeVar("T")
@@ -22,8 +23,9 @@ class Connections:
         """By thread, so that one which an interrupt has cut short can still clear up."""
         self._forking = threading.RLock()
         """Held through a fork, and passed by whoever is about to borrow."""
-        self.writing = threading.RLock()
+        self._writing = threading.RLock()
         """Held while the writer is in use, so that threads queue here and not in the database."""
+        self._waiting = Waiting()
 
     def use(
         self,
@@ -31,18 +33,29 @@ class Connections:
         connect: Callable[[], GuardedSession],
         write: bool,
         patience: float | None = None,
+        call: Call | None = None,
     ) -> T:
-        """The action is repeated while the database is locked, or if its connection was stale."""
+        """The action is repeated while the database is locked, or if its connection was stale.
+
+        It is left out if another thread's commit has taken its `call` along.
+        """
         deadline = time.monotonic() + (base.PATIENCE if patience is None else patience)
         while True:
             try:
                 if not write:
                     return self._lend(action, connect, write)
-                with self.writing:
+                if call is not None:
+                    self._waiting.add(call)
+                with self._writing:
+                    if call is not None and not self._waiting.withdraw(call) and call.is_committed:
+                        return cast(T, call.result)
                     return self._lend(action, connect, write)
             except (Busy, Stale):
                 if time.monotonic() > deadline:
                     raise
+            finally:
+                if call is not None:
+                    self._waiting.withdraw(call)
 
     def _lend(
         self,
@@ -58,7 +71,7 @@ class Connections:
             if session is None:
                 session = self._lent[thread] = connect()
                 if write:
-                    self._writer = session
+                    self._writer, session.around_commit = session, self._waiting.taken_along
             return action(session)
         finally:
             self._give_back(thread)

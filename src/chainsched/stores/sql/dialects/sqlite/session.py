@@ -141,6 +141,8 @@ class SQLiteSession:
 class GuardedSession(SQLiteSession):
     """Raises once its files have changed, and adds that to the `losses` of its store."""
 
+    around_commit: Callable[[str, sqlite3.Connection], AbstractContextManager[None]] | None = None
+
     def __init__(self, name: str, path: Path, losses: list[Change]) -> None:
         self._losses = losses
         self._change: Change | None = None
@@ -202,9 +204,11 @@ class GuardedSession(SQLiteSession):
         return is_guarded
 
     def commit(self) -> None:
-        self.check()
-        super().commit()
-        self._check(self._files.committed)
+        around = self.around_commit
+        with around(self._name, self.connection) if around else nullcontext():
+            self.check()
+            super().commit()
+            self._check(self._files.committed)
         self._files.end_guard()
 
     def check(self) -> None:

@@ -23,6 +23,7 @@ from chainsched.stores.sql.dialects.sqlite.borrowed import BorrowedSession
 from chainsched.stores.sql.dialects.sqlite.connections import Connections
 from chainsched.stores.sql.dialects.sqlite.files import Change
 from chainsched.stores.sql.dialects.sqlite.session import Busy, GuardedSession, SQLiteSession, lost
+from chainsched.stores.sql.dialects.sqlite.sharing import Call
 from chainsched.stores.sql.dialects.sqlite.tables import SQLiteTables, new_file
 from chainsched.stores.sql.session import Row, Session
 from chainsched.stores.sql.store import INSERT_ORDER, KEEP, SqlStore
@@ -161,10 +162,10 @@ class SQLiteStore(SqlStore):
         return self._use(partial(self._in_transaction, action, False), False, patience)
 
     def _writing(self, action: Callable[[Session], T], member: str | None) -> T:
-        write = partial(self._use, partial(self._in_transaction, action, True), True)
+        write = partial(self._in_transaction, action, True)
         if member is None:
             self._is_crowded |= self._step_began is not None
-            return write()
+            return self._connections.use(write, self._connect, True, call=Call(action))
         # Steps that follow each other closely would take turns with calls, one small commit each.
         if self._is_crowded:
             self._is_crowded = False
@@ -172,7 +173,7 @@ class SQLiteStore(SqlStore):
         self._step_began = began = time.monotonic()
         try:
             hurrying.add(threading.get_ident())
-            return write()
+            return self._use(write, True)
         finally:
             hurrying.discard(threading.get_ident())
             self._step_began, self._step_took = None, time.monotonic() - began
@@ -183,16 +184,21 @@ class SQLiteStore(SqlStore):
         try:
             session.start(write)
             if not write:  # a write is checked as it commits
-                [(version,)] = session.query("SELECT version FROM chainsched_schema")
-                schema.is_current(version, self)
+                self._check_version(session)
                 session.check()
             return action(session)
         except Exception:
             session.check()  # a changed file would be the cause
             raise
 
+    def _check_version(self, session: Session) -> None:
+        """A newer process may have migrated the store since it was opened."""
+        [(version,)] = session.query("SELECT version FROM chainsched_schema")
+        schema.is_current(version, self)
+
     def insert_order(self, new: Callable[..., OrderWork]) -> tuple[OrderWork, bool]:
         def add(session: Any) -> tuple[OrderWork, bool]:
+            self._check_version(session)
             standing = self._insert(
                 new, lambda it: session.change(INSERT_ORDER, [codec.new_row(it)]) > 0, session.query
             )

@@ -1,0 +1,93 @@
+"""On SQLite, the calls that wait for a transaction are committed with it."""
+
+import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+
+import pytest
+from watching import WAIT, eventually
+
+from chainsched import StoreError
+from chainsched.stores.sql.dialects.sqlite import sharing
+from chainsched.stores.sql.dialects.sqlite.session import SQLiteSession
+
+
+@pytest.fixture
+def scheduler(sqlite_site, monkeypatch):
+    monkeypatch.setattr(sharing, "MOST_DELAY", WAIT)
+    scheduler = sqlite_site.scheduler("three")
+    scheduler.pause_all()
+    return scheduler
+
+
+@pytest.fixture
+def commits(monkeypatch):
+    """Holds an error for each commit that is to fail, and counts those that do not."""
+    real = SQLiteSession.commit
+
+    def commit(session):
+        if commit.errors:
+            raise commit.errors.pop()
+        commit.count += 1
+        real(session)
+
+    commit.count, commit.errors = 0, []
+    monkeypatch.setattr(SQLiteSession, "commit", commit)
+    return commit
+
+
+@contextmanager
+def behind_a_write(scheduler, *calls):
+    """Yield the futures of a write, and of calls that were all waiting while it was under way."""
+    began, waiting = threading.Event(), scheduler.store._connections._waiting._calls
+
+    def write(ledger):
+        ledger.note("test", "first", True)
+        began.set()
+        eventually(lambda: len(waiting) == len(calls))
+
+    with ThreadPoolExecutor(len(calls) + 1) as threads:
+        first = threads.submit(scheduler.store.write, write)
+        assert began.wait(WAIT)
+        yield first, [threads.submit(call) for call in calls]
+
+
+def test_calls_that_wait_share_one_commit(scheduler, commits):
+    add = scheduler.orders.add
+    calls = [lambda: add("three"), lambda: add("three", id="x"), lambda: add("three", id="x")]
+    with behind_a_write(scheduler, *calls, scheduler.resume_all) as (_, futures):
+        *orders, has_resumed = (it.result() for it in futures)
+    assert sorted(order.is_new for order in orders) == [False, True, True] and has_resumed
+    assert (commits.count, scheduler.orders.count()) == (1, 2)
+
+
+def test_a_call_returns_only_once_others_can_see_what_it_has_added(scheduler):
+    def add_and_look():
+        number = scheduler.orders.add("three").number
+        with closing(sqlite3.connect(scheduler.store.path)) as other:
+            return other.execute(f"SELECT 1 FROM chainsched_work WHERE id = {number}").fetchall()
+
+    with behind_a_write(scheduler, *[add_and_look] * 5) as (_, futures):
+        assert [it.result() for it in futures] == [[(1,)]] * 5
+
+
+def test_a_call_that_fails_halfway_leaves_nothing_and_harms_no_other(scheduler):
+    def halfway(ledger):
+        ledger.run("INSERT INTO chainsched_notes VALUES ('test', 'half', 'true')")
+        ledger.run("INSERT INTO nowhere VALUES (1)")
+
+    calls = [lambda: scheduler.store.write(halfway), lambda: scheduler.orders.add("three")]
+    with behind_a_write(scheduler, *calls) as (first, (bad, good)):
+        assert "nowhere" in str(bad.exception()) and good.result().is_new and not first.exception()
+    assert scheduler.store.read(lambda ledger: ledger.notes("test")) == {"first": True}
+    assert scheduler.orders.count() == 1
+
+
+def test_if_the_shared_commit_fails_each_call_is_made_once_by_itself(scheduler, commits):
+    commits.errors.append(StoreError("the disk has failed"))
+    with behind_a_write(scheduler, *[lambda: scheduler.orders.add("three")] * 3) as (first, adds):
+        numbers = {it.result().number for it in adds}
+        assert isinstance(first.exception(), StoreError)
+    assert {order.number for order in scheduler.orders.list()} == numbers and len(numbers) == 3
+    assert scheduler.store.read(lambda ledger: ledger.notes("test")) == {}
