@@ -12,9 +12,9 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pymysql
+from installed import MARIADB, MYSQLD
 from postgres_server import PASSWORD, free_port
 
-MYSQLD = os.environ.get("CHAINSCHED_MYSQLD")
 # Nothing that a server is commonly set to may matter.
 _UNHELPFUL = {
     "character-set-server": "latin1",
@@ -23,12 +23,6 @@ _UNHELPFUL = {
     "default-storage-engine": "MyISAM",
     "default-time-zone": "+05:30",
 }
-
-
-def _program(name):
-    if found := shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin"):
-        return found
-    raise RuntimeError(f"the tests need MariaDB's {name}; install the mariadb-server package")
 
 
 class _Connection(pymysql.Connection):
@@ -66,6 +60,7 @@ def sql(url, statement):
 
 class MySQLServer:
     def __init__(self, durable=True, **settings):
+        self._program = MYSQLD or MARIADB.path()
         self.port = free_port()
         # A new store's tables take ten times as long on a disk.
         in_memory = "/dev/shm" if not durable and _has_room("/dev/shm") else None
@@ -98,7 +93,7 @@ class MySQLServer:
         if MYSQLD:
             making = [MYSQLD, *self._settings, "--initialize-insecure"]
         else:
-            making = [_program("mariadb-install-db"), *self._settings, "--skip-test-db"]
+            making = [MARIADB.path("mariadb-install-db"), *self._settings, "--skip-test-db"]
         subprocess.run(making, check=True, capture_output=True)
         self._settings += [f"--init-file={first}", "--skip-name-resolve"]
         self.start()
@@ -109,7 +104,7 @@ class MySQLServer:
         shutil.rmtree(self._folder)
 
     def start(self):
-        command = [MYSQLD or _program("mariadbd"), *self._settings]
+        command = [self._program, *self._settings]
         self._process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
         while True:
             assert self._process.poll() is None, Path(self._folder, "log").read_text()

@@ -1,21 +1,21 @@
-"""What the tests do differently on Windows, what they leave out there, and why."""
+"""What the tests leave out on this machine and why, and what they do differently on Windows."""
 
 import ctypes
+import os
 import signal
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
+from installed import NotInstalled, missing, missing_packages
 
 WINDOWS = sys.platform == "win32"
 WINE = WINDOWS and hasattr(ctypes.windll.ntdll, "wine_get_version")
 NO_SUCH_FILE = ctypes.WinError(2).strerror.rstrip(".") if WINDOWS else "No such file or directory"
 
-SERVERS = {"postgres", "mysql", "browser", "sshd", "sftp"}
-"""The fixtures, and the parameters, that stand for a Linux program which a test starts."""
-
-needs_server = pytest.mark.needs_server
-"""For a test that starts such a program in any other way."""
+REQUIRE_PROGRAMS = os.environ.get("CHAINSCHED_REQUIRE_PROGRAMS", "0") not in ("", "0")
+"""For CI: a missing program is an error, and each skip is printed with its reason."""
 
 OWN_CONSOLE = {"creationflags": subprocess.CREATE_NO_WINDOW} if WINDOWS else {}
 """Popen's arguments for a process that is to get a `ctrl_c`."""
@@ -68,17 +68,54 @@ def ask_to_end(process):
     ctrl_c(process) if WINDOWS else process.terminate()
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "needs_server: starts a Linux server program")
+def pytest_sessionstart(session):
+    if not REQUIRE_PROGRAMS:
+        return
+    if names := ", ".join(program.name for program in missing()):
+        raise pytest.UsageError(
+            f"CHAINSCHED_REQUIRE_PROGRAMS is set, and these are missing: {names}. {_way_out()}"
+        )
+    if reporter := session.config.pluginmanager.get_plugin("terminalreporter"):
+        reporter.reportchars += "s" * ("s" not in reporter.reportchars)
 
 
-def pytest_collection_modifyitems(config, items):
+def _skip_for_want_of_a_program(item):
+    try:
+        return (yield)
+    except NotInstalled as error:
+        if REQUIRE_PROGRAMS:
+            raise
+        # The report takes this from an xdist worker to the process that sums up.
+        item.user_properties.append(("missing_program", error.program.name))
+        pytest.skip(str(error))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup(item):
+    return (yield from _skip_for_want_of_a_program(item))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    return (yield from _skip_for_want_of_a_program(item))
+
+
+def pytest_terminal_summary(terminalreporter):
+    counts = Counter(
+        value
+        for report in terminalreporter.stats.get("skipped", ())
+        for key, value in getattr(report, "user_properties", ())
+        if key == "missing_program"
+    )
+    if not counts:
+        return
+    terminalreporter.section(f"tests left out for want of a program: {counts.total()}", yellow=True)
+    for name, count in counts.most_common():
+        terminalreporter.line(f"{count:>6} for want of {name}")
+    terminalreporter.line(_way_out())
+
+
+def _way_out():
     if WINDOWS:
-        config.hook.pytest_deselected(items=[item for item in items if _needs_server(item)])
-        items[:] = [item for item in items if not _needs_server(item)]
-
-
-def _needs_server(item):
-    values = item.callspec.params.values() if hasattr(item, "callspec") else ()
-    words = {*item.fixturenames, *(value for value in values if isinstance(value, str))}
-    return bool(words & SERVERS or item.get_closest_marker("needs_server"))
+        return "The tests do not start these programs on Windows."
+    return f"To run all tests, on Debian or Ubuntu: apt-get install {missing_packages()}"

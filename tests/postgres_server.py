@@ -1,6 +1,5 @@
 """A real PostgreSQL in a temporary folder, on loopback."""
 
-import glob
 import itertools
 import os
 import shutil
@@ -12,15 +11,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
+from installed import PGBOUNCER, POSTGRES
 
 PASSWORD = "s3cr3t-word"
-
-
-def _program(name):
-    found = sorted(glob.glob(f"/usr/lib/postgresql/*/bin/{name}")) or [shutil.which(name)]
-    if found[-1] is None:
-        raise RuntimeError(f"the tests need PostgreSQL's {name}; install the postgresql package")
-    return found[-1]
 
 
 def free_port():
@@ -31,6 +24,7 @@ def free_port():
 
 class PostgresServer:
     def __init__(self, durable=True, **settings):
+        POSTGRES.require()
         self.port = free_port()
         self._folder = tempfile.mkdtemp(prefix="chainsched-pg-")
         self._data = os.path.join(self._folder, "data")
@@ -99,11 +93,8 @@ class PostgresServer:
             f"auth_type = plain\nauth_file = {users}\n"
             "pool_mode = transaction\ndefault_pool_size = 1\n"
         )
-        program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
-        if program is None:
-            raise RuntimeError("the tests need PgBouncer; install the pgbouncer package")
         with subprocess.Popen(
-            [program, settings], user=self._user, stderr=subprocess.PIPE
+            [PGBOUNCER.path(), settings], user=self._user, stderr=subprocess.PIPE
         ) as pooler:
             try:
                 assert any(b"process up" in line for line in pooler.stderr)
@@ -119,5 +110,5 @@ class PostgresServer:
         return f"{self.dsn}?options=-csearch_path%3D{name}"
 
     def _run(self, name, *args):
-        command = [_program(name), "-D", self._data, *args]
+        command = [POSTGRES.path(name), "-D", self._data, *args]
         subprocess.run(command, check=True, user=self._user, cwd="/", stdout=subprocess.DEVNULL)

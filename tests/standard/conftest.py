@@ -11,6 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 import trustme
+from installed import SSHD
 from pyftpdlib.authorizers import DummyAuthorizer
 from pyftpdlib.filesystems import AbstractedFS
 from pyftpdlib.handlers import FTPHandler, TLS_FTPHandler
@@ -23,9 +24,9 @@ from chainsched.standard import FTPServer, SFTPServer
 
 @pytest.fixture(scope="session")
 def sshd(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("sshd")
+    keygen, folder = SSHD.path("ssh-keygen"), tmp_path_factory.mktemp("sshd")
     for name in ("host", "user"):
-        subprocess.run(["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", folder / name], check=True)
+        subprocess.run([keygen, "-qt", "ed25519", "-N", "", "-f", folder / name], check=True)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     (folder / "known_hosts").write_text(f"[127.0.0.1]:{port} {(folder / 'host.pub').read_text()}")
@@ -39,11 +40,11 @@ def sshd(tmp_path_factory):
         KbdInteractiveAuthentication no
         DisableForwarding yes
         Subsystem sftp internal-sftp
-        ForceCommand /usr/lib/openssh/sftp-server -e -l VERBOSE 2>>{folder}/log
+        ForceCommand {SSHD.path("sftp-server")} -e -l VERBOSE 2>>{folder}/log
     """)
     if os.geteuid() == 0:
         os.makedirs("/run/sshd", exist_ok=True)
-    command = ["/usr/sbin/sshd", "-Def", folder / "config"]
+    command = [SSHD.path(), "-Def", folder / "config"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as daemon:
         assert "listening" in daemon.stderr.readline()
         threading.Thread(target=daemon.stderr.read, daemon=True).start()

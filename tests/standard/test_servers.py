@@ -7,6 +7,7 @@ from contextlib import closing
 
 import paramiko
 import pytest
+from installed import SSHD
 from platforms import posix_only
 from relay import Relay
 from watching import WAIT, eventually
@@ -39,7 +40,8 @@ def test_a_changed_host_key_is_refused(sshd, tmp_path, check):
 
 def test_a_key_is_unlocked_by_its_password(sshd, tmp_path, check, password):
     key = shutil.copy(sshd.folder / "user", tmp_path)
-    subprocess.run(["ssh-keygen", "-qp", "-a", "1", "-N", password, "-f", key], check=True)
+    keygen = SSHD.path("ssh-keygen")
+    subprocess.run([keygen, "-qp", "-a", "1", "-N", password, "-f", key], check=True)
     assert check(sshd.server(key_file=key, key_password=password)) == 1
     with pytest.raises(TransferError, match="with its key_password"):
         check(sshd.server(key_file=key))

@@ -18,7 +18,8 @@ from pathlib import Path
 from uuid import UUID
 
 import mysql_server
-from postgres_server import PostgresServer, _program
+from installed import POSTGRES
+from postgres_server import PostgresServer
 
 from chainsched import (
     Fork,
@@ -135,7 +136,7 @@ def write_postgres(file):
 
 
 def dump_postgres(dsn, file):
-    command = [_program("pg_dump"), "--inserts", "--no-owner", "--table=chainsched_*", dsn]
+    command = [POSTGRES.path("pg_dump"), "--inserts", "--no-owner", "--table=chainsched_*", dsn]
     dump = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     # Without settings, psql's commands and the schema's name, it loads wherever it is run.
     dump = re.sub(r"^(--|\\|SET |SELECT pg_catalog\.set_config).*", "", dump, flags=re.M)

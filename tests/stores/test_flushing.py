@@ -1,7 +1,6 @@
 """Commits reach PostgreSQL's disk, whatever its `synchronous_commit` says."""
 
 import pytest
-from platforms import needs_server
 from postgres_server import PostgresServer
 from stores.sites import Site
 
@@ -24,7 +23,6 @@ def record_settings(site):
     )
 
 
-@needs_server
 def test_accepted_orders_outlast_a_crash_of_a_server_that_does_not_wait_for_its_disk(tmp_path):
     lazy = {"synchronous_commit": "off", "wal_writer_delay": "10s"}
     with PostgresServer(durable=False, **lazy) as server, Site(server.new_dsn(), tmp_path) as site:

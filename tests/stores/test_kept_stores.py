@@ -8,7 +8,6 @@ from datetime import timedelta
 
 import psycopg
 import pytest
-from platforms import needs_server
 from stores import busy_keepsake
 from stores.keepsake import END, KEPT, PAYLOAD, START, application
 from stores.sites import outcomes
@@ -57,12 +56,7 @@ def restored(request, kind, name):
     return site
 
 
-@pytest.fixture(
-    params=[
-        pytest.param(it, id="{}-{}".format(*it), marks=[needs_server] * (it[0] != "sqlite"))
-        for it in VERSIONS
-    ]
-)
+@pytest.fixture(params=VERSIONS, ids=lambda it: "{}-{}".format(*it))
 def kept(request):
     kind, version = request.param
     return restored(request, kind, f"version-{version}")

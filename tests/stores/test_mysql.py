@@ -11,7 +11,6 @@ import pymysql
 import pytest
 import trustme
 from mysql_server import MySQLServer
-from platforms import needs_server
 from postgres_server import PASSWORD
 from stores.sites import Site
 from watching import WAIT, eventually, nothing
@@ -301,7 +300,6 @@ def test_a_step_reads_no_more_rows_of_a_large_store_than_of_a_small_one(site):
         assert cost() < small + 1000
 
 
-@needs_server
 def test_a_certificate_is_checked_against_the_authority_that_the_url_names(tmp_path):
     ours, other = trustme.CA(), trustme.CA()
     ours.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(

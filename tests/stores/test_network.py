@@ -7,7 +7,6 @@ from datetime import timedelta
 
 import psycopg
 import pytest
-from platforms import needs_server
 from postgres_server import PostgresServer
 from stores.program import shorten_lock_waits
 from stores.sites import Site, most_at_once, outcomes
@@ -15,8 +14,6 @@ from watching import WAIT, Recorder, eventually, nothing, sleeper
 
 from chainsched import Job, JobChain, PostgresStore, Scheduler, Start, StoreError, TaskTimeout
 from chainsched.stores import base
-
-pytestmark = needs_server
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
-import shutil
 from contextlib import ExitStack
 
 import pytest
+from installed import CHROMIUM
 from playwright.sync_api import expect, sync_playwright
 from werkzeug.test import Client
 
@@ -40,8 +40,7 @@ def scheduler():
 # Not for the session: Playwright keeps an event loop running on this thread.
 @pytest.fixture(scope="module")
 def browser():
-    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "chrome"))), None)
-    assert path, "the dashboard's tests need Chromium on PATH; on Debian: apt-get install chromium"
+    path = CHROMIUM.path()
     expect.set_options(timeout=20_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])

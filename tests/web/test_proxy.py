@@ -1,7 +1,6 @@
 """The manual's nginx lines, with TLS and a prefix, in front of each way to serve the dashboard."""
 
 import re
-import shutil
 import socket
 import subprocess
 import threading
@@ -21,6 +20,7 @@ from django.core.handlers.wsgi import WSGIHandler
 from django.test import override_settings
 from django.urls import include, path
 from fastapi import FastAPI
+from installed import NGINX
 from playwright.sync_api import expect
 from postgres_server import free_port
 from watching import eventually, nothing
@@ -55,8 +55,7 @@ def is_listening(port):
 
 @contextmanager
 def nginx(folder, upstream):
-    program = shutil.which("nginx") or shutil.which("/usr/sbin/nginx")
-    assert program, "this test needs nginx; on Debian: apt-get install nginx-light"
+    program = NGINX.path()
     location = re.search(r"```nginx\n(.*?)```", MANUAL, re.S)[1].replace("8470", str(upstream))
     config, port = folder / "nginx.conf", free_port()
     config.write_text(CONFIG.format(port=port, location=location))

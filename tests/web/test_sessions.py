@@ -1,5 +1,4 @@
 import pytest
-from platforms import needs_server
 from playwright.sync_api import expect
 from postgres_server import PostgresServer
 from watching import eventually, nothing
@@ -77,7 +76,6 @@ def test_signing_in_again_ends_the_session_before(scheduler):
     assert (status(client, first), status(client, second)) == (401, 200)
 
 
-@needs_server
 def test_an_outage_admits_no_session_and_forgets_no_sign_out():
     with PostgresServer(durable=False) as server:
         stores = [PostgresStore(dsn) for dsn in [server.new_dsn()] * 2]
