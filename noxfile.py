@@ -24,6 +24,15 @@ def check(session):
     session.run("lint-imports")
 
 
+@nox.session
+def docs(session):
+    """Build the manual and the reference into build/site. A warning is an error."""
+    session.install("-e", ".[docs]")
+    # Afresh, as Sphinx does not warn again of a page that it has already read.
+    options = ("-qWE", "-c", "docs/site", "-d", "build/doctrees")
+    session.run("sphinx-build", *options, ".", "build/site", *session.posargs)
+
+
 @nox.session(python=["3.11", "3.12", "3.13", "3.14"])
 def tests(session):
     session.install("-e", ".[dev]")
@@ -37,7 +46,7 @@ def lowest(session):
     extras = (
         needs
         for name, needs in project["optional-dependencies"].items()
-        if name not in ("dev", "bench")
+        if name not in ("dev", "docs", "bench")
     )
     floors = (need.replace(">=", "==", 1) for need in chain(project["dependencies"], *extras))
     session.install("-e", ".[dev]", *floors)
