@@ -86,7 +86,8 @@ def read_backticks(app, what, name, thing, options, lines):
 
     def role(code):
         is_name = re.fullmatch(r"[A-Za-z][\w.]*(\(\))?", code[1]) and code[1] not in parameters
-        return rf"\ :py:obj:`{code[1]}`\ " if is_name else rf"\ ``{code[1]}``\ "
+        is_key = name.startswith("chainsched.operations.")  # of the JSON that they return
+        return rf"\ :py:obj:`{code[1]}`\ " if is_name and not is_key else rf"\ ``{code[1]}``\ "
 
     lines[:] = re.sub(r"`([^`]+)`", role, "\n".join(lines)).split("\n")
 
