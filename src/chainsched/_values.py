@@ -53,6 +53,7 @@ def check_page(limit: int | None, offset: int) -> None:
 
 
 def checked_regex(regex: str | re.Pattern[str] | None) -> re.Pattern[str] | None:
+    """Return it compiled, or raise TypeError or ValueError. None stays None."""
     if regex is None:
         return None
     if not isinstance(getattr(regex, "pattern", regex), str):
@@ -139,6 +140,7 @@ def near_miss(word: object, known: Iterable[str]) -> str:
 
 
 def one_of(value: str, what: str, choices: Collection[str]) -> str:
+    """Return the value, or raise a ValueError that names `what` and lists the choices."""
     if value not in choices:
         listed = ", ".join(f'"{choice}"' for choice in choices)
         raise ValueError(f"{what} is {value!r}, not one of {listed}{near_miss(value, choices)}")

@@ -33,6 +33,8 @@ class Recording:
 
 
 class Audit:
+    """`scheduler.audit`: who has asked for what, and what came of it."""
+
     def __init__(self, engine: Callable[[], Engine]) -> None:
         self._engine = engine
 

@@ -17,6 +17,8 @@ def backup_store(store: SqlStore, file: str | os.PathLike[str]) -> dict[str, int
     """Write the store as it is at one moment to a new SQLite file. It may be in use.
 
     Return the number of rows that each table had.
+
+    Raise StoreError if the file exists.
     """
     target = SQLiteStore(file)
     if os.path.lexists(target.path):

@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 
 
 class History:
+    """`scheduler.history`: what has run, what runs and what waits, in all members."""
+
     def __init__(self, engine: Callable[[], Engine]) -> None:
         self._engine = engine
 

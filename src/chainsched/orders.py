@@ -38,6 +38,8 @@ NewOrder = Callable[..., OrderWork]
 
 
 class Orders:
+    """`scheduler.orders`: adds orders to chains, and finds them."""
+
     def __init__(self, engine: Callable[[], Engine]) -> None:
         self._engine = engine
 
@@ -62,6 +64,9 @@ class Orders:
 
         `replace` adds it all the same, and `renew` does so if the other has ended. With a
         `connection` to the store's database, it exists only if that transaction commits.
+
+        It starts `at` that time, in `state`, and ends after the step at `end_state`. `date` is the
+        day that it is for. Raise PayloadError if `payload` or `params` cannot be stored.
         """
         engine = self._engine()
         catalog = engine.catalog
@@ -215,7 +220,7 @@ class Orders:
     ) -> "Batch":
         """Return a batch that does the action to the orders that match now, or to those `numbers`.
 
-        Nothing is done before its `run`. With an earlier batch's `cursor`, it goes on with that.
+        Nothing is done before `Batch.run`. With an earlier batch's `cursor`, it goes on with that.
         """
         from chainsched.engine.batch import Batch
 

@@ -93,7 +93,19 @@ class _ScheduledOptions(EntryOptions, total=False):
 
 
 class Scheduler:
-    """Runs tasks at their times, and orders through their chains. Safe to call from any thread."""
+    """Runs tasks at their times, and orders through their chains. Safe to call from any thread.
+
+    `with` and `async with` start and stop it.
+
+    - `timezone` is that of its entries and of naive datetimes; by default the system's.
+    - `service` runs the work; by default a `ThreadPoolService`.
+    - `store` keeps the state; by default a `MemoryStore`.
+    - `dialect` says how patterns are read, and `holidays` apply to every entry.
+    - `params` are the defaults of every task's parameters.
+    - `max_coroutines` is how many coroutines run at once.
+    - `middleware` goes around each attempt, the first outermost.
+    - With `daemon=False`, a started scheduler keeps the process alive.
+    """
 
     def __init__(
         self,
@@ -133,7 +145,9 @@ class Scheduler:
         self._engine = Engine(self, catalog)
         self._daemon = daemon
         self.orders = Orders(lambda: self._engine)
+        """Its `Orders`: add orders to chains, and find them."""
         self.history = History(lambda: self._engine)
+        """Its `History`: what has run, what runs, and what waits."""
         _schedulers.add(self)
 
     # Life
@@ -148,6 +162,8 @@ class Scheduler:
         """Start nothing new, ask what runs to stop, and return whether all of it has ended.
 
         Programs, worker processes and coroutines are ended once `grace` is over.
+
+        With `wait=False` it only asks. Threads are waited for until `timeout`.
         """
         limit = optional_seconds(timeout, "timeout")
         return self._engine.launcher.stop(wait, seconds(grace, "grace"), limit)
@@ -205,30 +221,37 @@ class Scheduler:
 
     @property
     def is_started(self) -> bool:
+        """Whether it has been started, and not stopped since."""
         return self._engine.pulse.is_started
 
     @property
     def is_simulated(self) -> bool:
+        """Whether it is on a virtual clock, as in `simulate`."""
         return self._engine.catalog.clock.is_virtual
 
     @property
     def service(self) -> SchedulingService:
+        """Where work runs, unless its job has a service of its own."""
         return self._engine.catalog.default_service
 
     @property
     def store(self) -> Store:
+        """Where its state is kept."""
         return self._engine.catalog.store
 
     @property
     def timezone(self) -> tzinfo:
+        """The zone of naive datetimes, and of entries that have none of their own."""
         return self._engine.catalog.zone
 
     @property
     def dialect(self) -> Dialect:
+        """How it reads a pattern that is given as text."""
         return self._engine.catalog.dialect
 
     @property
     def holidays(self) -> "Holidays | None":
+        """The holidays that apply to every entry, if any."""
         return self._engine.catalog.holidays
 
     def now(self) -> datetime:
@@ -237,17 +260,21 @@ class Scheduler:
 
     @property
     def audit(self) -> "Audit":
+        """The trail of what operators have done."""
         from chainsched.audit import Audit
 
         return Audit(lambda: self._engine)
 
     def health(self) -> "Health":
+        """Say whether it is started, what is wrong, and which members share its store."""
         return self._engine.monitor.health()
 
     def add_listener(self, listener: SchedulerListener) -> None:
+        """Tell it of this process's runs and orders. Raise TypeError if a method is async."""
         self._engine.registry.add_listener(listener)
 
     def remove_listener(self, listener: SchedulerListener) -> None:
+        """Tell it no more. One that was never added is ignored."""
         self._engine.registry.remove_listener(listener)
 
     # Jobs and chains
@@ -261,7 +288,10 @@ class Scheduler:
     @overload
     def job(self, /, **rules: Unpack[JobRules]) -> "_JobDecorator": ...
     def job(self, function: Any = None, /, **rules: Any) -> Any:
-        """As a decorator: make a `Job` with these rules of the function, and register it."""
+        """As a decorator: make a `Job` with these rules of the function, and register it.
+
+        The `rules` are the keywords of `Job`. With none, `@scheduler.job` needs no parentheses.
+        """
 
         def decorate(function: Callable[..., Any]) -> Job:
             self.register(job := Job(function, **rules))
@@ -276,10 +306,12 @@ class Scheduler:
 
     @property
     def jobs(self) -> dict[str, Job]:
+        """The jobs that are registered in this process, by name."""
         return {k: v for k, v in self._engine.catalog.named.items() if isinstance(v, Job)}
 
     @property
     def chains(self) -> dict[str, JobChain]:
+        """The chains that are registered in this process, by name."""
         return self._engine.catalog.chains()
 
     def outlines(self) -> dict[str, dict[str, Any]]:
@@ -305,6 +337,7 @@ class Scheduler:
         return self._engine.switches.set_job_stopped(name, True)
 
     def resume_job(self, name: str) -> bool:
+        """Let a stopped job run again, and return whether it was stopped."""
         return self._engine.switches.set_job_stopped(name, False)
 
     def stopped_jobs(self) -> dict[str, str]:
@@ -346,6 +379,15 @@ class Scheduler:
         For a chain, each firing adds an order with `params`, `payload` and, from `order`, its
         id, title, priority, state and end_state. With `paused`, an entry that is new begins paused.
         With a `connection` to the store's database, it exists only if that transaction commits.
+
+        - `trigger` may be a pattern's text, a timedelta for an interval, or a datetime for once.
+        - `task` may be a registered name. It is called with `args` and `kwargs`.
+        - `id` is by default the task's qualified name with its arguments.
+        - `overlap` says what a due time does while an earlier run has not ended.
+        - `misfire` says which times run, of those noticed more than `misfire_after` late.
+        - `jitter` starts each run up to that much later.
+
+        A mistake in the trigger or the task is raised here, and not when the time comes.
         """
         engine, rules = self._engine, (overlap, misfire, misfire_after, jitter)
         task, args, kwargs = declaring.unbound(task, args, kwargs)
@@ -373,7 +415,10 @@ class Scheduler:
     def scheduled(
         self, trigger: "TriggerLike | DirectoryChanged", **options: Unpack[_ScheduledOptions]
     ) -> Callable[[F], F]:
-        """As a decorator: schedule the function, and leave it as it is."""
+        """As a decorator: schedule the function, and leave it as it is.
+
+        The `options` are the keywords of `schedule`.
+        """
         if isroutine(trigger):
             raise TypeError('scheduled needs a trigger, as in @scheduler.scheduled("0 3 * * *")')
 
@@ -400,6 +445,10 @@ class Scheduler:
         self._engine.book.deschedule(id, connection)
 
     def pause(self, id: str) -> bool:
+        """Skip the entry's times until `resume`, and return whether it was not yet paused.
+
+        A one-off waits instead. Raise KeyError if there is no such entry.
+        """
         return self._engine.book.set_paused(id, True)
 
     def resume(self, id: str) -> bool:
@@ -414,6 +463,7 @@ class Scheduler:
         return self._engine.switches.pause_all(until, catch_up)
 
     def resume_all(self) -> bool:
+        """Undo `pause_all`, and return whether there was any to undo."""
         return self._engine.switches.resume_all()
 
     def get(self, id: str) -> "Entry":
@@ -440,6 +490,7 @@ class Scheduler:
         return self._engine.entries.find(search, limit, offset, by)
 
     def count_entries(self, search: str | None = None) -> int:
+        """Count the entries that `find_entries` has for this `search`."""
         return self._engine.entries.count(search)
 
     def upcoming(
@@ -513,6 +564,8 @@ class Scheduler:
 
         While a run of this task with the same `unique` has not begun, that run is returned. With a
         `connection` to the store's database, it exists only if that transaction commits.
+
+        It starts as soon as it can, or `at` that time. `task` may be a registered name.
         """
         launches = self._engine.launches
         launch = launches.prepare(task, args, kwargs, params, at, force, unique, connection)
@@ -571,6 +624,7 @@ class Scheduler:
         self._engine.collectors.add_file(path, dialect)
 
     def deschedule_file(self, path: str | os.PathLike[str]) -> None:
+        """Undo `schedule_file`, or raise KeyError if the file is not scheduled."""
         self._engine.collectors.remove_file(path)
 
     def add_collector(self, collector: TaskCollector, table: TaskTable | None = None) -> None:
@@ -578,12 +632,14 @@ class Scheduler:
         self._engine.collectors.add(collector, table)
 
     def remove_collector(self, collector: TaskCollector) -> None:
+        """Remove a collector and its rows, or raise ValueError if it is not this scheduler's."""
         self._engine.collectors.remove(collector)
         if removed := getattr(collector, "removed", None):
             removed(self)
 
     @property
     def collectors(self) -> list[TaskCollector]:
+        """The collectors that it follows, those of `schedule_file` too."""
         return list(self._engine.catalog.collectors)
 
     # For coroutines

@@ -92,7 +92,14 @@ class Place:
 
 
 class JobChain:
-    """States, and the jobs that move an order from one to the next. It is not changed."""
+    """States, and the jobs that move an order from one to the next. It is not changed.
+
+    - `max_orders` limits the orders that have been let in and have not ended.
+    - `max_steps` fails an order that is caught in a loop.
+    - `sources` make orders of files.
+
+    Raise ValueError if a state is unknown or doubled, or if a node has no way to an end.
+    """
 
     is_branch = False
     """Whether a fork made it, around one task."""

@@ -55,6 +55,7 @@ class Waypoint:
     next_state: str | None = field(default=None, kw_only=True)
     """By default the next node in the list; after the last one the order ends."""
     error_state: str | None = field(default=None, kw_only=True)
+    """Where an order goes when its step has failed for good. With none, it fails here."""
     on_error: OnError | None = field(default=None, kw_only=True)
     """With "suspend" a failed order waits here for an operator, and "setback" tries it later.
     With "stay" it waits here until its job is resumed, if the failure has stopped that."""

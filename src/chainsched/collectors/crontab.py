@@ -52,7 +52,7 @@ _VARIABLE = re.compile(r"""(["']?)([^\s="'*@]+)\1\s*=\s*(.*)""")
 
 
 class CrontabError(ValueError):
-    """A crontab has bad lines. `problems` has a message for each, which starts with file:line."""
+    """A crontab has bad lines. `problems` has a message for each, which starts with `file:line`."""
 
     @property
     def problems(self) -> tuple[str, ...]:

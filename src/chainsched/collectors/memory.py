@@ -38,6 +38,7 @@ class MemoryTaskCollector(TaskCollector):
         return key
 
     def remove(self, key: str) -> None:
+        """Remove the row that `add` gave this key, or raise KeyError."""
         with self._lock:
             del self._rows[key]
         self.signal_change()

@@ -20,6 +20,8 @@ def load(
 
     `store` goes before the file's. If neither names one, work that each restart would repeat
     is a warning or, with `strict`, a problem.
+
+    Raise ConfigError, with every problem.
     """
     configuration = Configuration(path, profile, store, strict=strict)
     scheduler = Scheduler(**configuration.arguments)

@@ -8,6 +8,8 @@ from chainsched.support import printable
 
 
 class Problem(NamedTuple):
+    """Something that is wrong in a configuration, and where."""
+
     file: str
     line: int | None
     """None if it concerns the file as a whole."""
@@ -23,7 +25,7 @@ class Problem(NamedTuple):
 
 
 class ConfigError(ValueError):
-    """Lists every problem of a configuration."""
+    """Lists every problem of a configuration. `problems` has a `Problem` for each."""
 
     def __init__(self, *problems: Problem) -> None:
         super().__init__(*problems)

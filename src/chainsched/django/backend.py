@@ -82,6 +82,8 @@ _served: set[str] = set()
 
 
 class TaskBackend(_Backend):
+    """The backend for `django.tasks`. Name it in the setting TASKS, with no OPTIONS."""
+
     supports_defer = supports_async_task = supports_get_result = supports_priority = True
 
     def __init__(self, alias: str, params: dict[str, Any]) -> None:

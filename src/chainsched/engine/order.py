@@ -70,7 +70,10 @@ class Desk(NamedTuple):
 
 
 class Order:
-    """An order as it stood when it was read. Each method that changes it returns a fresh one."""
+    """An order as it stood when it was read. Each method that changes it returns a fresh one.
+
+    `await order` is `wait` for a coroutine.
+    """
 
     __slots__ = ("_desk", "_facts", "_is_pinned", "_item", "_record", "changed", "is_new")
     _is_pinned: bool
@@ -139,6 +142,7 @@ class Order:
 
     @property
     def ended(self) -> datetime | None:
+        """When it succeeded, failed or was cancelled; None until then."""
         return moment(self._facts[6], self._desk.catalog.zone)
 
     @property
@@ -153,6 +157,7 @@ class Order:
 
     @property
     def is_replaced(self) -> bool:
+        """Whether a newer order has taken its id."""
         return self._record.replaced
 
     @property
@@ -183,6 +188,7 @@ class Order:
         return getattr(self, "_item", None)
 
     def refresh(self) -> "Order":
+        """Return the order as it stands now."""
         return self._refresh(None)
 
     def explain(self) -> str:
@@ -225,6 +231,7 @@ class Order:
         return self._desk.transactions.read(branches)
 
     def branch_counts(self) -> dict[OrderStatus, int]:
+        """Count its `branches` by status."""
         counts: Counter[OrderStatus] = Counter()
         found = self._desk.transactions.read(lambda it: it.branch_counts(_fork_of(self._find(it))))
         for fine, number in found.items():
@@ -262,6 +269,7 @@ class Order:
         return self._change(steering.suspend)
 
     def resume(self) -> "Order":
+        """Undo its suspension, and that of its branches."""
         return self._change(steering.resume)
 
     def retry(self) -> "Order":

@@ -13,6 +13,8 @@ from chainsched.types import ActionOutcome, Misfire, OrderOptions, Outcome, Over
 
 @frozen(kw_only=True)
 class Entry:
+    """A trigger and its task, as they stood when they were read."""
+
     id: str
     trigger: Any
     description: str = field(repr=False)
@@ -44,6 +46,8 @@ class Entry:
 
 @frozen(kw_only=True)
 class Preview:
+    """The times that a trigger would have, and its description in plain English."""
+
     description: str
     timezone: tzinfo
     times: tuple[datetime, ...]
@@ -67,6 +71,7 @@ class Run:
     warned: bool = field(repr=False)
     count: int = field(repr=False)
     last_due: datetime = field(repr=False)
+    """The last of the `count` due times, of which `due` is the first."""
     log: str = field(repr=False)
     chain: str | None = field(repr=False)
     order_id: str | None = field(repr=False)
@@ -188,6 +193,8 @@ class Usage:
 
 @frozen(kw_only=True)
 class Forecast:
+    """How many runs will fall due in each of the stretches that begin at `starts`."""
+
     starts: tuple[datetime, ...]
     runs: dict[str, list[int]]
     """For up to 1,000 jobs or chains, how many runs fall due in the stretch from each start."""

@@ -69,6 +69,7 @@ class Metrics(SchedulerListener):
         scheduler.add_listener(self)
 
     def close(self) -> None:
+        """Take it off the scheduler and the registry."""
         self._scheduler.remove_listener(self)
         self._registry.unregister(self)
 

@@ -51,14 +51,20 @@ class OperationError(Exception):
 
 
 class Refused(OperationError):
+    """The caller's level does not allow it."""
+
     kind, http_status = "refused", 403
 
 
 class NotFound(OperationError):
+    """There is no such thing, or no such operation."""
+
     kind, http_status = "not_found", 404
 
 
 class BadInput(OperationError):
+    """An argument is missing or wrong."""
+
     kind, http_status = "bad_input", 400
 
 

@@ -112,7 +112,12 @@ class _Transfer(_OnServer):
 
 
 class Fetch(_Transfer):
-    """Copies files from the server into the directory `to`, which it makes if need be."""
+    """Copies files from the server into the directory `to`, which it makes if need be.
+
+    With a `regex`, `path` is a directory, and the files whose names it is found in are copied. A
+    file must not have changed for `settle`. `remove` removes each source that was delivered.
+    `if_exists` says what becomes of a file whose name the target has already.
+    """
 
     def __init__(
         self,
@@ -141,7 +146,10 @@ class Fetch(_Transfer):
 
 
 class Send(_Transfer):
-    """Copies files into the server's directory `to`. With no `path`, a file order's file."""
+    """Copies files into the server's directory `to`. With no `path`, a file order's file.
+
+    The other options are those of `Fetch`.
+    """
 
     def __init__(
         self,

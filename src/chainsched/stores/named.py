@@ -8,11 +8,12 @@ _POSTGRES = re.compile(r"postgres(ql)?://|(.*\s)?(host|hostaddr|dbname|service|u
 
 
 def is_dsn(name: str) -> bool:
+    """Whether it names a database on a PostgreSQL or MySQL server, and not a file."""
     return bool(_MYSQL.match(name) or _POSTGRES.match(name))
 
 
 def store_on_server(dsn: str, **options: Any) -> Any:
-    """Raise ValueError also if its extra is not installed."""
+    """Return the store that the DSN names. Raise ValueError also if its extra is not installed."""
     try:
         if _MYSQL.match(dsn):
             from chainsched.stores.sql.dialects.mysql.store import MySQLStore

@@ -25,6 +25,7 @@ class TaskContext:
 
     def __init__(self, executor: TaskExecutor, clock: Clock) -> None:
         self.executor = executor
+        """The `TaskExecutor` of this run."""
         self._clock = clock
 
     @property
@@ -53,6 +54,7 @@ class TaskContext:
 
     @property
     def due(self) -> datetime:
+        """When the run fell due."""
         return self.executor.due
 
     @property
@@ -62,14 +64,17 @@ class TaskContext:
 
     @property
     def now(self) -> datetime:
+        """The time on the scheduler's clock."""
         return datetime.fromtimestamp(self._clock.now(), self.due.tzinfo)
 
     @property
     def attempt(self) -> int:
+        """Which try this is, from 1."""
         return self.executor.attempt
 
     @property
     def log(self) -> logging.Logger:
+        """A logger for the run's own log."""
         if self._logger is None:
             self._logger = RunLogger(self.executor.run_log)
         return self._logger
@@ -111,10 +116,12 @@ class TaskContext:
         self._block(self._deadline(duration))
 
     async def acheckpoint(self) -> None:
+        """Like `checkpoint`, for a coroutine."""
         if self.executor._paused or self.executor._stop:
             await self.asleep(0)
 
     async def asleep(self, duration: Duration) -> None:
+        """Like `sleep`, for a coroutine."""
         import asyncio
 
         deadline, bell = self._deadline(duration), self._clock.bell()
@@ -146,7 +153,10 @@ class TaskContext:
 
 
 def current_context() -> TaskContext:
-    """Return the running task's context, from any depth of its calls."""
+    """Return the running task's context, from any depth of its calls.
+
+    Raise RuntimeError if no task is running here.
+    """
     context: TaskContext | None = getattr(current_run.get(), "own_context", None)
     if context is None:
         raise RuntimeError(

@@ -42,6 +42,7 @@ class TaskExecutor(Generic[R]):
     job: "Job | None" = None
     """The task with its rules; None if only another process knows it."""
     message: str | None = None
+    """What the task last gave to `TaskContext.report`, as is `completeness`."""
     completeness: float | None = None
     _phase = "waiting"
     _paused = False
@@ -62,6 +63,7 @@ class TaskExecutor(Generic[R]):
 
     @property
     def id(self) -> str:
+        """What `Scheduler.executor` and the history know it by."""
         raise NotImplementedError
 
     @property
@@ -110,6 +112,7 @@ class TaskExecutor(Generic[R]):
 
     @property
     def is_alive(self) -> bool:
+        """Whether it is not over yet."""
         return self._phase in ALIVE
 
     @property
@@ -133,6 +136,7 @@ class TaskExecutor(Generic[R]):
         self._set_paused(True, "execution_pausing")
 
     def resume(self) -> None:
+        """Undo `pause`."""
         self._set_paused(False, "execution_resuming")
 
     def stop(self) -> None:
@@ -160,13 +164,18 @@ class TaskExecutor(Generic[R]):
         raise NotImplementedError
 
     def result(self, timeout: Duration | None = None) -> R:
-        """Wait for the run; return what the task returned, or raise what it raised."""
+        """Wait for the run; return what the task returned, or raise what it raised.
+
+        Raise RunError if it was skipped or stopped, and TimeoutError if it is not over after
+        `timeout`. In a coroutine, `await` the executor instead.
+        """
         raise NotImplementedError
 
     def __await__(self) -> Generator[Any, None, R]:
         raise NotImplementedError
 
     def add_listener(self, listener: TaskExecutorListener) -> None:
+        """Tell it of this run's pauses, progress and end."""
         with _guard:
             self._listeners += (listener,)
 

@@ -61,7 +61,19 @@ class JobRules(TypedDict, total=False):
 
 
 class Job(Generic[P, R]):
-    """A task with a name and its rules. It can stand wherever a task can, and is not changed."""
+    """A task with a name and its rules. It can stand wherever a task can, and is not changed.
+
+    - `name` is by default that of the function or class. Jobs of one name share their limits.
+    - `timeout` is for each attempt. It kills a process, cancels a coroutine and asks a thread.
+    - `max_instances`, `limits` and `locks` make a run wait for its turn, in all members.
+    - `priority` orders the runs that wait: higher goes first.
+    - `window` is when it may start. A recurring time outside it is skipped, and other work waits.
+    - `condition` is called before each attempt. If it is false, the run is skipped.
+    - `on_exit` maps "success", "error", an exit code or an exception's class to what starts next.
+    - `on_interrupt` says what becomes of a run that a shutdown or a crash cuts off.
+    - `stop_on_error` stops the job when a run has failed for good.
+    - `params` go over the scheduler's, and `service` stands in for the scheduler's.
+    """
 
     __slots__ = (
         "__dict__",  # for the name and the docstring of a function that it decorates

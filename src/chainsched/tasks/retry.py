@@ -27,7 +27,11 @@ def _errors(on: Errors | list[type[BaseException]]) -> tuple[type[BaseException]
 
 @frozen(init=False)
 class Retry:
-    """Try up to `attempts` times, the first included, waiting `delay * backoff ** n` between."""
+    """Try up to `attempts` times, the first included, waiting `delay * backoff ** n` between.
+
+    No wait is longer than `max_delay`, before `jitter` adds up to that much to it. Only errors of
+    the classes in `on` are retried.
+    """
 
     attempts: int | None
     delay: float

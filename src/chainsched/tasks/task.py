@@ -31,6 +31,7 @@ class Task:
     __slots__ = ()
 
     def execute(self, context: "TaskContext") -> Any:
+        """Do one attempt. What it returns is the run's result, and what it raises fails it."""
         raise NotImplementedError
 
     def task_label(self) -> str:

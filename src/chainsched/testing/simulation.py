@@ -87,6 +87,7 @@ class Simulation:
 
     @property
     def now(self) -> datetime:
+        """The time on the virtual clock."""
         return datetime.fromtimestamp(self._clock.wall, self._engine.catalog.zone)
 
     @property
@@ -113,10 +114,14 @@ class Simulation:
         )
 
     def advance(self, by: timedelta | float = 0, /, **delta: float) -> None:
-        """Let so much time elapse, and run all that falls due, up to and including its end."""
+        """Let so much time elapse, and run all that falls due, up to and including its end.
+
+        Give seconds, a timedelta, or a timedelta's keywords, as in `advance(days=31)`.
+        """
         self._run(self._after(by, delta))
 
     def advance_to(self, moment: datetime) -> None:
+        """Like `advance`, up to that moment."""
         self._run(self._at(moment))
 
     async def aadvance(self, by: timedelta | float = 0, /, **delta: float) -> None:
@@ -124,9 +129,11 @@ class Simulation:
         await self._arun(self._after(by, delta))
 
     async def aadvance_to(self, moment: datetime) -> None:
+        """Like `advance_to`, and coroutines run on this very loop."""
         await self._arun(self._at(moment))
 
     async def ajump(self, by: timedelta | float = 0, /, **delta: float) -> None:
+        """Like `jump`, and coroutines run on this very loop."""
         await self.aadvance()
         self._clock.offset += (length := _length(by, delta))
         self._skip(length)
@@ -314,6 +321,9 @@ class simulate:
 
     It uses a fresh memory store, or `store`. Afterwards it is as it was before, entries included.
     With `patch_time`, the time of day and the tasks' own sleeps follow that clock too.
+
+    Use it in a `with`, which gives a `Simulation`. That raises RuntimeError if the scheduler is
+    started.
     """
 
     def __init__(

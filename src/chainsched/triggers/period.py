@@ -31,6 +31,8 @@ class Period:
 
     A stretch has starts on a grid (`every`), or a rest after the end of each run (`repeat`), or
     none, and is then only a window. One that crosses midnight belongs to the day it begins on.
+
+    It takes the `days` that a `RunTime` takes.
     """
 
     begin: int

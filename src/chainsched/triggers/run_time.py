@@ -39,6 +39,17 @@ class RunTime(Timetable):
 
     A bare time of day is a single start. The days and `when_holiday` are defaults for the periods
     that have none of their own. `once` adds a run when the scheduler starts.
+
+    Each of the `days` takes one value or several. A day is chosen if any of the first six name it,
+    and it is in one of the `months`.
+
+    - `weekdays="mon-fri"`
+    - `monthdays=[1, -1]`, where -1 is the last
+    - `ultimos=[0, 1]`, which count back from the month's last day
+    - `nth_weekdays=[(2, "tue"), (-1, "fri")]`
+    - `business_days=[4, -1]`, the month's fourth and last working day
+    - `dates=["2027-12-24"]`
+    - `months="jun-aug"`
     """
 
     periods: tuple[Period, ...]

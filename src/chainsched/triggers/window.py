@@ -27,6 +27,8 @@ class Window:
     """A stretch of the day, from `begin` up to `end`, on chosen days.
 
     A run that is still going when it closes may finish, or with `let_run=False` is stopped.
+
+    It takes the `days` that a `RunTime` takes.
     """
 
     calendar: Timetable
@@ -69,6 +71,7 @@ class Window:
         return Window.of(self.calendar.observing(holidays))
 
     def describe(self) -> str:
+        """Say in plain English when it is open."""
         return self.calendar.describe()
 
     @cached_property

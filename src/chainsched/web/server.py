@@ -26,6 +26,8 @@ _PREFIX = re.compile(r"(/[\w~-][\w.~-]*)*", re.ASCII)
 
 @frozen
 class Server:
+    """Where `serve` is listening, and how to sign in there."""
+
     url: str
     token: str | None = field(repr=False)
     """The operator's token, unless it was given with a name."""

@@ -50,6 +50,7 @@ class Health:
 
     @property
     def ok(self) -> bool:
+        """Whether it is started and has no `problems`. This is also its truth value."""
         return self.is_started and not self.problems
 
     @property

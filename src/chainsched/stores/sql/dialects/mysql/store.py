@@ -51,6 +51,8 @@ class MySQLStore(ServerStore[Channel]):
     """Keeps everything in tables named `chainsched_*`, and history for as long as `keep`.
 
     The URL is like `mysql://user:password@host/database?ssl-ca=ca.pem`.
+
+    `lease` is how long a member may be silent before others take over its work.
     """
 
     vendor = "mysql"

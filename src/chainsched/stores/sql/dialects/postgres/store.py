@@ -50,6 +50,8 @@ class PostgresStore(ServerStore[PostgresChannel]):
     They are in `schema`, or else where the search path finds them, or else in its first schema.
     The DSN can name it too, as in `postgresql://host/database?schema=jobs`.
     Its commits wait for the disk. With `flush=False`, the server's `synchronous_commit` decides.
+
+    `lease` is how long a member may be silent before others take over its work.
     """
 
     vendor = "postgresql"

@@ -52,6 +52,8 @@ class SQLiteStore(SqlStore):
     """Keeps everything in a file on a local disk, and history for as long as `keep`.
 
     A database that holds only an application's tables is left alone, unless `adopt` is set.
+
+    `lease` is how long a member may be silent before others take over its work.
     """
 
     is_serial = True
