@@ -174,7 +174,7 @@ def test_an_add_that_is_sent_again_while_its_first_copy_is_slow_adds_one_order(s
     def send_unreliably(link, message, patience):
         inserts.extend(it for it in message if it.startswith(b"INSERT"))
         if len(inserts) == 1:
-            slow.execute(message[0])
+            slow.execute(message[0].partition(b";")[0])
             raise Broken("the answer is lost", was_sent=True)
         if len(inserts) == 3:  # the second has waited for it in vain
             slow.commit()

@@ -51,7 +51,7 @@ LEAST_PATIENCE = 2.5
 _EXCHANGING = f"CALL {EXCHANGE}".encode()
 _INSERT_WORK = (
     CHANGES["work inserted"].sql(f"chainsched_schema WHERE version = {VERSION}", "?")
-    + "; SELECT row_count(), version FROM chainsched_schema"
+    + "; SELECT row_count()"
 )
 _KINDS: dict[str, type[StoreError]] = {
     **dict.fromkeys((CONFLICT, "1020", "1213"), Conflict),
@@ -104,7 +104,7 @@ class MySQLSession(ServerSession):
         deadline = time.monotonic() + self._patience
         while True:
             try:
-                [(is_inserted, version)] = self.change(_INSERT_WORK, row)
+                [(is_inserted,)] = self.change(_INSERT_WORK, row)
             except Duplicate:
                 return self.is_own_copy(row[-1])
             except Conflict as conflict:  # perhaps with its own first copy, which is yet to commit
@@ -114,6 +114,7 @@ class MySQLSession(ServerSession):
                     raise InDoubt(f"{conflict}; {MAY_BE_DONE}") from None
                 raise
             if not is_inserted:
+                [(version,)] = self.query("SELECT version FROM chainsched_schema")
                 schema.is_current(version, self._channel.describe(None))
             return bool(is_inserted)
 
