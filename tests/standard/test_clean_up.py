@@ -166,10 +166,16 @@ def test_an_sos_runs_parameters_count_within_the_jobs_directory(tmp_path, launch
 
 
 @pytest.mark.parametrize(
-    "params", [{"file_age": "2 days"}, {"file_specification": "*.log"}, {"file_path": "/a;;/b"}]
+    "params",
+    [
+        {"file_age": "2 days"},
+        {"file_specification": "*.log"},
+        {"file_path": "/a;;/b"},
+        {"file_path": "/a;/b;/c", "file_specification": "log;tmp"},
+    ],
 )
 def test_a_bad_sos_parameter_is_named_with_its_value(params):
-    [(name, value)] = params.items()
+    name, value = next(iter(params.items()))
     with pytest.raises(ValueError, match=f'{name} (is )?"{re.escape(value)}"'):
         standard_task(SOS, params)
 

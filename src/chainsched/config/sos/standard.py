@@ -49,9 +49,11 @@ def _clean_ups(params: Mapping[str, Any]) -> list[CleanUp]:
     regexes = _param(params, "file_spec", "file_specification") or "^(sos.*)"
     age = _age(_param(params, "file_age") or "24:00")
     directories, patterns = paths.rstrip(";").split(";"), regexes.rstrip(";").split(";")
-    if len(patterns) != len(directories):
-        patterns = patterns[:1] * len(directories)
+    if len(patterns) == 1:
+        patterns *= len(directories)
     try:
+        if len(patterns) != len(directories):  # to guess might remove the wrong files
+            raise ValueError("give one regular expression, or one for each directory")
         return [
             CleanUp(_directory(directory.strip()), pattern, older_than=age)
             for directory, pattern in zip(directories, patterns, strict=True)
