@@ -2,8 +2,8 @@
 
 import os
 import threading
-from collections.abc import Callable, Container, Coroutine, Iterable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Container, Coroutine, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import date, datetime, tzinfo
 from functools import update_wrapper
 from inspect import isroutine
@@ -185,18 +185,22 @@ class Scheduler:
         import signal
 
         grace = seconds(grace, "grace")
-        with ExitStack() as stack:
-            if threading.current_thread() is threading.main_thread():
-                previous = signal.signal(
-                    signal.SIGTERM, lambda *_: self.stop(wait=False, grace=grace)
-                )
-                stack.callback(signal.signal, signal.SIGTERM, previous or signal.SIG_DFL)
-            self.start()
-            stack.callback(self.stop, grace=grace)
-            with suppress(KeyboardInterrupt):
-                # Windows delivers Ctrl-C only between waits.
-                while not self._engine.launcher.ended.wait(1):
-                    pass
+
+        @contextmanager
+        def stopping_on(number: int) -> Iterator[None]:
+            with ExitStack() as stack:
+                if threading.current_thread() is threading.main_thread():
+                    previous = signal.signal(number, lambda *_: self.stop(wait=False, grace=grace))
+                    stack.callback(signal.signal, number, previous or signal.SIG_DFL)
+                yield
+
+        with stopping_on(signal.SIGTERM), ExitStack() as stack, suppress(KeyboardInterrupt):
+            with stopping_on(signal.SIGINT):  # or it would leave the start half done
+                self.start()
+                stack.callback(self.stop, grace=grace)
+            # Windows delivers Ctrl-C only between waits.
+            while not self._engine.launcher.ended.wait(1):
+                pass
 
     def __enter__(self) -> Self:
         self.start()

@@ -377,6 +377,20 @@ def test_run_forever_ends_on_a_signal(name):
     assert (done.stdout, done.returncode) == ("stopped\n", 0)
 
 
+def test_run_forever_ends_cleanly_on_a_ctrl_c_during_its_start():
+    done = run_program("""
+        import signal
+        from chainsched import Scheduler, ThreadPoolService
+        class Interrupted(ThreadPoolService):
+            def start(self):
+                signal.raise_signal(signal.SIGINT)
+        scheduler = Scheduler(service=Interrupted())
+        scheduler.run_forever()
+        print(scheduler.is_started, signal.getsignal(signal.SIGINT) is signal.default_int_handler)
+    """)
+    assert (done.stdout, done.returncode) == ("False True\n", 0)
+
+
 def test_a_wait_may_be_longer_than_the_systems_longest():
     with Scheduler() as scheduler:
         began = threading.Event()

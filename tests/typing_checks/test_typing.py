@@ -6,6 +6,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from platforms import not_under_wine
+
+pytestmark = not_under_wine("can load neither mypy's parser nor Node.js")
 
 PYRIGHT = {"typeCheckingMode": "strict", "reportUnnecessaryTypeIgnoreComment": "error"}
 
