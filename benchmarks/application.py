@@ -5,12 +5,10 @@ import multiprocessing
 import statistics
 import threading
 import time
-from contextlib import ExitStack, contextmanager
 
-from benchmarks.fleet import asyncpg_pool, keep_relay, running
+from benchmarks.fleet import asyncpg_pool, far_away, running
 from benchmarks.harness import Row
 from chainsched import ManualService, Middleware, PostgresStore, Scheduler
-from tests.postgres_server import PostgresServer
 
 ROUND_TRIP = 0.002
 _processes = multiprocessing.get_context("spawn")
@@ -23,14 +21,6 @@ def double(number: int) -> int:
 def application(dsn):
     scheduler = Scheduler(store=PostgresStore(dsn))
     return scheduler, scheduler.job(double)
-
-
-@contextmanager
-def far_away():
-    with PostgresServer() as server, ExitStack() as stack:
-        answers = _processes.SimpleQueue()
-        stack.enter_context(running(keep_relay, server.dsn, ROUND_TRIP, answers))
-        yield answers.get()
 
 
 async def longest_stall(dsn, rate=1000, seconds=5):
@@ -80,7 +70,7 @@ async def enqueueing(dsn, handlers, count):
 
 
 def coroutines():
-    with far_away() as dsn:
+    with far_away(ROUND_TRIP) as dsn:
         stall = asyncio.run(longest_stall(dsn))
         work = "the loop's longest stall under 1,000 `alaunch` calls a second"
         yield Row(work, stall, 10, "the limit", "ms", 1)
@@ -134,7 +124,7 @@ def results():
         options = {"queue_name": "work", "workflow_name": "double"}
         return lambda number: client.enqueue(options, number).get_result(polling_interval_sec=0.01)
 
-    with far_away() as dsn:
+    with far_away(ROUND_TRIP) as dsn:
         waits = median_wait(serve_ours, dsn, ours), median_wait(serve_dbos, dsn, dbos)
     yield Row("from a launch to its result in another process", *waits, "DBOS", "ms", 2)
 

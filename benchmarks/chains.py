@@ -3,7 +3,8 @@
 import logging
 import tempfile
 import time
-from datetime import UTC, datetime, timedelta
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from huey import MemoryHuey
@@ -23,17 +24,25 @@ def second():
     pass
 
 
-def orders_per_second(count, store=None, waiting=0):
-    """From the first `add` to the last step, with so many other orders waiting for their time."""
+def call_often(call, count, threads):
+    def share():
+        for _ in range(count // threads):
+            call()
+
+    if threads == 1:
+        return share()
+    with ThreadPoolExecutor(threads) as pool:
+        return [it.result() for it in [pool.submit(share) for _ in range(threads)]]
+
+
+def orders_per_second(count, store=None, threads=1):
+    """From the first `add` to the last step."""
     done = Countdown(count)
     scheduler = Scheduler(store=store)
     scheduler.register(JobChain.of("line", first, second, done.tick))
-    later = datetime.now(UTC) + timedelta(days=1)
-    scheduler.orders.add_many("line", [{"at": later}] * waiting)
     with scheduler:
         began = time.time()
-        for _ in range(count):
-            scheduler.orders.add("line")
+        call_often(partial(scheduler.orders.add, "line"), count, threads)
         return count / done.seconds_since(began)
 
 
@@ -48,15 +57,14 @@ def backlog_step(count):
         return done.seconds_since(began) / count / 3
 
 
-def pipelines_per_second(huey, count, workers):
+def pipelines_per_second(huey, count, workers, threads=1):
     done = Countdown(count)
     one, two, three = (huey.task(name=str(n))(f) for n, f in enumerate((first, second, done.tick)))
     consumer = Consumer(huey, workers=workers, initial_delay=0.001, max_delay=0.001, periodic=False)
     consumer._set_signal_handlers = lambda: None
     consumer.start()
     began = time.time()
-    for _ in range(count):
-        huey.enqueue(one.s().then(two).then(three))
+    call_often(lambda: huey.enqueue(one.s().then(two).then(three)), count, threads)
     try:
         return count / done.seconds_since(began)
     finally:

@@ -73,26 +73,30 @@ def scheduling(count=50_000):
     yield Row("memory of those entries", ours, peer, PEER, "bytes each", 3)
 
 
-def at_second(moment):
-    return f"{moment.second} {moment.minute} {moment.hour} * * *"
+def own_fields(moment, number):
+    """A second, minutes and hours that few other entries have, and whose next time is that moment."""
+    minute, hour = moment.minute + 1 + number % 58, moment.hour + 1 + number // 58 % 22
+    hours = f"{moment.hour},{hour % 24},{(moment.hour + 1 + number // 1276) % 24}"
+    return moment.second, f"{moment.minute},{minute % 60}", hours
 
 
 def burst_ours(count, recurring):
-    done, due = Countdown(count), whole_second(1 + count / 40_000)
+    done, due = Countdown(count), whole_second(1 + count / 10_000)
     with Scheduler(timezone=UTC) as scheduler:
-        for _ in range(count):
-            scheduler.schedule(at_second(due) if recurring else due, done.tick)
+        for number in range(count):
+            pattern = "{} {} {} * * *".format(*own_fields(due, number))
+            scheduler.schedule(pattern if recurring else due, done.tick)
         return done.seconds_since(due)
 
 
 def burst_peer(count, recurring):
-    done, due = Countdown(count), whole_second(1 + count / 5000)
+    done, due = Countdown(count), whole_second(1 + count / 2500)
     scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
-    daily = CronTrigger(hour=due.hour, minute=due.minute, second=due.second, timezone=UTC)
     scheduler.start()
-    for _ in range(count):
+    for number in range(count):
         if recurring:
-            scheduler.add_job(done.tick, daily)
+            second, minute, hour = own_fields(due, number)
+            scheduler.add_job(done.tick, "cron", second=second, minute=minute, hour=hour)
         else:
             scheduler.add_job(done.tick, "date", run_date=due)
     try:
@@ -106,12 +110,13 @@ def whole_second(at_least):
 
 
 def bursts(count=10_000):
-    for recurring, kind in ((True, "recurring"), (False, "one-off")):
+    for recurring, kind in ((True, "entries, each on its own pattern,"), (False, "one-offs")):
         ours, peer = (
             count / min(side(count, recurring) for _ in range(3))
             for side in (burst_ours, burst_peer)
         )
-        yield Row(f"{count:,} {kind} entries due at once", ours, peer, PEER, "runs/s", 5, True)
+        work, goal = f"{count:,} {kind} due at once", 8 if recurring else None
+        yield Row(work, ours, peer, PEER, "runs/s", 5, True, goal)
 
 
 def lateness(count=400):
@@ -174,9 +179,14 @@ def importing():
         return best_of(lambda: subprocess.run([sys.executable, "-c", code], env=env), 15) * 1000
 
     bare = milliseconds("pass")
-    peer = milliseconds("import apscheduler.schedulers.background") - bare
-    for code, target in (("import chainsched", 2), ("from chainsched import Scheduler", 1)):
-        yield Row(f"`{code}`", max(milliseconds(code) - bare, 0.1), peer, PEER, "ms", target)
+    ours = "from chainsched import Scheduler"
+    peer = "from apscheduler.schedulers.background import BackgroundScheduler as Scheduler"
+    costs = (milliseconds(code) - bare for code in (ours, peer))
+    yield Row(f"`{ours}`", *costs, PEER, "ms", 1, goal=1.5)
+    ours += "; it = Scheduler(); it.schedule('0 3 * * *', print); it.start(); it.stop()"
+    peer += "; it = Scheduler(); it.add_job(print, 'cron', hour=3); it.start(); it.shutdown()"
+    costs = (milliseconds(code) - bare for code in (ours, peer))
+    yield Row("the same, and one entry, a start and a stop", *costs, PEER, "ms", 1)
 
 
 def rows():

@@ -144,6 +144,13 @@ def running(function, *args):
         process.join()
 
 
+@contextmanager
+def far_away(round_trip):
+    answers = _processes.SimpleQueue()
+    with PostgresServer() as server, running(keep_relay, server.dsn, round_trip, answers):
+        yield answers.get()
+
+
 def jobs_per_second(server, side, load):
     server.sql(f"CREATE DATABASE {(name := f'fleet_{next(_databases)}')}")
     is_postgres, answers = isinstance(server, PostgresServer), _processes.SimpleQueue()
@@ -179,7 +186,8 @@ def draining():
     with PostgresServer() as server:
         for load in (*shares, *leads):
             ours, peer = (jobs_per_second(server, side, load) for side in (Ours, PgQueuer))
-            yield Row(str(load), ours, peer, "pgqueuer", "jobs/s", leads.get(load, 1), True)
+            goal = 2 if load == Load(4, 0.002, 0) else None
+            yield Row(str(load), ours, peer, "pgqueuer", "jobs/s", leads.get(load, 1), True, goal)
             if load in shares:
                 yield Row(
                     "the same",

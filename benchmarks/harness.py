@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 @dataclass
 class Row:
-    """One comparison. `target` is the least advantage over the peer that we accept."""
+    """One comparison. `target` is the least advantage that we accept, and `goal` what we want."""
 
     work: str
     ours: float
@@ -18,6 +18,7 @@ class Row:
     unit: str
     target: float
     higher_is_better: bool = False
+    goal: float | None = None
 
     @property
     def advantage(self):

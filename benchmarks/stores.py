@@ -2,7 +2,10 @@
 
 import itertools
 import multiprocessing
+import os
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from contextlib import contextmanager
@@ -15,12 +18,15 @@ from unittest.mock import patch
 from huey import SqliteHuey
 
 from benchmarks.chains import first, orders_per_second, pipelines_per_second, second
+from benchmarks.fleet import far_away
 from benchmarks.harness import Countdown, Row, best_of
 from chainsched import JobChain, PostgresStore, Scheduler, SQLiteStore
 from chainsched.stores import base
 from tests.postgres_server import PostgresServer
 
 COUNT = 1000
+SLOW_FLUSH = 5
+"""Milliseconds, as on a network volume."""
 
 
 @contextmanager
@@ -57,18 +63,46 @@ def workflows_per_second(dsn, count):
     return count / seconds
 
 
-def throughput():
-    with databases() as new:
-        ours = {
-            kind: 3 * max(orders_per_second(COUNT, opener()()) for _ in range(5))
-            for kind, opener in new.items()
-        }
-        hueys = [(SqliteHuey(filename=new["SQLite"]().args[0], fsync=True), n) for n in (1, 2, 4)]
-        huey = 3 * max(pipelines_per_second(huey, COUNT, workers) for huey, workers in hueys)
-        dsn = new["PostgreSQL"]().args[0].partition("?")[0]
-        dbos = 3 * max(workflows_per_second(dsn, COUNT) for _ in range(2))
-    yield Row("three-step orders on SQLite", ours["SQLite"], huey, "huey", "steps/s", 3, True)
-    yield Row("the same on PostgreSQL", ours["PostgreSQL"], dbos, "DBOS", "steps/s", 3, True)
+def on_sqlite(count, threads):
+    """Return our steps a second, and huey's with its best number of workers."""
+    with tempfile.TemporaryDirectory(dir=".") as folder:
+        files = (Path(folder, f"{number}.db") for number in itertools.count())
+        ours, huey = [], []
+        for workers in (1, 2, 4):  # in turns, as a disk's speed drifts
+            ours.append(orders_per_second(count, SQLiteStore(next(files)), threads))
+            peer = SqliteHuey(filename=next(files), fsync=True)
+            huey.append(pipelines_per_second(peer, count, workers, threads))
+    return 3 * max(ours), 3 * max(huey)
+
+
+def on_a_slow_disk(count, threads):
+    """The same in a process whose every flush strace holds up."""
+    flushes, code = "fsync,fdatasync", f"print(*on_sqlite({count}, {threads}))"
+    strace = ["strace", "-f", "--seccomp-bpf", "-o", os.devnull, "-e", f"trace={flushes}"]
+    strace += ["-e", f"inject={flushes}:delay_exit={SLOW_FLUSH}ms"]
+    python = [sys.executable, "-c", f"from {__name__} import on_sqlite; {code}"]
+    return map(float, subprocess.check_output([*strace, *python]).split())
+
+
+def sqlite():
+    work = "three-step orders on SQLite"
+    yield Row(work, *on_sqlite(COUNT, 1), "huey", "steps/s", 3, True, goal=5)
+    yield Row("the same, added by 8 threads", *on_sqlite(COUNT, 8), "huey", "steps/s", 3, True)
+    for threads, who in ((1, "one thread"), (8, "8 threads")):
+        work = f"a disk that takes {SLOW_FLUSH} ms more to flush, {who}"
+        yield Row(work, *on_a_slow_disk(200, threads), "huey", "steps/s", 3, True)
+
+
+def postgres():
+    def both(dsn, count):
+        ours = max(orders_per_second(count, PostgresStore(dsn)) for _ in range(5))
+        return 3 * ours, 3 * max(workflows_per_second(dsn, count) for _ in range(2))
+
+    with PostgresServer() as server:
+        work = "three-step orders on PostgreSQL"
+        yield Row(work, *both(server.dsn, COUNT), "DBOS", "steps/s", 3, True)
+    with far_away(0.005) as dsn:
+        yield Row("the same, 5 ms away", *both(dsn, 200), "DBOS", "steps/s", 2, True)
 
 
 def add_slowly(opener, count):
@@ -162,5 +196,5 @@ def size():
 
 
 def rows():
-    for benchmark in (throughput, latency, size):
+    for benchmark in (sqlite, postgres, latency, size):
         yield from benchmark()

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from functools import partial
 from itertools import islice
+from operator import call
+from random import Random
 from zoneinfo import ZoneInfo
 
 from apscheduler.triggers.cron import CronTrigger
@@ -65,6 +67,29 @@ def peer_walks(text):
     }
 
 
+def at_random_moments(count=2000):
+    """Patterns that nobody has picked, at moments within five years, so that nothing is warm."""
+    dice = Random(1)
+
+    def field(low, high):
+        first, last = sorted(dice.sample(range(low, high + 1), 2))
+        return dice.choice(["*", f"{first}", f"{first}-{last}", f"{first},{last}", f"*/{last}"])
+
+    def pattern():
+        days = dice.choice([f"{field(1, 27)} {field(1, 11)} *", "* * mon-fri", "* * *"])
+        return f"{field(0, 59)} {field(0, 23)} {days}"
+
+    texts = [pattern() for _ in range(count)]
+    moments = [START + timedelta(days=dice.uniform(0, 5 * 365)) for _ in texts]
+    ours = [SchedulingPattern(text).next_after for text in texts]
+    triggers = (CronTrigger.from_crontab(text, ZONE) for text in texts)
+    peer = [partial(trigger.get_next_fire_time, None) for trigger in triggers]
+    costs = (best_of(lambda it=it: [*map(call, it, moments)]) / count * 1e6 for it in (ours, peer))
+    yield Row(
+        "next_after, random patterns at random moments", *costs, "APScheduler", "µs", 6, goal=10
+    )
+
+
 def other_kinds():
     weekend, noon = Holidays(weekdays="sat sun"), SchedulingPattern("0 12 * * *")
     month_end = SchedulingPattern("0 18 L * *")
@@ -91,6 +116,8 @@ def rows() -> Iterator[Row]:
     yield Row(
         "next_after, mixed patterns, a zone with DST", pattern, peers[fastest], fastest, "µs", 6
     )
+
+    yield from at_random_moments()
 
     at = At(START + timedelta(days=1))
     ours = micros([lambda: [at.next_after(START) for _ in range(STEPS)]])
