@@ -74,7 +74,7 @@ def scheduling(count=50_000):
 
 
 def own_fields(moment, number):
-    """A second, minutes and hours that few other entries have, and whose next time is that moment."""
+    """A second, minutes and hours that few others have, and whose next time is that moment."""
     minute, hour = moment.minute + 1 + number % 58, moment.hour + 1 + number // 58 % 22
     hours = f"{moment.hour},{hour % 24},{(moment.hour + 1 + number // 1276) % 24}"
     return moment.second, f"{moment.minute},{minute % 60}", hours

@@ -72,6 +72,21 @@ def test_a_call_returns_only_once_others_can_see_what_it_has_added(scheduler):
         assert [it.result() for it in futures] == [[(1,)]] * 5
 
 
+def test_a_call_that_is_committed_does_not_wait_for_the_next_transaction(scheduler):
+    store, adds = scheduler.store, []
+
+    def let_calls_queue(ledger):
+        adds.extend(threads.submit(scheduler.orders.add, "three") for _ in range(5))
+        eventually(lambda: len(store._connections._waiting._calls) == 5)
+
+    def write_twice():
+        store.write(let_calls_queue)
+        return store.write(lambda ledger: [add.result(WAIT).is_new for add in adds])
+
+    with ThreadPoolExecutor(6) as threads:
+        assert threads.submit(write_twice).result() == [True] * 5
+
+
 def test_a_call_that_fails_halfway_leaves_nothing_and_harms_no_other(scheduler):
     def halfway(ledger):
         ledger.run("INSERT INTO chainsched_notes VALUES ('test', 'half', 'true')")

@@ -44,18 +44,19 @@ class Connections:
             try:
                 if not write:
                     return self._lend(action, connect, write)
-                if call is not None:
-                    self._waiting.add(call)
-                with self._writing:
-                    if call is not None and not self._waiting.withdraw(call) and call.is_committed:
-                        return cast(T, call.result)
-                    return self._lend(action, connect, write)
+                if call is None:
+                    with self._writing:
+                        return self._lend(action, connect, write)
+                with self._waiting.in_line(call):
+                    if not call.is_committed:
+                        with self._writing:
+                            self._waiting.withdraw(call)
+                            if not call.is_committed:
+                                return self._lend(action, connect, write)
+                    return cast(T, call.result)
             except (Busy, Stale):
                 if time.monotonic() > deadline:
                     raise
-            finally:
-                if call is not None:
-                    self._waiting.withdraw(call)
 
     def _lend(
         self,

@@ -27,13 +27,37 @@ class _Part(SQLiteSession):
 
 
 class Waiting:
-    """Only the holder of the writer makes calls, so a call's own thread never does meanwhile."""
+    """Only the holder of the writer makes calls, so a call's own thread never does meanwhile.
+
+    Ctrl-C lands on the main thread, and nobody could then tell whether a commit was made. So that
+    thread takes no call along, and no turn that others wait for.
+    """
 
     def __init__(self) -> None:
         self._calls: dict[Call, bool] = {}
+        self._changed = threading.Condition()  # guards `_first`, and tells of commits
+        self._first: int | None = None
+        """The one thread that may wait for the writer. The others must not, or they would wait
+        there long after their calls were committed."""
 
-    def add(self, call: Call) -> None:
-        self._calls[call] = True
+    @contextmanager
+    def in_line(self, call: Call) -> Iterator[None]:
+        """Enter once the call is committed, or its thread may ask for the writer."""
+        me, is_first = threading.get_ident(), False
+        try:
+            self._calls[call] = True
+            if not _is_main_thread() and self._first != me:
+                with self._changed:
+                    self._changed.wait_for(lambda: call.is_committed or self._first is None)
+                    if is_first := not call.is_committed:
+                        self._first = me
+            yield
+        finally:
+            self.withdraw(call)
+            if is_first:
+                with self._changed:
+                    self._first = None
+                    self._changed.notify_all()
 
     def withdraw(self, call: Call) -> bool:
         return self._calls.pop(call, False)
@@ -41,12 +65,13 @@ class Waiting:
     @contextmanager
     def taken_along(self, name: str, connection: sqlite3.Connection) -> Iterator[None]:
         """Put this around a commit."""
-        # After a Ctrl-C, which lands on the main thread, nobody could tell whether it was made.
-        may_take = self._calls and threading.current_thread() is not threading.main_thread()
-        made = self._make(_Part(name, connection)) if may_take else []
+        made = self._make(_Part(name, connection)) if self._calls and not _is_main_thread() else []
         yield
-        for call in made:
-            call.is_committed = True
+        if made:
+            with self._changed:
+                for call in made:
+                    call.is_committed = True
+                self._changed.notify_all()
 
     def _make(self, part: _Part) -> list[Call]:
         made, deadline = [], monotonic() + MOST_DELAY
@@ -73,3 +98,7 @@ def _succeeds(call: Call, part: _Part) -> bool:
         if part.connection.in_transaction:
             part.query("RELEASE call")
     return True
+
+
+def _is_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
