@@ -131,6 +131,11 @@ def checked_search(search: str | None) -> str | None:
     return folded(search or "") or None
 
 
+def counted(number: int, one: str, many: str | None = None) -> str:
+    """Return "1 run" or "1,200 runs"; `many` is for a plural that is not made with an s."""
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
 def near_miss(word: object, known: Iterable[str]) -> str:
     """Return the end of an error message that suggests the closest known word, if any."""
     from difflib import get_close_matches

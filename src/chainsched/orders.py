@@ -20,7 +20,7 @@ from chainsched._values import (
 )
 from chainsched.chains.chain import JobChain
 from chainsched.engine.assembly import Engine
-from chainsched.engine.order import PUBLIC_STATUS, STATUSES, Desk, Order, exactly
+from chainsched.engine.order import PUBLIC_STATUS, STATUSES, Order, OrderHost, exactly
 from chainsched.engine.runtime.aside import Aside
 from chainsched.model import adding
 from chainsched.model.records import OrderFilter, OrderWork, work_id
@@ -76,10 +76,10 @@ class Orders:
             connection = catalog.open_transaction()
         if replace or renew or connection is not None or not catalog.is_shared:
             write = engine.transactions.write_within
-            return write(connection, _add, engine.desk, new, replace, renew)
+            return write(connection, _add, engine.order_host, new, replace, renew)
         order, is_new = cast(SharedStore, catalog.store).insert_order(new)
         engine.pulse.look_by(order.ready_at) if order.ready_at else engine.pulse.wake()
-        return Order(engine.desk, order, None, is_new)
+        return Order(engine.order_host, order, None, is_new)
 
     def add_many(
         self,
@@ -104,7 +104,7 @@ class Orders:
 
         def add(tx: Transaction) -> builtins.list[Order]:
             tx.ledger.expect(orders=keys)
-            return [_add(tx, engine.desk, new, replace, renew) for new in news]
+            return [_add(tx, engine.order_host, new, replace, renew) for new in news]
 
         connection = engine.catalog.open_transaction() if connection is None else connection
         return engine.transactions.write_within(connection, add)
@@ -116,7 +116,7 @@ class Orders:
         engine = self._engine()
         new = self._new(engine, chain, engine.catalog.metadata(), **options)
         record, is_new = engine.lending.run_new_order(new, replace, renew)
-        order = Order(engine.desk, record).refresh()
+        order = Order(engine.order_host, record).refresh()
         order.is_new = is_new
         return order
 
@@ -128,7 +128,7 @@ class Orders:
         def get(ledger: Queries) -> Order:
             if (order := ledger.order(name, checked_name(id, "an order's id"))) is None:
                 raise KeyError(f'chain "{name}" has no order "{id}"')
-            return Order(engine.desk, order)
+            return Order(engine.order_host, order)
 
         return engine.transactions.read(get)
 
@@ -142,7 +142,7 @@ class Orders:
                     f'there is no order number "{number}": it is not, or no longer, kept'
                 )
             outer = None if order.parent is None else ledger.work(order.parent)
-            return exactly(engine.desk, [order], cast(OrderWork | None, outer))[0]
+            return exactly(engine.order_host, [order], cast(OrderWork | None, outer))[0]
 
         return engine.transactions.read(find)
 
@@ -164,7 +164,7 @@ class Orders:
         def read(ledger: Queries) -> builtins.list[Order]:
             ledger.expect(works=ids)
             found = (it for it in map(ledger.work, ids) if isinstance(it, OrderWork))
-            return [Order(engine.desk, order) for order in found if wanted.matches(order)]
+            return [Order(engine.order_host, order) for order in found if wanted.matches(order)]
 
         return engine.transactions.read(read)
 
@@ -202,7 +202,7 @@ class Orders:
 
         def nested(ledger: Queries) -> tuple[OrderCounts, builtins.list[Order]]:
             counts, oldest = ledger.inner_orders(name, limit)
-            return counts, exactly(engine.desk, oldest, None)
+            return counts, exactly(engine.order_host, oldest, None)
 
         counts, oldest = engine.transactions.read(nested)
         return _public(counts), oldest
@@ -225,7 +225,7 @@ class Orders:
         from chainsched.engine.batch import Batch
 
         wanted = self._filter(chain, status, state, search)
-        return Batch(self._engine().desk, action, wanted, numbers, cursor)
+        return Batch(self._engine().order_host, action, wanted, numbers, cursor)
 
     def _filter(
         self,
@@ -317,10 +317,10 @@ class Orders:
         return new
 
 
-def _add(tx: Transaction, desk: Desk, new: NewOrder, replace: bool, renew: bool) -> Order:
+def _add(tx: Transaction, host: OrderHost, new: NewOrder, replace: bool, renew: bool) -> Order:
     tx.stir()
     standing = adding.add_order(tx, order := new(id=tx.store.new_id()), replace, renew)
-    return Order(desk, standing, None, standing is order)
+    return Order(host, standing, None, standing is order)
 
 
 def _public(found: OrderCounts) -> dict[tuple[str | None, OrderStatus], int]:

@@ -414,7 +414,7 @@ class Scheduler:
             paused,
         )
         entry.metadata = engine.catalog.metadata()
-        return engine.book.schedule(entry, id, is_known, connection)
+        return engine.editor.schedule(entry, id, is_known, connection)
 
     def scheduled(
         self, trigger: "TriggerLike | DirectoryChanged", **options: Unpack[_ScheduledOptions]
@@ -434,30 +434,30 @@ class Scheduler:
 
     def reschedule(self, id: str, trigger: "TriggerLike") -> None:
         """Give the entry other times, until `restore_schedule`. A past time is refused."""
-        self._engine.book.reschedule(id, trigger)
+        self._engine.editor.reschedule(id, trigger)
 
     def move_next_run(self, id: str, to: datetime) -> None:
         """Move one run, which keeps its `context.date`. Times that it is moved past have none."""
-        self._engine.book.move_next_run(id, to)
+        self._engine.editor.move_next_run(id, to)
 
     def restore_schedule(self, id: str) -> bool:
         """Undo `reschedule` and `move_next_run`, and return whether there was any to undo."""
-        return self._engine.book.restore_schedule(id)
+        return self._engine.editor.restore_schedule(id)
 
     def deschedule(self, id: str, *, connection: Any = None) -> None:
         """Remove an entry. A run that has begun may end, and no other starts."""
-        self._engine.book.deschedule(id, connection)
+        self._engine.editor.deschedule(id, connection)
 
     def pause(self, id: str) -> bool:
         """Skip the entry's times until `resume`, and return whether it was not yet paused.
 
         A one-off waits instead. Raise KeyError if there is no such entry.
         """
-        return self._engine.book.set_paused(id, True)
+        return self._engine.editor.set_paused(id, True)
 
     def resume(self, id: str) -> bool:
         """Undo `pause`. A job that is stopped stays so, until `resume_job`."""
-        return self._engine.book.set_paused(id, False)
+        return self._engine.editor.set_paused(id, False)
 
     def pause_all(self, until: datetime | None = None, catch_up: bool = False) -> bool:
         """Start nothing but what is launched by hand, until that time or `resume_all`.

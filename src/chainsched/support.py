@@ -1,6 +1,15 @@
 """Small tools for code that builds on the scheduler, so that it checks and words things alike."""
 
-from chainsched._values import checked_regex, folded, near_miss, one_of, printable, seconds, zone_of
+from chainsched._values import (
+    checked_regex,
+    counted,
+    folded,
+    near_miss,
+    one_of,
+    printable,
+    seconds,
+    zone_of,
+)
 from chainsched.clock import running_loop
 from chainsched.collectors.directory import is_temporary
 from chainsched.collectors.watched_file import WatchedFile
@@ -11,6 +20,7 @@ from chainsched.tasks.typed import simplified
 __all__ = [
     "WatchedFile",
     "checked_regex",
+    "counted",
     "folded",
     "is_dsn",
     "is_temporary",

@@ -11,8 +11,9 @@ from logging.handlers import BufferingHandler
 
 from chainsched import Scheduler
 from chainsched.cli import targets
-from chainsched.cli.output import Mistake, counted, show, table, when, without_password
+from chainsched.cli.output import Mistake, show, table, when, without_password
 from chainsched.operations import Data, read_time, soonest
+from chainsched.support import counted
 
 _PLACED = re.compile(r"(.+?):(\d+): (.*)", re.S)
 

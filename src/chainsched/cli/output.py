@@ -97,10 +97,6 @@ def length(seconds: float | None) -> str | None:
     return f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes else f"{seconds:.2f} s"
 
 
-def counted(number: int, one: str, many: str | None = None) -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"
-
-
 def _width(text: str) -> int:
     if text.isascii():
         return len(text)

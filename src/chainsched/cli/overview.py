@@ -6,9 +6,10 @@ from datetime import datetime
 
 from chainsched.cli.acting import Operator, picked
 from chainsched.cli.entries import entry_table
-from chainsched.cli.output import counted, length, more, show, table, when
+from chainsched.cli.output import length, more, show, table, when
 from chainsched.cli.runs import audit_table, live_table
 from chainsched.operations import Data
+from chainsched.support import counted
 
 
 def status(options: Namespace) -> int:

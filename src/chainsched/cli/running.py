@@ -15,10 +15,10 @@ from chainsched import FileTaskCollector, ManualService, MemoryStore, ProcessTas
 from chainsched.cli import targets
 from chainsched.cli.acting import Operator
 from chainsched.cli.first_process import leave_init_behind
-from chainsched.cli.output import Mistake, counted, plainly, without_password
+from chainsched.cli.output import Mistake, plainly, without_password
 from chainsched.cli.signals import IDLE, RELOADS, STOPS, Signals
 from chainsched.cli.terminal import log_to_terminal, logger
-from chainsched.support import seconds
+from chainsched.support import counted, seconds
 
 if TYPE_CHECKING:
     from chainsched.config.collector import Configuration

@@ -7,8 +7,8 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 
 from chainsched import Scheduler, StoreError
-from chainsched.cli.output import counted
 from chainsched.cli.terminal import logger
+from chainsched.support import counted
 
 STOPS = ("SIGINT", "SIGTERM", "SIGQUIT")
 RELOADS = ("SIGHUP", "SIGUSR2")

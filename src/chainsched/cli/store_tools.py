@@ -8,8 +8,8 @@ from typing import Any
 
 from chainsched import MemoryStore, backup_store, copy_store
 from chainsched.cli import targets
-from chainsched.cli.output import Mistake, counted, plainly, show, table
-from chainsched.support import is_dsn
+from chainsched.cli.output import Mistake, plainly, show, table
+from chainsched.support import counted, is_dsn
 
 
 def backup(options: Namespace) -> None:

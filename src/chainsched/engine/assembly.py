@@ -13,7 +13,7 @@ from chainsched.engine.dispatch.registry import Registry
 from chainsched.engine.dispatch.switches import Switches
 from chainsched.engine.launcher import Launcher
 from chainsched.engine.lending import Lending
-from chainsched.engine.order import Desk, Order
+from chainsched.engine.order import Order, OrderHost
 from chainsched.engine.pulse import Pulse
 from chainsched.engine.runtime.aside import Aside
 from chainsched.engine.runtime.context import Context
@@ -24,11 +24,11 @@ from chainsched.engine.runtime.runs import Runs
 from chainsched.engine.runtime.timers import Timers
 from chainsched.engine.runtime.waiting import Waits
 from chainsched.engine.runtime.watchers import Watchers
-from chainsched.engine.schedule.book import Book
 from chainsched.engine.schedule.calendar import Calendar
+from chainsched.engine.schedule.editor import EntryEditor
 from chainsched.engine.sources.collectors import Collectors
 from chainsched.engine.sources.directories import Directories
-from chainsched.engine.sources.polling import Pollers, Post
+from chainsched.engine.sources.polling import PollerHost, Pollers
 from chainsched.engine.step import Step
 from chainsched.engine.transactions import InDatabase, InMemory
 from chainsched.model import entries
@@ -72,12 +72,12 @@ class Engine:
         host.execute, host.stop, host.ask = runs.execute, runs.stop, runs.ask
 
         self.calendar = calendar = Calendar(catalog, pulse, store, events, timers)
-        self.post = Post(catalog, pulse, store, events, timers)
-        pollers = Pollers(self.post)
+        self.poller_host = PollerHost(catalog, pulse, store, events, timers)
+        pollers = Pollers(self.poller_host)
         self._directories = directories = Directories(pollers)
         self.registry = Registry(catalog, pulse, calendar, self._on_registered)
         self.collectors = Collectors(pollers, directories, self.registry, calendar)
-        self.book = Book(
+        self.editor = EntryEditor(
             catalog, pulse, store, calendar, events.callbacks, directories.follow_entry
         )
         self.launches = Launches(runs, pulse, store, calendar, waits)
@@ -108,8 +108,10 @@ class Engine:
         )
         self.lending = Lending(step, intake, runs, pulse, lanes, self.launcher)
         waits.lend = self.lending.while_waiting
-        self.desk = Desk(catalog, pulse, store, waits, self.aside, self.lending.run_order)
-        host.snapshot = partial(Order, self.desk)
+        self.order_host = OrderHost(
+            catalog, pulse, store, waits, self.aside, self.lending.run_order
+        )
+        host.snapshot = partial(Order, self.order_host)
 
         store.connect(
             Outside(
@@ -125,7 +127,7 @@ class Engine:
                 skipped=self._on_skipped,
                 order_changed=self._on_order_changed,
                 order_ended=watchers.notify,
-                file_awaited=self.post.rouse,
+                file_awaited=self.poller_host.rouse,
                 report=events.report_soon,
             )
         )
@@ -176,8 +178,8 @@ class Engine:
         key = run.work if run.attempt else run.entry
         self.events.tell(key, "task_skipped", self.catalog.view(run))
 
-    def _on_order_changed(self, order: OrderWork, facts: Any, event: str) -> None:
-        self.events.tell(order.id, event, Order(self.desk, order, facts))
+    def _on_order_changed(self, order: OrderWork, standing: Any, event: str) -> None:
+        self.events.tell(order.id, event, Order(self.order_host, order, standing))
 
     def successor(
         self, store: Store, clock: Clock, in_memory: type[InMemory] = InMemory

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from chainsched._pacing import give_way
 from chainsched._values import one_of
-from chainsched.engine.order import STATUSES, Desk, Order
+from chainsched.engine.order import STATUSES, Order, OrderHost
 from chainsched.model import orders, steering
 from chainsched.model.records import CANCELLED, FAILED, SUSPENDED, OrderFilter, OrderWork, work_id
 from chainsched.model.transaction import Transaction
@@ -32,15 +32,15 @@ class Batch:
 
     def __init__(
         self,
-        desk: Desk,
+        host: OrderHost,
         action: OrderAction,
         wanted: OrderFilter,
         numbers: Iterable[str] | None,
         cursor: str | None,
     ) -> None:
         # One that has gone on may have been dealt with already, or have only now come to match.
-        self._desk, self._minds_moves = (
-            desk,
+        self._host, self._minds_moves = (
+            host,
             action in ("retry", "resume") or wanted.state is not None,
         )
         self._change, statuses = _ACTIONS[one_of(action, "action", _ACTIONS)]
@@ -52,7 +52,7 @@ class Batch:
         self._wanted = wanted._replace(
             statuses=[it for it in statuses if it in (wanted.statuses or statuses)]
         )
-        self._made = desk.catalog.clock.now()
+        self._made = host.catalog.clock.now()
         if cursor is None:
             self._before = max(self._next(2**63 - 1, 1), default=0) + 1
         else:
@@ -67,14 +67,14 @@ class Batch:
         """Return how many orders are left that it applies to."""
         wanted, numbers = self._wanted._replace(before=self._before), self._numbers
         if numbers is None:
-            return sum(self._desk.transactions.scan(lambda it: it.order_counts(wanted)).values())
+            return sum(self._host.transactions.scan(lambda it: it.order_counts(wanted)).values())
 
         def count(ledger: Queries) -> int:
             ledger.expect(works=numbers)
             found = (ledger.work(id) for id in numbers if id < self._before)
             return sum(isinstance(it, OrderWork) and self._applies(it) for it in found)
 
-        return self._desk.transactions.read(count)
+        return self._host.transactions.read(count)
 
     def run(self) -> int:
         """Do all that is left, and return how many orders that has changed."""
@@ -83,7 +83,7 @@ class Batch:
     def __iter__(self) -> Iterator[list[Order]]:
         """Do a slice for each item, which has its orders. `changed` tells those that it has."""
         while ids := self._next(self._before, SLICE):
-            found, least = self._desk.transactions.write(self._do, _ever_fewer(ids))
+            found, least = self._host.transactions.write(self._do, _ever_fewer(ids))
             self._before = 0 if len(ids) < SLICE and least == ids[-1] else least
             yield found
             give_way()
@@ -93,7 +93,7 @@ class Batch:
         if self._numbers is not None:
             return [id for id in self._numbers if id < before][:limit]
         wanted = self._wanted._replace(before=before)
-        return self._desk.transactions.scan(lambda it: it.order_ids(wanted, limit, 0))
+        return self._host.transactions.scan(lambda it: it.order_ids(wanted, limit, 0))
 
     def _do(self, tx: Transaction, slices: Iterator[list[int]]) -> tuple[list[Order], int]:
         ids = next(slices)
@@ -104,13 +104,13 @@ class Batch:
                 changed = False
                 with suppress(ValueError):  # it has no step to retry
                     changed = self._applies(order) and steering.changes(tx, order, self._change)
-                done.append(view := Order(self._desk, order))
+                done.append(view := Order(self._host, order))
                 view.changed = changed
         return done, ids[-1]
 
     def _applies(self, order: OrderWork) -> bool:
         # A time that is yet to come is from before the clock was set back.
-        latest, now = max(order.ended or 0, order.ready_since or 0), self._desk.catalog.clock.now()
+        latest, now = max(order.ended or 0, order.ready_since or 0), self._host.catalog.clock.now()
         has_gone_on = self._made < latest < now + SKEW
         is_outer = order.parent is None and not order.replaced
         return is_outer and self._wanted.matches(order) and not (self._minds_moves and has_gone_on)

@@ -19,7 +19,7 @@ from chainsched.engine.catalog.catalog import Catalog
 from chainsched.engine.cluster import roster
 from chainsched.engine.pulse import Pulse
 from chainsched.engine.runtime.aside import Aside
-from chainsched.engine.runtime.waiting import LEAST_PATIENCE, Wait, Waits
+from chainsched.engine.runtime.waiting import LEAST_PATIENCE, Waits, WaitTarget
 from chainsched.engine.transactions import Transactions, shared
 from chainsched.model import orders, reviews, signals, steering, works
 from chainsched.model.ledger import Ledger
@@ -58,7 +58,7 @@ STATUSES: dict[OrderStatus, tuple[str, ...]] = {
 PUBLIC_STATUS = {fine: status for status, finer in STATUSES.items() for fine in finer}
 
 
-class Desk(NamedTuple):
+class OrderHost(NamedTuple):
     """What an order's methods need of its scheduler."""
 
     catalog: Catalog
@@ -75,16 +75,20 @@ class Order:
     `await order` is `wait` for a coroutine.
     """
 
-    __slots__ = ("_desk", "_facts", "_is_pinned", "_item", "_record", "changed", "is_new")
+    __slots__ = ("_host", "_is_pinned", "_item", "_record", "_standing", "changed", "is_new")
     _is_pinned: bool
     _item: Any
 
     def __init__(
-        self, desk: Desk, order: OrderWork, facts: orders.Facts | None = None, is_new: bool = False
+        self,
+        host: OrderHost,
+        order: OrderWork,
+        standing: orders.Standing | None = None,
+        is_new: bool = False,
     ) -> None:
-        self._desk = desk
+        self._host = host
         self._record = order  # in memory this is the live record: only read what never changes
-        self._facts = facts or orders.facts(order)
+        self._standing = standing or orders.standing_of(order)
         self.is_new = is_new
         """Whether the call that returned it has added it or, for `signal`, that signal."""
         self.changed = is_new
@@ -92,7 +96,7 @@ class Order:
 
     @property
     def _aside(self) -> Aside:
-        return self._desk.aside
+        return self._host.aside
 
     @property
     def chain(self) -> str:
@@ -108,42 +112,42 @@ class Order:
 
     @property
     def added(self) -> datetime:
-        return datetime.fromtimestamp(self._record.added, self._desk.catalog.zone)
+        return datetime.fromtimestamp(self._record.added, self._host.catalog.zone)
 
     @property
     def date(self) -> date:
         """The day that it is for."""
-        return date.fromisoformat(works.day_of(self._record, self._desk.catalog.zone))
+        return date.fromisoformat(works.day_of(self._record, self._host.catalog.zone))
 
     @property
     def state(self) -> str | None:
-        return self._facts[0]
+        return self._standing.state
 
     @property
     def status(self) -> OrderStatus:
-        return PUBLIC_STATUS[self._facts[1]]
+        return PUBLIC_STATUS[self._standing.status]
 
     @property
     def params(self) -> dict[str, Any]:
-        return self._desk.catalog.store.load(self._facts[2]) or {}
+        return self._host.catalog.store.load(self._standing.params) or {}
 
     @property
     def payload(self) -> Any:
-        return self._desk.catalog.store.load(self._facts[3])
+        return self._host.catalog.store.load(self._standing.payload)
 
     @property
     def error(self) -> str | None:
         """The last failure, as "ValueError: its message". An error branch can read it."""
-        return self._facts[4]
+        return self._standing.error
 
     @property
     def priority(self) -> int:
-        return self._facts[5]
+        return self._standing.priority
 
     @property
     def ended(self) -> datetime | None:
         """When it succeeded, failed or was cancelled; None until then."""
-        return moment(self._facts[6], self._desk.catalog.zone)
+        return moment(self._standing.ended, self._host.catalog.zone)
 
     @property
     def number(self) -> str:
@@ -163,24 +167,26 @@ class Order:
     @property
     def request(self) -> Literal["suspend", "cancel"] | None:
         """What is to be done to it once its step, or its branches, have ended."""
-        return cast(Literal["suspend", "cancel"] | None, self._facts[7][0])
+        return cast(Literal["suspend", "cancel"] | None, self._standing.request)
 
     @property
     def moving_to(self) -> str | None:
         """The state to which it is to go then."""
-        return cast(str | None, self._facts[7][1])
+        return self._standing.move_to
 
     @property
     def starts_at(self) -> datetime | None:
         """The time that it waits for, if any."""
-        ready_at, catalog = self._facts[7][2], self._desk.catalog
-        waits = self._facts[1] in (DELAYED, SUSPENDED) and catalog.clock.now() < ready_at < 2e11
+        ready_at, catalog = self._standing.ready_at, self._host.catalog
+        waits = (
+            self._standing.status in (DELAYED, SUSPENDED) and catalog.clock.now() < ready_at < 2e11
+        )
         return moment(ready_at if waits else None, catalog.zone)
 
     @property
     def awaited_signal(self) -> str | None:
         """The signal of the `Wait` that it is at."""
-        return None if self.ended else (self._facts[7][3] or {}).get("signal")
+        return None if self.ended else (self._standing.wait or {}).get("signal")
 
     @property
     def item(self) -> Any:
@@ -204,7 +210,7 @@ class Order:
                 order = self._record  # it was replaced after it had ended, and keeps its own
             return ledger.steps(order.root or order.id, order.root and order.id, last)
 
-        return list(map(self._desk.catalog.view, self._desk.transactions.read(steps)))
+        return list(map(self._host.catalog.view, self._host.transactions.read(steps)))
 
     def log(self) -> str:
         """Return one log across all of its steps."""
@@ -226,14 +232,14 @@ class Order:
                 found = ledger.branch_page(_fork_of(order), limit, offset)
             else:
                 found = ledger.branches(order.id, 0, limit and offset + limit)[offset:]
-            return exactly(self._desk, found, order)
+            return exactly(self._host, found, order)
 
-        return self._desk.transactions.read(branches)
+        return self._host.transactions.read(branches)
 
     def branch_counts(self) -> dict[OrderStatus, int]:
         """Count its `branches` by status."""
         counts: Counter[OrderStatus] = Counter()
-        found = self._desk.transactions.read(lambda it: it.branch_counts(_fork_of(self._find(it))))
+        found = self._host.transactions.read(lambda it: it.branch_counts(_fork_of(self._find(it))))
         for fine, number in found.items():
             if fine in PUBLIC_STATUS:  # and is not set aside
                 counts[PUBLIC_STATUS[fine]] += number
@@ -241,11 +247,11 @@ class Order:
 
     def wait(self, timeout: Duration | None = None) -> "Order":
         """Wait until it has ended or is suspended; raise TimeoutError if that takes too long."""
-        clock, limit = self._desk.catalog.clock, optional_seconds(timeout, "timeout")
+        clock, limit = self._host.catalog.clock, optional_seconds(timeout, "timeout")
         began, seen = clock.monotonic(), [self]
         for wait in self._waits(seen):
             left = None if limit is None else max(limit - (clock.monotonic() - began), 0)
-            if not self._desk.waits.block(wait, left):
+            if not self._host.waits.block(wait, left):
                 try:
                     why = self._explain(LEAST_PATIENCE)
                 except StoreError as error:
@@ -256,12 +262,12 @@ class Order:
     def __await__(self) -> Generator[Any, None, "Order"]:
         seen = [self]
         for wait in self._waits(seen):
-            yield from self._desk.waits.pause(wait).__await__()
+            yield from self._host.waits.pause(wait).__await__()
         return seen[0]
 
     def run(self) -> "Order":
         """Take the order as far as it can go now, on this thread."""
-        self._desk.run(self.refresh()._record.id)
+        self._host.run(self.refresh()._record.id)
         return self.refresh()
 
     def suspend(self) -> "Order":
@@ -288,20 +294,20 @@ class Order:
         A repeat, with the same name and `id`, does nothing: its result's `is_new` is False. With
         a `connection` to the store's database, it counts only if that transaction commits.
         """
-        desk, catalog = self._desk, self._desk.catalog
+        host, catalog = self._host, self._host.catalog
         checked_name(name, "a signal's name")
         id = None if id is None else checked_name(id, "a signal's id")
         encoded, chain = catalog.store.dump(data, "data"), catalog.chain(self.chain)
         if chain is None or name not in catalog.signals_of(chain):
-            desk.transactions.read(lambda it: roster.check_signal(catalog, it, self.chain, name))
+            host.transactions.read(lambda it: roster.check_signal(catalog, it, self.chain, name))
 
         def signal(tx: Transaction) -> Order:
             is_new = signals.add(tx, order := self._find(tx.ledger), name, id, encoded)
             tx.stir()
-            return Order(desk, order, None, is_new)
+            return Order(host, order, None, is_new)
 
         connection = catalog.open_transaction() if connection is None else connection
-        return desk.transactions.write_within(connection, signal)
+        return host.transactions.write_within(connection, signal)
 
     def move(self, state: str, *, if_state: str | None = None, dry_run: bool = False) -> "Order":
         """Send it to a state. A running step ends first; a finished order starts again there.
@@ -315,7 +321,7 @@ class Order:
                 where = f'"{at}"' if at else "the entrance"
                 raise ValueError(f'order "{order.key}" is at {where}, and not at "{if_state}"')
             roster.check_state(
-                self._desk.catalog, shared(tx.ledger), order.name, checked_name(state, "a state")
+                self._host.catalog, shared(tx.ledger), order.name, checked_name(state, "a state")
             )
             steering.check_move(order) if dry_run else steering.move(tx, order, state)
 
@@ -350,10 +356,10 @@ class Order:
         return f"<Order {self.id} of {self.chain}: {self.status} at {self.state}>"
 
     def _refresh(self, patience: float | None) -> "Order":
-        return self._desk.transactions.read(lambda it: self._like(self._find(it)), patience)
+        return self._host.transactions.read(lambda it: self._like(self._find(it)), patience)
 
     def _like(self, order: OrderWork) -> "Order":
-        fresh = Order(self._desk, order)
+        fresh = Order(self._host, order)
         if hasattr(self, "_is_pinned"):
             fresh._is_pinned, fresh._item = True, self._item
         return fresh
@@ -361,9 +367,9 @@ class Order:
     def _explain(self, patience: float | None) -> str:
         from chainsched.engine.inspect.reasons import Reasons
 
-        desk = self._desk
-        return desk.transactions.read(
-            lambda it: Reasons(desk.catalog, desk.pulse, it).of_work(self._find(it)), patience
+        host = self._host
+        return host.transactions.read(
+            lambda it: Reasons(host.catalog, host.pulse, it).of_work(self._find(it)), patience
         )
 
     def _change(self, change: Callable[[Transaction, OrderWork], None]) -> "Order":
@@ -378,7 +384,7 @@ class Order:
             (result := self._like(order)).changed = changed
             return result
 
-        result = self._desk.transactions.write(decide)
+        result = self._host.transactions.write(decide)
         if result._record.spreading and result._record.parent is None:
             changed, result = result.changed, result.refresh()
             result.changed = changed
@@ -396,32 +402,32 @@ class Order:
             f'chain "{self.chain}" has no order "{self.id}": it is not, or no longer, kept'
         )
 
-    def _waits(self, seen: list["Order"]) -> Iterator[Wait]:
+    def _waits(self, seen: list["Order"]) -> Iterator[WaitTarget]:
         """Yield a wait for this order, and for each that replaces it. `seen` holds the latest."""
 
         def is_over(patience: float | None) -> bool:
             seen[0] = self._refresh(patience)
             return seen[0].status not in ("waiting", "running") or seen[0]._record.id != awaited
 
-        catalog, awaited = self._desk.catalog, None
+        catalog, awaited = self._host.catalog, None
         chain = catalog.chain(self.chain)
         is_async = chain is not None and _has_async_step(catalog, chain)
         while seen[0]._record.id != awaited:
             awaited = seen[0]._record.id
             needs = _needs_ahead(catalog, chain, seen[0].state) if current_run.get() else ()
-            yield Wait(awaited, is_over, lambda: catalog.is_shared, is_async, needs)
+            yield WaitTarget(awaited, is_over, lambda: catalog.is_shared, is_async, needs)
 
 
-def exactly(desk: Desk, records: list[OrderWork], outer: OrderWork | None) -> list[Order]:
+def exactly(host: OrderHost, records: list[OrderWork], outer: OrderWork | None) -> list[Order]:
     """Return orders that do not follow their id to a newer order; as branches, with their items."""
     items: Any = None
     if outer is not None and records:
         is_shelved = outer.shelved and not outer.branches
         over = outer.shelved[2] if is_shelved and outer.shelved else outer.over
         payload = outer.detour[2] if is_shelved and outer.detour else outer.payload
-        items = over and desk.catalog.store.load(payload)
+        items = over and host.catalog.store.load(payload)
         items = items.get(over[0]) if over and isinstance(items, dict) else items
-    found = [Order(desk, record) for record in records]
+    found = [Order(host, record) for record in records]
     for order in found:
         place = int(order.id.rpartition("/")[2]) if isinstance(items, list | tuple) else 0
         order._is_pinned, order._item = (

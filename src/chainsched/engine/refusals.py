@@ -18,8 +18,8 @@ from chainsched.stores.base import Conflict, StoreError, Unwritable
 
 ENDING_WAIT, CONFLICT_WAIT, REFUSAL_WAIT = 0.1, 1.0, 30.0
 
-Chore = Callable[[Transaction, Sequence[Any]], None]
-Chores = list[tuple[dict[Any, Any], Chore]]
+Handler = Callable[[Transaction, Sequence[Any]], None]
+Handlers = list[tuple[dict[Any, Any], Handler]]
 """Each kind of thing to do, with those that wait. Only a commit takes one from its dict."""
 
 
@@ -38,21 +38,21 @@ class Refusals:
         self.patient_until = inf
         """From when it is a problem that no whole step gets through."""
 
-    def go_in_parts(self, error: Exception, settle: Chore, chores: Chores) -> None:
+    def go_in_parts(self, error: Exception, settle: Handler, handlers: Handlers) -> None:
         self._pulse.wanted = True
         found = self._halve(settle, self._runs.finished[:SLICE], self._hold_back)
-        for pending, chore in chores:
-            found |= self._halve(chore, list(pending)[:SLICE], partial(self._set_aside, pending))
+        for pending, handle in handlers:
+            found |= self._halve(handle, list(pending)[:SLICE], partial(self._set_aside, pending))
         self.patient_until = min(self.patient_until, time.monotonic() + base.PATIENCE)
         if not (found or isinstance(error, Conflict)) or time.monotonic() > self.patient_until:
             raise error
 
     def _halve(
-        self, chore: Chore, items: list[Any], give_up: Callable[[Any, Exception], None]
+        self, handle: Handler, items: list[Any], give_up: Callable[[Any, Exception], None]
     ) -> bool:
         try:
             if items:
-                self._transactions.step(chore, items)
+                self._transactions.step(handle, items)
             return False
         except Exception as error:
             if not is_refusal(error):
@@ -61,7 +61,9 @@ class Refusals:
                 give_up(items[0], error)
                 return True
         half = len(items) // 2
-        return self._halve(chore, items[:half], give_up) | self._halve(chore, items[half:], give_up)
+        return self._halve(handle, items[:half], give_up) | self._halve(
+            handle, items[half:], give_up
+        )
 
     def _hold_back(self, run: Execution, error: Exception) -> None:
         delay = 0.0

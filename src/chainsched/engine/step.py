@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from chainsched.engine.dispatch.intake import Intake
 from chainsched.engine.pulse import Pulse
-from chainsched.engine.refusals import CONFLICT_WAIT, Chores, Refusals, is_refusal
+from chainsched.engine.refusals import CONFLICT_WAIT, Handlers, Refusals, is_refusal
 from chainsched.engine.runtime.execution import Execution
 from chainsched.engine.runtime.lanes import Lanes
 from chainsched.engine.runtime.runs import Runs
@@ -71,8 +71,8 @@ class Step:
         self._stored: dict[str, None] = {}
         self._delays: dict[int, None] = {}
         self._refusals = Refusals(runs, pulse, transactions, timers)
-        self._chores: Chores = [
-            (intake.doubtful, intake.admit),
+        self._handlers: Handlers = [
+            (intake.doubtful, intake.resolve_doubts),
             (pulse.hurried, self._hurry),
             (runs.uncounted, runs.count_starts),
             (self._declared, partial(self._fire_some, self._declared)),
@@ -80,7 +80,7 @@ class Step:
             (self._delays, self._wake),
             (transactions.backlog, self._review),
         ]
-        self._pending = [pending for pending, _ in self._chores]
+        self._pending = [pending for pending, _ in self._handlers]
 
     def advance(self) -> None:
         """Take a step, unless another thread is taking one; then see that one more follows."""
@@ -157,11 +157,11 @@ class Step:
                 self._find_due(tx)
         if any(self._pending):
             hurried = len(pulse.hurried)
-            for pending, chore in self._chores:
+            for pending, handle in self._handlers:
                 if pending:
                     if len(pending) > SLICE:
                         pulse.wanted = True
-                    chore(tx, list(pending)[:SLICE])
+                    handle(tx, list(pending)[:SLICE])
         if tx.reviews:
             reviews.carry_out(tx, ())
         # A worker that has only just begun to wait is for the work that it waits for.
@@ -280,7 +280,7 @@ class Step:
             except Exception as error:
                 if not is_refusal(error):
                     raise
-                self._refusals.go_in_parts(error, self._settle, self._chores)
+                self._refusals.go_in_parts(error, self._settle, self._handlers)
                 return
             self._refusals.patient_until = inf
         except NoMember:

@@ -24,7 +24,7 @@ Diversion = Callable[[], object]
 def is_plain(
     catalog: Definitions, marks: Mapping[str, Any], work: Work, plan: Plan, now: float
 ) -> bool:
-    """Whether the work can be run with no transaction of `admit`."""
+    """Whether the work can be run with no transaction of `admit_or_divert`."""
     job = plan.job
     if job is None or (plan.queue != work.queue and not _is_apart_from(plan, work)):
         return False
@@ -40,7 +40,7 @@ def is_plain(
         return False
 
 
-def admit(tx: Transaction, work: Work, plan: Plan | None) -> bool:
+def admit_or_divert(tx: Transaction, work: Work, plan: Plan | None) -> bool:
     """Say whether the claimed work may start. If not, it has been put where it now belongs."""
     is_asked = work.request or (isinstance(work, OrderWork) and work.move_to)
     diversion = None if is_asked else _diversion(tx, work, plan)

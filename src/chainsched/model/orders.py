@@ -1,7 +1,7 @@
 """Carrying an order from state to state, to its end."""
 
 from copy import copy
-from typing import Any
+from typing import Any, NamedTuple
 
 from chainsched.chains import routing
 from chainsched.chains.chain import Place, queue_at
@@ -28,8 +28,6 @@ from chainsched.tasks.executor import Stop
 
 MAX_REASON = 4000
 
-Facts = tuple[str | None, Status, Any, Any, str | None, int, float | None, tuple[Any, ...]]
-
 CANCEL = Stop("its order was cancelled")
 
 
@@ -45,19 +43,37 @@ def describe(error: BaseException) -> str:
     return (f"{type(error).__name__}: {text}" if text else type(error).__name__)[:MAX_REASON]
 
 
-def facts(order: OrderWork) -> Facts:
-    """Return what can change of all that users see of an order."""
-    priority = order.priority - order.boost
-    return (
+class Standing(NamedTuple):
+    """What can change of all that users see of an order."""
+
+    state: str | None
+    status: Status
+    params: Any
+    payload: Any
+    error: str | None
+    priority: int
+    ended: float | None
+    request: str | None
+    move_to: str | None
+    ready_at: float
+    wait: dict[str, Any] | None
+
+
+def standing_of(order: OrderWork) -> Standing:
+    values = (
         order.state,
         order.status,
         order.params,
         order.payload,
         order.error,
-        priority,
+        order.priority - order.boost,
         order.ended,
-        (order.request, order.move_to, order.ready_at, order.wait),
+        order.request,
+        order.move_to,
+        order.ready_at,
+        order.wait,
     )
+    return tuple.__new__(Standing, values)  # its own constructor would slow each add
 
 
 def tell_failure(tx: Transaction, order: OrderWork) -> None:
@@ -67,7 +83,7 @@ def tell_failure(tx: Transaction, order: OrderWork) -> None:
 
 def announce(tx: Transaction, order: OrderWork, event: str) -> None:
     if tx.catalog.listeners and order.parent is None:
-        tx.then(tx.outside.order_changed, order, facts(order), event)
+        tx.then(tx.outside.order_changed, order, standing_of(order), event)
     if event != "order_moved":
         tx.effects.append((tx.outside.order_ended, (order.id,)))
 

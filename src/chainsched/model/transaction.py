@@ -40,7 +40,7 @@ class Outside(NamedTuple):
     """Work has failed, and no worker here has reported that."""
     skipped: Callable[[RunRecord], object]
     order_changed: Callable[[OrderWork, tuple[Any, ...], str], object]
-    """With the order's `facts` as they were, and the name of the listeners' method."""
+    """With the order's `Standing` as it was, and the name of the listeners' method."""
     order_ended: Callable[[int], object]
     file_awaited: Callable[[], object]
     report: Callable[[BaseException, str], object]

@@ -28,7 +28,7 @@ class Notice:
     log: str
 
 
-class Batch:
+class Digest:
     """Notices for one audience. It keeps the first few of each topic, and counts all."""
 
     def __init__(self) -> None:
@@ -44,7 +44,7 @@ class Batch:
         if len(kept) < KEPT_PER_TOPIC:
             kept.append(notice)
 
-    def absorb(self, later: "Batch") -> None:
+    def absorb(self, later: "Digest") -> None:
         for topic, count in later.counts.items():
             kept = later.kept.get(topic, [])
             for notice in kept:
@@ -59,12 +59,12 @@ class Batch:
         )
 
 
-def compose(batch: Batch, sender: str, audience: Audience, date: datetime) -> EmailMessage:
-    notices = [notice for kept in batch.kept.values() for notice in kept]
-    if (total := batch.counts.total()) == 1:
+def compose(digest: Digest, sender: str, audience: Audience, date: datetime) -> EmailMessage:
+    notices = [notice for kept in digest.kept.values() for notice in kept]
+    if (total := digest.counts.total()) == 1:
         subject, body = notices[0].topic, f"{notices[0].facts}\n\n{notices[0].log}"
     else:
-        subject, body = f"Digest of {total:,}: {batch.summary()}", _digest(batch, notices)
+        subject, body = f"Digest of {total:,}: {digest.summary()}", _digest_text(digest, notices)
     message = EmailMessage(SMTP.clone(cte_type="7bit"))
     # A header would decode "=?...?=", which may spell a line break.
     message["Subject"] = f"[chainsched] {printable(subject)}".replace("=?", "= ?")[:MAX_SUBJECT]
@@ -79,11 +79,11 @@ def compose(batch: Batch, sender: str, audience: Audience, date: datetime) -> Em
     return message
 
 
-def _digest(batch: Batch, notices: list[Notice]) -> str:
+def _digest_text(digest: Digest, notices: list[Notice]) -> str:
     parts = [
-        "\n".join(f"{count:>7,}  {topic}" for topic, count in batch.counts.most_common() if count)
+        "\n".join(f"{count:>7,}  {topic}" for topic, count in digest.counts.most_common() if count)
     ]
-    if left_out := batch.counts.total() - len(notices):
+    if left_out := digest.counts.total() - len(notices):
         parts.append(f"{left_out:,} of these are only counted here; the history has them all.")
     for notice in notices:
         log = notice.log if len(notice.log) <= DIGEST_LOG else f"...{notice.log[-DIGEST_LOG:]}"

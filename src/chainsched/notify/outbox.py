@@ -12,7 +12,7 @@ from email.utils import parseaddr
 from typing import Protocol
 from weakref import WeakSet
 
-from chainsched.notify.letters import Batch, Notice, compose
+from chainsched.notify.letters import Digest, Notice, compose
 from chainsched.notify.rules import Audience
 from chainsched.notify.smtp import concerns_one_mail, is_worth_retrying, put_off
 
@@ -40,14 +40,14 @@ class Outbox:
 
     def start_afresh(self) -> None:
         self._changed = threading.Condition()  # guards the next three; never held while sending
-        self._batches: dict[Audience, Batch] = {}
+        self._digests: dict[Audience, Digest] = {}
         self._quiet_until: dict[Audience, float] = {}
         self._has_thread = False
         self._sending = threading.RLock()  # so that a flush waits for the mail that is on its way
 
     def post(self, audience: Audience, notice: Notice) -> None:
         with self._changed:
-            self._batches.setdefault(audience, Batch()).add(notice)
+            self._digests.setdefault(audience, Digest()).add(notice)
             self._rouse()
         if self._is_closed:
             self.close()  # at exit, the scheduler may well stop after its mailer
@@ -55,7 +55,7 @@ class Outbox:
     def flush(self) -> bool:
         with self._sending:
             with self._changed:
-                audiences = list(self._batches)
+                audiences = list(self._digests)
             is_done = True
             for audience in audiences:
                 if error := self._deliver(audience):
@@ -75,10 +75,10 @@ class Outbox:
         if self.flush():
             return
         with self._changed:
-            lost, self._batches = self._batches, {}
+            lost, self._digests = self._digests, {}
             self._changed.notify()
-        for batch in lost.values():
-            logger.error("this mail was never sent: %s", batch.summary())
+        for digest in lost.values():
+            logger.error("this mail was never sent: %s", digest.summary())
 
     def _rouse(self) -> None:
         self._changed.notify()
@@ -96,8 +96,8 @@ class Outbox:
 
     def _next_due(self) -> Audience | None:
         with self._changed:
-            while self._batches:
-                audience = min(self._batches, key=lambda it: self._quiet_until.get(it, 0))
+            while self._digests:
+                audience = min(self._digests, key=lambda it: self._quiet_until.get(it, 0))
                 delay = self._quiet_until.get(audience, 0) - time.monotonic()
                 if delay <= 0:
                     return audience
@@ -106,13 +106,13 @@ class Outbox:
             return None
 
     def _deliver(self, audience: Audience) -> Exception | None:
-        """Return the error for which the audience's batch is kept, if it is."""
+        """Return the error for which the audience's digest is kept, if it is."""
         with self._changed:
-            batch = self._batches.pop(audience, None)
+            digest = self._digests.pop(audience, None)
             self._changed.notify()
-        if batch is None:
+        if digest is None:
             return None
-        error = self._send(batch, audience)
+        error = self._send(digest, audience)
         with self._changed:
             pause = RETRY_DELAY if error else self._interval
             self._quiet_until[audience] = time.monotonic() + pause
@@ -121,20 +121,20 @@ class Outbox:
                     self._quiet_until[audience] = time.monotonic() + self._interval
                     audience = _only(audience, later)
                     self._quiet_until[audience] = time.monotonic() + pause
-                batch.absorb(self._batches.get(audience, Batch()))
-                self._batches[audience] = batch
+                digest.absorb(self._digests.get(audience, Digest()))
+                self._digests[audience] = digest
                 self._rouse()
         return error
 
-    def _send(self, batch: Batch, audience: Audience) -> Exception | None:
+    def _send(self, digest: Digest, audience: Audience) -> Exception | None:
         try:
             self._transport.send(
-                compose(batch, self._sender, audience, datetime.now().astimezone())
+                compose(digest, self._sender, audience, datetime.now().astimezone())
             )
         except Exception as error:
             known, self.problem = self.problem, f"{type(error).__name__}: {error}"
             if not (is_worth_retrying(error) or put_off(error)):
-                logger.error("this mail was refused: %s: %s", batch.summary(), self.problem)
+                logger.error("this mail was refused: %s: %s", digest.summary(), self.problem)
                 return None
             if self.problem != known:
                 logger.error("mail is kept until %r takes it: %s", self._transport, self.problem)

@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from datetime import timedelta
 from email.message import EmailMessage
 
-from chainsched.support import near_miss, seconds
+from chainsched.support import one_of, seconds
 from chainsched.types import MailSecurity
 
 PORTS: dict[MailSecurity, int] = {"starttls": 587, "tls": 465, "none": 25}
@@ -29,9 +29,7 @@ class MailServer:
     ) -> None:
         if not host:
             raise ValueError("the mail server's host is empty")
-        if security not in PORTS:
-            hint = near_miss(security, PORTS)
-            raise ValueError(f'security is {security!r}, not "starttls", "tls" or "none"{hint}')
+        one_of(security, "security", PORTS)
         if (user is None) != (password is None):
             raise ValueError("a mail server takes both user and password, or neither")
         if password is not None and security == "none":

@@ -13,7 +13,7 @@ from attrs import asdict
 import chainsched
 from chainsched._pacing import give_way
 from chainsched.operations.plain import plain
-from chainsched.support import folded, near_miss
+from chainsched.support import folded, near_miss, one_of
 from chainsched.types import Level
 
 LEVELS: tuple[Level, ...] = get_args(Level)
@@ -84,8 +84,7 @@ class Base:
         via: str = "python",
     ) -> None:
         """`who` and `via` go into the audit trail."""
-        if level not in LEVELS:
-            raise ValueError(f"level is {level!r}, not one of {', '.join(LEVELS)}")
+        one_of(level, "level", LEVELS)
         self._scheduler, self._who, self._via = scheduler, who, via
         self.level: Level = level
 
@@ -174,10 +173,6 @@ def operation(level: Level, about: About = ()) -> Callable[[F], F]:
 def done(changed: object, did: str, or_else: str = "", **data: Any) -> Data:
     """Return an action's result, with a `message` of what it has really done."""
     return {**data, "changed": bool(changed), "message": did if changed else or_else}
-
-
-def counted(number: int, thing: str) -> str:
-    return f"{number:,} {thing}{'s' * (number != 1)}"
 
 
 def when(moment: datetime) -> str:

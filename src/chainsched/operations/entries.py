@@ -11,7 +11,6 @@ from chainsched.operations.base import (
     Base,
     Data,
     NotFound,
-    counted,
     done,
     operation,
     page,
@@ -19,6 +18,7 @@ from chainsched.operations.base import (
 )
 from chainsched.operations.plain import run_data, zone_name
 from chainsched.operations.runs import started
+from chainsched.support import counted
 from chainsched.types import EntriesBy
 
 RECENT = 5

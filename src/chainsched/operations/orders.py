@@ -4,9 +4,9 @@ from itertools import islice
 from typing import Any
 
 from chainsched import Order
-from chainsched.operations.base import BadInput, Data, counted, done, operation, when
+from chainsched.operations.base import BadInput, Data, done, operation, when
 from chainsched.operations.chains import ChainOperations, summary, thing_of
-from chainsched.support import near_miss
+from chainsched.support import counted, near_miss
 from chainsched.types import OrderAction, OrderStatus
 
 ORDER = ("order", "chain", "id")

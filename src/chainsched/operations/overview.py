@@ -6,9 +6,10 @@ from datetime import datetime, timedelta
 from attrs import asdict
 
 from chainsched import StoreError
-from chainsched.operations.base import BadInput, Data, counted, done, operation, page, when
+from chainsched.operations.base import BadInput, Data, done, operation, page, when
 from chainsched.operations.plain import zone_name
 from chainsched.operations.runs import RunOperations
+from chainsched.support import counted
 
 STEPS = {1: 60, 6: 300, 24: 3600, 168: 4 * 3600, 720: 12 * 3600}
 """The seconds of each point of a chart, by the most hours that it spans."""

@@ -211,7 +211,7 @@ class Simulation:
             raise RuntimeError("a task cannot move the simulation; it can call context.sleep")
         self._until, self._signal, self._at_this_time = until, signal, 0
         self._engine.pulse.wanted = self._may_have_committed = self._is_unchecked = True
-        self._engine.post.rouse()
+        self._engine.poller_host.rouse()
         self._loops.host, self._under_way = loop, (ended := Future[None]())
         ended.set_running_or_notify_cancel()
 
@@ -239,8 +239,8 @@ class Simulation:
                     raise RuntimeError(f"work keeps starting at {self.now}; is a retry endless?")
                 queue.popleft()()
                 self._may_have_committed = True
-                if engine.post.dormant:
-                    self._engine.post.rouse()
+                if engine.poller_host.dormant:
+                    self._engine.poller_host.rouse()
             elif engine.pulse.wanted:
                 engine.step.take()  # with no need for `stepping`: one thread runs at a time
             elif not self._move_on():

@@ -7,6 +7,8 @@ from typing import Any
 
 from flask import g, url_for
 
+from chainsched.support import counted
+
 MAX_SHOWN = 100_000
 UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
 THINGS = {
@@ -105,7 +107,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "age": age,
     "clock": clock,
     "compact": compact,
-    "counted": lambda number, thing: f"{number:,} {thing}{'s' * (number != 1)}",
+    "counted": counted,
     "duration": duration,
     "minute": minute,
     "number": "{:,}".format,

@@ -141,7 +141,7 @@ class Intake:
         for work in shared(tx.ledger).strays(known):
             admission.give_back(tx, work)
 
-    def admit(self, tx: Transaction, ids: Sequence[int]) -> None:
+    def resolve_doubts(self, tx: Transaction, ids: Sequence[int]) -> None:
         tx.ledger.expect(works=ids)
         for id in ids:
             (claims, taker), work = self.doubtful[id], tx.ledger.work(id)
@@ -154,6 +154,6 @@ class Intake:
                 continue
             if not self._is_welcome(work, taker):
                 admission.give_back(tx, work)
-            elif admission.admit(tx, work, plan := self._runs.plan_for(work)):
+            elif admission.admit_or_divert(tx, work, plan := self._runs.plan_for(work)):
                 self.reserved[taker] = self.reserved.get(taker, 0) + 1
                 tx.then(self._open, work, plan, taker, tx.now)

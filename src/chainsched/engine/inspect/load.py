@@ -21,7 +21,7 @@ from chainsched.tasks.locks import Need
 
 MIXED = 200
 """Of a queue that unnamed tasks share, so many are looked at to tell whose work it has."""
-Place = tuple[str, str | None, str | None]
+BacklogKey = tuple[str, str | None, str | None]
 """A name, and the chain and the state if it is at a node."""
 
 
@@ -65,7 +65,7 @@ class Gauges:
     def backlog(self) -> list[Backlog]:
         def look(ledger: Queries) -> list[Backlog]:
             reasons = Reasons(self._catalog, self._pulse, ledger)
-            counts, oldest = Counter[Place](), dict[Place, Work]()
+            counts, oldest = Counter[BacklogKey](), dict[BacklogKey, Work]()
             for place, count, work in self._ready(reasons):
                 counts[place] += count
                 oldest[place] = min(work, oldest.get(place, work), key=_ready_since)
@@ -83,7 +83,7 @@ class Gauges:
 
         return self._read(look)
 
-    def _ready(self, reasons: Reasons) -> Iterator[tuple[Place, int, Work]]:
+    def _ready(self, reasons: Reasons) -> Iterator[tuple[BacklogKey, int, Work]]:
         for subqueue in list(reasons.ledger.subqueues):
             is_mixed = (queue := subqueue[0]).startswith(LOCAL)
             count, works = reasons.ledger.backlog(subqueue, MIXED if is_mixed else 1)

@@ -29,7 +29,7 @@ POLL = 0.02
 LEAST_PATIENCE = 0.5
 
 
-class Wait(NamedTuple):
+class WaitTarget(NamedTuple):
     """What is waited for."""
 
     id: int
@@ -66,7 +66,7 @@ class Waits:
     async def until_over(self, run: Execution) -> None:
         await self.pause(self._for_run(run))
 
-    def _for_run(self, run: Execution) -> Wait:
+    def _for_run(self, run: Execution) -> WaitTarget:
         if current_run.get() is run and run._phase == "running":
             raise RuntimeError(f"{run.name} cannot wait for its own end")
 
@@ -84,7 +84,7 @@ class Waits:
         needs = job.needs if job and run._phase == "waiting" else ()
         if needs and run.work.keys:
             needs += Demands(needs=needs).needs_for(run.work.keys)
-        return Wait(
+        return WaitTarget(
             run.work.id, is_over, lambda: run.detached, bool(job and job.call.is_async), needs
         )
 
@@ -139,7 +139,7 @@ class Waits:
 
     # For any work
 
-    def block(self, wait: Wait, limit: float | None) -> bool:
+    def block(self, wait: WaitTarget, limit: float | None) -> bool:
         """Wait until it is over, and its listeners have been told."""
         clock = self._clock
         deadline = inf if limit is None else clock.monotonic() + limit
@@ -153,7 +153,7 @@ class Waits:
         self._callbacks.flush(wait.id, None if left == inf else left)
         return True
 
-    def _is_over(self, wait: Wait, deadline: float) -> bool:
+    def _is_over(self, wait: WaitTarget, deadline: float) -> bool:
         if deadline == inf:
             return wait.is_over(None)
         try:
@@ -167,7 +167,7 @@ class Waits:
     def _lends(self) -> bool:
         return self._catalog.has_manual_service and not self._clock.is_virtual
 
-    def _block_until(self, wait: Wait, deadline: float) -> bool:
+    def _block_until(self, wait: WaitTarget, deadline: float) -> bool:
         signal, lends = self._clock.signal(), self._lends
         with self._watchers.watching(wait.id, signal.set), self._off_the_books(wait, deadline):
             # The lookout looks once more for us, now that we listen.
@@ -189,7 +189,7 @@ class Waits:
                 signal.clear()
                 looks = True
 
-    async def pause(self, wait: Wait) -> None:
+    async def pause(self, wait: WaitTarget) -> None:
         """Like `block`, for a coroutine."""
         import asyncio
 
@@ -204,7 +204,7 @@ class Waits:
         elif is_unheard:
             await asyncio.wrap_future(self._callbacks.submit(wait.id, lambda: None))
 
-    async def _lend_until_over(self, wait: Wait) -> None:
+    async def _lend_until_over(self, wait: WaitTarget) -> None:
         import asyncio
 
         def look() -> bool:
@@ -215,7 +215,7 @@ class Waits:
             self._refuse_if_hopeless(wait)
             await asyncio.sleep(POLL)
 
-    async def _listen(self, wait: Wait) -> None:
+    async def _listen(self, wait: WaitTarget) -> None:
         bell = self._clock.bell()
         with self._watchers.watching(wait.id, bell.set):
             while not (
@@ -228,7 +228,7 @@ class Waits:
                     self._watchers.look_out_for(wait.id)
                 await bell.wait()
 
-    def _refuse_if_hopeless(self, wait: Wait) -> None:
+    def _refuse_if_hopeless(self, wait: WaitTarget) -> None:
         if self._pulse.is_active or self._catalog.is_shared:
             return
         with self._catalog.lock:
@@ -254,7 +254,7 @@ class Waits:
         for waiter in (*self._waiters.get(run.work.id, ()), *self._waiters.get(run.root or 0, ())):
             self._refuse_own_places(waiter, needs)
 
-    def _minding_the_loop(self, wait: Wait) -> AbstractContextManager[None]:
+    def _minding_the_loop(self, wait: WaitTarget) -> AbstractContextManager[None]:
         waiter, target = current_run.get(), self._runs.handles.get(wait.id)
         if not ((wait.is_async and not self._lends) or (target and target.needs_loop)):
             return nullcontext()
@@ -264,7 +264,7 @@ class Waits:
             )
         return self.needing_loop(waiter) if isinstance(waiter, Execution) else nullcontext()
 
-    def _off_the_books(self, wait: Wait, deadline: float) -> AbstractContextManager[None]:
+    def _off_the_books(self, wait: WaitTarget, deadline: float) -> AbstractContextManager[None]:
         """A worker that waits does not count against its service, or all could wait for none."""
         run, callbacks = current_run.get(), current_callbacks.get()
         if callbacks is not None and not callbacks.lent:

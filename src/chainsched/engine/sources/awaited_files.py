@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from chainsched.collectors.directory import file_identity
 from chainsched.collectors.writers import being_written
-from chainsched.engine.sources.polling import Poller, Post
+from chainsched.engine.sources.polling import Poller, PollerHost
 from chainsched.model import waits
 
 PER_LOOK = 500
@@ -14,8 +14,8 @@ PER_LOOK = 500
 
 
 class AwaitedFiles(Poller):
-    def __init__(self, post: Post) -> None:
-        super().__init__(post, "looking for the files that orders wait for failed", 1)
+    def __init__(self, host: PollerHost) -> None:
+        super().__init__(host, "looking for the files that orders wait for failed", 1)
         self._after = ""
         self._settling: dict[str, tuple[str, float]] = {}
         """By line: the file's identity, and when that was first seen."""
@@ -25,7 +25,7 @@ class AwaitedFiles(Poller):
         return not (self._settling or self._after)
 
     def look(self) -> None:
-        transactions, now = self.post.transactions, self.post.catalog.clock.monotonic()
+        transactions, now = self.host.transactions, self.host.catalog.clock.monotonic()
         lines = transactions.read(lambda ledger: ledger.lines(waits.FILES, self._after, PER_LOOK))
         self._after = lines[-1] if len(lines) == PER_LOOK else ""
         known, self._settling, still = self._settling, {}, {}

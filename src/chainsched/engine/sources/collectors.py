@@ -32,7 +32,7 @@ class Collectors:
     ) -> None:
         self._pollers, self._directories = pollers, directories
         self._registry, self._calendar = registry, calendar
-        self.post, self._catalog = pollers.post, pollers.post.catalog
+        self.host, self._catalog = pollers.host, pollers.host.catalog
         self._editing = threading.RLock()
         """Keeps tables apart from each other. No step, stop or wait needs it."""
 
@@ -57,7 +57,7 @@ class Collectors:
         except BaseException:
             self.remove(collector)
             raise
-        self.post.events.callbacks.flush(poller)
+        self.host.events.callbacks.flush(poller)
 
     def remove(self, collector: TaskCollector) -> None:
         catalog = self._catalog
@@ -97,7 +97,7 @@ class Collectors:
 
     def _follow(self, collector: TaskCollector) -> Poller | None:
         with self._catalog.lock:
-            wanted = self.post.pulse.is_active and collector in self._catalog.collectors
+            wanted = self.host.pulse.is_active and collector in self._catalog.collectors
             return self._pollers.put(
                 collector, CollectorPoller(self, collector) if wanted else None
             )
@@ -140,12 +140,12 @@ class Collectors:
     def _replace_entries(
         self, gone: list[str], rows: dict[str, Declaration], is_first: bool
     ) -> None:
-        declared, write = self._catalog.entries, self.post.transactions.write
+        declared, write = self._catalog.entries, self.host.transactions.write
         with self._catalog.lock:
             new = [id for id in rows if id not in declared]
             for id in filter(declared.__contains__, gone):
                 declared[id].is_leaving = True
-            if not (is_active := self.post.pulse.is_active):
+            if not (is_active := self.host.pulse.is_active):
                 self._calendar.unsynced.update(rows)
                 declared.update(rows)
         for some in slices(list(rows.values())) if is_active else ():
@@ -159,7 +159,7 @@ class Collectors:
             (INFO, "been added", new * (not is_first)),
         ):
             if ids:
-                self.post.events.callbacks.post(
+                self.host.events.callbacks.post(
                     "rows", logger.log, level, "%s %s", _listed(ids), what
                 )
 
@@ -178,11 +178,11 @@ class Collectors:
 
 class CollectorPoller(Poller):
     def __init__(self, collectors: Collectors, collector: TaskCollector) -> None:
-        interval, post = (
+        interval, host = (
             seconds(getattr(collector, "interval", 60), "interval", positive=True),
-            collectors.post,
+            collectors.host,
         )
-        super().__init__(post, f"reading {post.catalog.collectors[collector]} failed", interval)
+        super().__init__(host, f"reading {host.catalog.collectors[collector]} failed", interval)
         self._collectors, self._collector = collectors, collector
         self._table: TaskTable | None = None
         self._size = 0

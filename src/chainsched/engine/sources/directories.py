@@ -11,7 +11,7 @@ from chainsched.chains.nodes import FileOrderSource
 from chainsched.chains.sink import FILE_PARAM, MARKER_PARAM
 from chainsched.collectors.directory import DirectoryWatcher
 from chainsched.engine.sources.awaited_files import AwaitedFiles
-from chainsched.engine.sources.polling import Poller, Pollers, Post
+from chainsched.engine.sources.polling import Poller, PollerHost, Pollers
 from chainsched.model import adding, firing, works
 from chainsched.model.definitions import Declaration, changes_scope
 from chainsched.model.ledger import Ledger, is_member
@@ -28,43 +28,45 @@ class Directories:
     """Keeps a poller for each directory that the catalog names."""
 
     def __init__(self, pollers: Pollers) -> None:
-        self._pollers, self._post = pollers, pollers.post
+        self._pollers, self._host = pollers, pollers.host
 
     def follow_all(self) -> None:
-        for id, entry in self._post.catalog.entries.items():
+        for id, entry in self._host.catalog.entries.items():
             if entry.events is not None:
                 self.follow_entry(id)
         self.follow_chains()
 
     def follow_entry(self, id: str) -> Poller | None:
-        with self._post.catalog.lock:
-            entry = self._post.catalog.entries.get(id)
+        with self._host.catalog.lock:
+            entry = self._host.catalog.entries.get(id)
             events, poller = entry and entry.events, self._pollers.by_source.get(id)
             if getattr(poller, "events", None) == events:
                 return None
             return self._pollers.put(
-                id, ChangePoller(self._post, entry) if entry and events else None
+                id, ChangePoller(self._host, entry) if entry and events else None
             )
 
     def follow_chains(self) -> None:
         known = self._pollers.by_source
-        chains = [it for it in self._post.catalog.named.values() if isinstance(it, JobChain)]
+        chains = [it for it in self._host.catalog.named.values() if isinstance(it, JobChain)]
         wanted = {(chain.name, source): None for chain in chains for source in chain.sources}
         for key in [key for key in known if isinstance(key, tuple) and key not in wanted]:
             self._pollers.put(key, None)
         for name, source in wanted:
             if (name, source) not in known:
-                self._pollers.put((name, source), FilePoller(self._post, name, source))
+                self._pollers.put((name, source), FilePoller(self._host, name, source))
         awaits_files = any(wait.file for chain in chains for wait in chain.waits)
         if awaits_files != (AwaitedFiles in known):
-            self._pollers.put(AwaitedFiles, AwaitedFiles(self._post) if awaits_files else None)
+            self._pollers.put(AwaitedFiles, AwaitedFiles(self._host) if awaits_files else None)
 
 
 class DirectoryPoller(Poller):
     """What it has seen is kept in the store, and among several members only one of them looks."""
 
-    def __init__(self, post: Post, scope: str, watcher: DirectoryWatcher, interval: float) -> None:
-        super().__init__(post, f"watching {printable(str(watcher.directory))} failed", interval)
+    def __init__(
+        self, host: PollerHost, scope: str, watcher: DirectoryWatcher, interval: float
+    ) -> None:
+        super().__init__(host, f"watching {printable(str(watcher.directory))} failed", interval)
         self.scope = scope
         self.watcher = watcher
 
@@ -73,7 +75,7 @@ class DirectoryPoller(Poller):
         return self.watcher.is_quiet
 
     def is_mine(self, ledger: Ledger) -> bool:
-        pulse = self.post.pulse
+        pulse = self.host.pulse
         if self.is_closed or not pulse.is_active:
             return False
         return pulse.member is None or ledger.noted(WATCHERS, self.scope) == pulse.member
@@ -89,12 +91,12 @@ class DirectoryPoller(Poller):
                 tx.ledger.note(WATCHERS, self.scope, tx.member)
             return look(tx.ledger)
 
-        transactions = self.post.transactions
+        transactions = self.host.transactions
         seen, is_vacant = transactions.read(lambda it: (look(it), self._is_vacant(it)))
         return transactions.write(take) if is_vacant else seen
 
     def _is_vacant(self, ledger: Ledger) -> bool:
-        pulse = self.post.pulse
+        pulse = self.host.pulse
         if pulse.member is None or self.is_closed or not pulse.is_active:
             return False
         watcher = ledger.noted(WATCHERS, self.scope)
@@ -105,14 +107,14 @@ class DirectoryPoller(Poller):
             if tx.ledger.noted(WATCHERS, self.scope) == tx.member:
                 tx.ledger.note(WATCHERS, self.scope, None)
 
-        if self.post.pulse.member is not None:
-            self.post.transactions.write(let_go)
+        if self.host.pulse.member is not None:
+            self.host.transactions.write(let_go)
 
 
 class ChangePoller(DirectoryPoller):
     """For a `DirectoryChanged` entry. Changes that cannot start a run yet wait for a later look."""
 
-    def __init__(self, post: Post, entry: Declaration) -> None:
+    def __init__(self, host: PollerHost, entry: Declaration) -> None:
         assert entry.events is not None
         self.events, self._id = entry.events, entry.id
         directory, regex = entry.events.directory, entry.events.regex
@@ -120,14 +122,14 @@ class ChangePoller(DirectoryPoller):
             directory, regex, settle=entry.events.settle, ignore_temporary=False
         )
         super().__init__(
-            post, changes_scope(entry.id, entry.events), watcher, entry.events.interval
+            host, changes_scope(entry.id, entry.events), watcher, entry.events.interval
         )
 
     def look(self) -> None:
         if (seen := self.seen_so_far()) is None:
             return
         is_first = seen.pop("", None) is None
-        listing = self.watcher.scan(self.post.catalog.clock.monotonic())
+        listing = self.watcher.scan(self.host.catalog.clock.monotonic())
         present = {
             key: name
             for name, identity in listing.items()
@@ -145,7 +147,7 @@ class ChangePoller(DirectoryPoller):
                 for key in changed:
                     tx.ledger.note(self.scope, key, present.get(key))
 
-        self.post.transactions.write(note)
+        self.host.transactions.write(note)
 
     def _fire(self, tx: Transaction, paths: list[str]) -> bool:
         entry, state = tx.catalog.entries.get(self._id), tx.ledger.entry(self._id)
@@ -165,14 +167,14 @@ class FilePoller(DirectoryPoller):
     A note for a marker's path holds its identity once it is spent, so that it counts only once.
     """
 
-    def __init__(self, post: Post, chain: str, source: FileOrderSource) -> None:
+    def __init__(self, host: PollerHost, chain: str, source: FileOrderSource) -> None:
         self.chain, self.source = chain, source
         watcher = DirectoryWatcher(
             source.directory, source.regex, settle=source.settle, marker=source.marker
         )
         marker = (source.marker,) if source.marker else ()
         scope = call_text("files", (chain, source.directory, source.regex, *marker), None)
-        super().__init__(post, scope, watcher, seconds(source.interval, "interval"))
+        super().__init__(host, scope, watcher, seconds(source.interval, "interval"))
         self._has_more = False
 
     @property
@@ -183,7 +185,7 @@ class FilePoller(DirectoryPoller):
         # Before the scan: a claim that is gone by now was for a file that has left already.
         if (claims := self.seen_so_far()) is None:
             return
-        listing = self.watcher.scan(self.post.catalog.clock.monotonic())
+        listing = self.watcher.scan(self.host.catalog.clock.monotonic())
         prefix = str(self.source.directory / "_")[:-1]
         files = {ascii(prefix + name): (prefix + name, it) for name, it in sorted(listing.items())}
         settled = {path: identity for path, identity in files.values() if identity is not None}
@@ -192,7 +194,7 @@ class FilePoller(DirectoryPoller):
         # One more look sees a marker go: in a simulation the next may have the same inode and time.
         self._has_more |= bool(new and self.source.marker)
         new = new[: self.source.max_orders]
-        gone, write = list(claims.keys() - files.keys()), self.post.transactions.write
+        gone, write = list(claims.keys() - files.keys()), self.host.transactions.write
         for keys in slices(gone):
             write(self._forget, keys)
         for paths in slices(left_over):

@@ -10,7 +10,7 @@ from chainsched.engine.transactions import Transactions
 
 
 @define(eq=False, repr=False)
-class Post:
+class PollerHost:
     """What every poller works with."""
 
     catalog: Catalog
@@ -30,8 +30,8 @@ class Post:
 class Poller:
     """Looks every `interval`. What goes wrong is reported once, and it keeps looking."""
 
-    def __init__(self, post: Post, what: str, interval: float) -> None:
-        self.post = post
+    def __init__(self, host: PollerHost, what: str, interval: float) -> None:
+        self.host = host
         self.what = what
         self.interval = interval
         self.is_closed = False
@@ -45,7 +45,7 @@ class Poller:
         raise NotImplementedError
 
     def soon(self) -> None:
-        self.post.events.callbacks.post(self, self._poll)
+        self.host.events.callbacks.post(self, self._poll)
 
     def open(self) -> None:
         self.soon()
@@ -55,39 +55,39 @@ class Poller:
 
     def close(self) -> None:
         self.is_closed = True
-        self.post.timers.after(None, self.soon)
-        self.post.events.recovered(self)
+        self.host.timers.after(None, self.soon)
+        self.host.events.recovered(self)
 
     def _poll(self) -> None:
-        post = self.post
+        host = self.host
         if self.is_closed:
             return
         try:
             self.look()
         except BaseException as error:
-            post.events.trouble(self, self.what, error)
+            host.events.trouble(self, self.what, error)
         else:
-            post.events.recovered(self)
+            host.events.recovered(self)
         # A simulated month would otherwise spend its time on a million looks at the same file.
-        if post.catalog.clock.is_virtual and self.is_quiet:
-            post.dormant[self] = None
+        if host.catalog.clock.is_virtual and self.is_quiet:
+            host.dormant[self] = None
         elif not self.is_closed:
-            post.timers.after(self.interval, self.soon)
+            host.timers.after(self.interval, self.soon)
 
 
 class Pollers:
     """Those that are at work, by their source. The lock guards them."""
 
-    def __init__(self, post: Post) -> None:
-        self.post = post
+    def __init__(self, host: PollerHost) -> None:
+        self.host = host
         self.by_source: dict[object, Poller] = {}
 
     def put(self, source: object, poller: Poller | None) -> Poller | None:
-        with self.post.catalog.lock:
+        with self.host.catalog.lock:
             if old := self.by_source.pop(source, None):
                 old.close()
-                self.post.events.callbacks.post(old, old.hand_over)
-            if poller is None or not self.post.pulse.is_active:
+                self.host.events.callbacks.post(old, old.hand_over)
+            if poller is None or not self.host.pulse.is_active:
                 return None
             self.by_source[source] = poller
             poller.open()

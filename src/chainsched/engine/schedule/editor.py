@@ -31,7 +31,7 @@ _NOT_STORED = (
 )
 
 
-class Book:
+class EntryEditor:
     def __init__(
         self,
         catalog: Catalog,
