@@ -16,6 +16,7 @@ _ntdll = ctypes.WinDLL("ntdll")
 _GENERIC_READ, _OPEN_EXISTING = 0x8000_0000, 3
 _SHARE_READ, _SHARE_WRITE, _SHARE_DELETE = 1, 2, 4
 _QUERY_PROCESS, _SYNCHRONIZE, _NO_SUCH_PROCESS = 0x1000, 0x10_0000, 87
+_LIST, _DIRECTORY_OR_LINK = 1, 0x0200_0000 | 0x0020_0000
 _TIME_OF_DAY = 3
 
 
@@ -88,6 +89,12 @@ def open_to_read(path: str | os.PathLike[str], *, beside_writers: bool) -> int:
     sharing = _SHARE_READ | _SHARE_DELETE | (_SHARE_WRITE if beside_writers else 0)
     handle = _create_file(os.fspath(path), _GENERIC_READ, sharing, None, _OPEN_EXISTING, 0, None)
     return msvcrt.open_osfhandle(handle, os.O_RDONLY | os.O_NOINHERIT)
+
+
+def hold_directory(path: str) -> int:
+    """Return a handle, following no link. While that is open, nobody can rename or remove it."""
+    sharing = _SHARE_READ | _SHARE_WRITE
+    return int(_create_file(path, _LIST, sharing, None, _OPEN_EXISTING, _DIRECTORY_OR_LINK, None))
 
 
 def pipe(size: int) -> tuple[int, int]:

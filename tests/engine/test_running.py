@@ -384,9 +384,9 @@ def test_run_forever_ends_cleanly_on_a_ctrl_c_during_its_start():
         class Interrupted(ThreadPoolService):
             def start(self):
                 signal.raise_signal(signal.SIGINT)
-        scheduler = Scheduler(service=Interrupted())
+        scheduler, before = Scheduler(service=Interrupted()), signal.getsignal(signal.SIGINT)
         scheduler.run_forever()
-        print(scheduler.is_started, signal.getsignal(signal.SIGINT) is signal.default_int_handler)
+        print(scheduler.is_started, signal.getsignal(signal.SIGINT) == before)
     """)
     assert (done.stdout, done.returncode) == ("False True\n", 0)
 

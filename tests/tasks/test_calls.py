@@ -215,7 +215,10 @@ def test_no_other_loggers_records_are_stored_unasked(memory_sim):
     call_handlers = logging.Logger.callHandlers
     memory_sim.scheduler.launch(talk).join()
     assert memory_sim.runs[0].log == "INFO chainsched.task: hunter2 again\n"
-    assert call_handlers.__module__ == "logging"
+    assert logging.Logger.callHandlers is call_handlers
+    assert not call_handlers.__module__.startswith(
+        "chainsched"
+    )  # Sentry's tests may have wrapped it
 
 
 def test_a_handler_brings_them_with_its_filters_and_formatter(memory_sim, run_log_handler):

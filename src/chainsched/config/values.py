@@ -4,11 +4,9 @@ import os
 import re
 from collections.abc import Callable, Collection
 from datetime import tzinfo
-from functools import lru_cache
 from typing import Any, TypeVar, cast
 
-from chainsched import RunTime
-from chainsched.support import near_miss
+from chainsched.support import near_miss, zone_of
 
 T = TypeVar("T")
 Word = TypeVar("Word", bound=str)
@@ -52,13 +50,8 @@ def port(value: object) -> int:
     return integer(value)
 
 
-def zone(value: object) -> tzinfo | None:
-    return _zone(text(value))
-
-
-@lru_cache(maxsize=64)
-def _zone(name: str) -> tzinfo | None:
-    return RunTime(timezone=name).timezone
+def zone(value: object) -> tzinfo:
+    return zone_of(text(value))
 
 
 def host(value: object) -> str:

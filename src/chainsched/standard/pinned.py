@@ -53,31 +53,22 @@ def pinned(path: Path) -> Iterator[Pinned]:
 
 
 if sys.platform == "win32":
-    import ctypes
     import errno
-    from ctypes import wintypes
 
-    _kernel = ctypes.WinDLL("kernel32", use_last_error=True)
-    _kernel.CreateFileW.restype = wintypes.HANDLE
-    _LIST, _SHARE_READ_AND_WRITE, _EXISTING = 1, 3, 3
-    _DIRECTORY_OR_LINK = 0x02000000 | 0x00200000
+    from chainsched import _win32
+
     _JUNCTION = 0xA0000003
 
     @contextmanager
     def _held(name: str, within: int | None, to_list: bool = False) -> Iterator[int | None]:
-        # While it is open with no share in deleting, nobody can rename or remove it.
-        handle = _kernel.CreateFileW(
-            name, _LIST, _SHARE_READ_AND_WRITE, None, _EXISTING, _DIRECTORY_OR_LINK, None
-        )
-        if handle == wintypes.HANDLE(-1).value:
-            raise ctypes.WinError(ctypes.get_last_error())
+        handle = _win32.hold_directory(name)
         try:
             status = os.lstat(name)
             if status.st_reparse_tag == _JUNCTION or not stat.S_ISDIR(status.st_mode):
                 raise NotADirectoryError(errno.ENOTDIR, "Not a directory", name)
             yield None
         finally:
-            _kernel.CloseHandle(wintypes.HANDLE(handle))
+            _win32.close_handle(handle)
 
 else:
 
