@@ -186,11 +186,20 @@ class Scheduler:
 
         grace = seconds(grace, "grace")
 
+        has_signal = False
+
+        def stop(number: int, _: object) -> None:
+            nonlocal has_signal
+            if has_signal and number == signal.SIGINT:  # a second Ctrl-C does not wait
+                raise KeyboardInterrupt
+            has_signal = True
+            self.stop(wait=False, grace=grace)
+
         @contextmanager
         def stopping_on(number: int) -> Iterator[None]:
             with ExitStack() as stack:
                 if threading.current_thread() is threading.main_thread():
-                    previous = signal.signal(number, lambda *_: self.stop(wait=False, grace=grace))
+                    previous = signal.signal(number, stop)
                     stack.callback(signal.signal, number, previous or signal.SIG_DFL)
                 yield
 
@@ -198,6 +207,8 @@ class Scheduler:
             with stopping_on(signal.SIGINT):  # or it would leave the start half done
                 self.start()
                 stack.callback(self.stop, grace=grace)
+            if has_signal:  # which may have come before there was anything to stop
+                return
             # Windows delivers Ctrl-C only between waits.
             while not self._engine.launcher.ended.wait(1):
                 pass

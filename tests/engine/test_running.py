@@ -391,6 +391,22 @@ def test_run_forever_ends_cleanly_on_a_ctrl_c_during_its_start():
     assert (done.stdout, done.returncode) == ("False True\n", 0)
 
 
+def test_a_second_ctrl_c_does_not_wait_for_the_start():
+    done = run_program("""
+        import signal
+        from chainsched import Scheduler, ThreadPoolService
+        class Stuck(ThreadPoolService):
+            def start(self):
+                signal.raise_signal(signal.SIGINT)
+                signal.raise_signal(signal.SIGINT)
+                print("waited")
+        scheduler = Scheduler(service=Stuck())
+        scheduler.run_forever()
+        print(scheduler.is_started)
+    """)
+    assert (done.stdout, done.returncode) == ("False\n", 0)
+
+
 def test_a_wait_may_be_longer_than_the_systems_longest():
     with Scheduler() as scheduler:
         began = threading.Event()

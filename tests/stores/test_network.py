@@ -84,6 +84,17 @@ def test_pruning_does_not_wait_for_the_applications_open_transaction(site, impat
     assert site.sql("SELECT count(*) FROM chainsched_receipts WHERE written < 3") == [(0,)]
 
 
+def test_pruning_ends_on_a_server_that_is_set_to_round_numbers(postgres_site):
+    site = postgres_site
+    [(database,)] = site.sql("SELECT current_database()")
+    site.sql(f"ALTER DATABASE {database} SET extra_float_digits = 0")
+    scheduler = site.scheduler()
+    scheduler.orders.count()
+    site.sql("INSERT INTO chainsched_receipts VALUES ('gone', 1, 1700000000.1234541)")
+    scheduler.store.write(lambda ledger: ledger.prune(scheduler.now().timestamp()))
+    assert site.sql("SELECT count(*) FROM chainsched_receipts WHERE writer = 'gone'") == [(0,)]
+
+
 def test_a_member_that_is_cut_off_in_silence_never_shares_its_lock(site, impatient):
     relay, far = site.far_away()
     cut_off = far.scheduler("exclusive", lease=1)

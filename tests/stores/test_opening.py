@@ -52,6 +52,13 @@ def test_a_migration_that_fails_leaves_the_store_as_it_was(site, monkeypatch):
     site.sql(NEXT_STEP.partition(";")[0])  # which would fail if the table were there
 
 
+def test_an_add_is_refused_once_an_older_store_has_been_restored(site):
+    site.client.orders.add("three")
+    site.sql("UPDATE chainsched_schema SET version = 1")
+    with pytest.raises(StoreError, match="gone back to schema version 1"):
+        site.client.orders.add("three")
+
+
 def test_a_newer_schema_is_refused_and_left_as_it_is(site):
     site.client.orders.add("three")
     site.sql("UPDATE chainsched_schema SET version = 99")

@@ -1,6 +1,9 @@
 """On SQLite, the calls that wait for a transaction are committed with it."""
 
+import os
+import signal
 import sqlite3
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -9,7 +12,8 @@ import pytest
 from watching import WAIT, eventually
 
 from chainsched import StoreError
-from chainsched.stores.sql.dialects.sqlite import sharing
+from chainsched.stores.sql.dialects.sqlite import session, sharing
+from chainsched.stores.sql.dialects.sqlite.files import Files
 from chainsched.stores.sql.dialects.sqlite.session import SQLiteSession
 
 
@@ -106,3 +110,105 @@ def test_if_the_shared_commit_fails_each_call_is_made_once_by_itself(scheduler, 
         assert isinstance(first.exception(), StoreError)
     assert {order.number for order in scheduler.orders.list()} == numbers and len(numbers) == 3
     assert scheduler.store.read(lambda ledger: ledger.notes("test")) == {}
+
+
+def test_a_commit_stands_if_the_files_cannot_be_looked_at_after_it(scheduler, monkeypatch):
+    errors = [OSError("too many open files")]
+
+    def committed(files):
+        if errors:
+            raise errors.pop()
+
+    monkeypatch.setattr(type(scheduler.store._connections._writer._files), "committed", committed)
+    with behind_a_write(scheduler, *[lambda: scheduler.orders.add("three")] * 3) as (first, adds):
+        assert all(it.result().is_new for it in adds) and not first.exception()
+    assert scheduler.orders.count() == 3 and not errors
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="nobody can delete an open file there")
+def test_an_add_is_not_repeated_if_the_log_is_deleted_just_after_it(sqlite_site, monkeypatch):
+    monkeypatch.setattr(session, "_files_at", Files)  # as on any system but Linux
+    scheduler = sqlite_site.scheduler("three")
+    scheduler.orders.count()
+    logs = [f"{scheduler.store.path}-wal"]
+
+    def committed(files):
+        if logs:
+            os.unlink(logs.pop())
+        return files.change()
+
+    monkeypatch.setattr(Files, "committed", committed)
+    with pytest.raises(StoreError, match="-wal or -shm file was deleted"):
+        scheduler.orders.add("three")
+    scheduler.store.close()
+    assert sqlite_site.scheduler().orders.count() == 1
+
+
+def test_a_call_that_fills_the_disk_fails_alone(scheduler):
+    connection = scheduler.store._connections._writer.connection
+    [(pages,)] = connection.execute("PRAGMA page_count")
+    connection.execute(f"PRAGMA max_page_count = {pages + 5}")
+
+    def large():
+        return scheduler.orders.add("three", payload="x" * 200_000)
+
+    began, calls = threading.Event(), scheduler.store._connections._waiting._calls
+
+    def small(ledger):
+        ledger.note("test", "small", True)
+        if not began.is_set():
+            began.set()
+            eventually(lambda: calls)
+
+    with ThreadPoolExecutor(2) as threads:
+        first = threads.submit(scheduler.store.write, small)
+        assert began.wait(WAIT)
+        assert "full" in str(threads.submit(large).exception()) and not first.exception()
+    assert scheduler.store.read(lambda ledger: ledger.notes("test")) == {"small": True}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a signal ends no wait for a lock there")
+def test_a_call_that_is_interrupted_takes_no_effect_later(scheduler):
+    began, was_raised = threading.Event(), threading.Event()
+    calls = scheduler.store._connections._waiting._calls
+
+    def lead(ledger):
+        began.set()
+        eventually(lambda: calls)
+
+    def interrupted(ledger):
+        ledger.note("test", "interrupted", True)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+        was_raised.wait(0.2)
+
+    previous = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    with ThreadPoolExecutor(1) as threads:
+        threads.submit(scheduler.store.write, lead)
+        assert began.wait(WAIT)
+        try:
+            with pytest.raises(KeyboardInterrupt):
+                scheduler.store.write(interrupted)
+            at_once = scheduler.store.read(lambda ledger: ledger.notes("test"))
+        finally:
+            was_raised.set()
+            signal.signal(signal.SIGUSR1, previous)
+    assert at_once == scheduler.store.read(lambda ledger: ledger.notes("test"))
+
+
+def test_a_signal_handler_harms_no_write_that_it_interrupts(scheduler):
+    def handler(*_):
+        assert scheduler.orders.count() == 0
+        with pytest.raises(StoreError, match="a signal handler cannot write"):
+            scheduler.orders.add("three")
+
+    def write(ledger):
+        signal.raise_signal(signal.SIGINT)
+        ledger.note("test", "whole", True)
+
+    previous = signal.signal(signal.SIGINT, handler)
+    try:
+        scheduler.store.write(write)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert scheduler.store.read(lambda ledger: ledger.notes("test")) == {"whole": True}
+    assert scheduler.orders.add("three").is_new

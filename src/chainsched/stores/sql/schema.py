@@ -146,6 +146,15 @@ def is_current(version: int, store: object) -> bool:
     return version == len(MIGRATIONS)
 
 
+def check_unchanged(version: int, store: object) -> None:
+    """For a store in use, which a newer process may migrate, or an older backup may replace."""
+    if not is_current(version, store):
+        raise StoreError(
+            f"{store} has gone back to schema version {version}; restart this process, which "
+            "migrates it. Nothing was changed"
+        )
+
+
 def migrate(query: second_version.Query, version: int, words: Mapping[str, str]) -> None:
     """The caller is in a transaction, and keeps all other writers out."""
     for number, step in enumerate(MIGRATIONS[version:], version):

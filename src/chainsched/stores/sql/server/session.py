@@ -194,6 +194,6 @@ class ServerSession:
     def _failure(self, error: Exception) -> StoreError:
         code, describe = getattr(error, "code", ""), self._channel.describe
         if code == NEWER:
-            schema.is_current(int(str(error)), describe(None))
+            schema.check_unchanged(int(str(error)), describe(None))
         kind = self._kind(code)
         return kind(describe(error) + _IS_HELD * (kind is Held))

@@ -113,10 +113,10 @@ class MySQLSession(ServerSession):
                 if self.has_repeated:
                     raise InDoubt(f"{conflict}; {MAY_BE_DONE}") from None
                 raise
-            if not is_inserted:
-                [(version,)] = self.query("SELECT version FROM chainsched_schema")
-                schema.is_current(version, self._channel.describe(None))
-            return bool(is_inserted)
+            if is_inserted or self.is_own_copy(row[-1]):
+                return True
+            [(version,)] = self.query("SELECT version FROM chainsched_schema")
+            schema.check_unchanged(version, self._channel.describe(None))
 
     def among(self, values: Collection[Any]) -> tuple[str, Any]:
         return "IN ?", list(values)

@@ -32,7 +32,6 @@ _PHRASES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     ),
     (r"ON CONFLICT \(.*?\) DO UPDATE SET", "ON DUPLICATE KEY UPDATE"),
     (r"\bexcluded\.(\w+)", r"VALUES(\1)"),
-    (" ON CONFLICT DO NOTHING", ""),
     # Some drivers count only the rows whose values have changed.
     ("SET value = value", "SET touched = NOT touched"),
     # Within a change, this query would lock the row.

@@ -29,6 +29,7 @@ END $$
 _SETTINGS = {
     "search_path": "namespace",
     "lock_timeout": "coalesce(lock_wait::text, current_setting('lock_timeout'))",
+    "extra_float_digits": "'3'",  # or a server may be set to round the times that it sends
     "plan_cache_mode": "'force_generic_plan'",
     **dict.fromkeys(
         ("enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin", "jit"),
@@ -193,7 +194,7 @@ END $$
 _WITHIN = f"""
 CREATE FUNCTION chainsched_within_VERSION(message text) RETURNS text LANGUAGE plpgsql
 {" ".join(f"SET {name} FROM CURRENT" for name in _SETTINGS if name != "lock_timeout")}
-SET extra_float_digits = 3 AS $$
+AS $$
 DECLARE statement text; item record; answer json[]; answers json[] := '{{}}';
 BEGIN
     FOR statement IN SELECT json_array_elements_text(message::json) LOOP

@@ -18,7 +18,7 @@ from chainsched.stores.sql.tables import check_empty, create, misfit, no_store, 
 # With row security a policy would hide rows. Without it, that is an error.
 _UNHINDERED = (
     "SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0; "
-    "SET LOCAL row_security = off"
+    "SET LOCAL row_security = off; SET LOCAL extra_float_digits = 3"
 )
 _OURS = """
 SELECT oid FROM pg_class WHERE relkind IN ('r', 'p') AND NOT relispartition

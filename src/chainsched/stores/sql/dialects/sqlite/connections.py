@@ -1,8 +1,10 @@
 """A SQLite store's connections: one that writes, a few that read, and none across a fork."""
 
+import sys
 import threading
 import time
 from collections.abc import Callable
+from traceback import walk_stack
 from typing import TypeVar, cast
 
 from chainsched.stores import base
@@ -65,6 +67,13 @@ class Connections:
         write: bool,
     ) -> T:
         thread = threading.get_ident()
+        if thread in self._lent and self._is_interrupting():
+            if write and self._lent[thread] is self._writer:
+                raise StoreError(
+                    "a signal handler cannot write to SQLite while it interrupts a write; "
+                    "have it start a thread for that"
+                )
+            thread = -thread  # the interrupted call keeps its connection
         try:
             with self._forking, self._lock:
                 session = self._writer if write else self._idle.pop() if self._idle else None
@@ -76,6 +85,11 @@ class Connections:
             return action(session)
         finally:
             self._give_back(thread)
+
+    def _is_interrupting(self) -> bool:
+        """Whether an earlier loan of this thread is still under way, and was not just cut short."""
+        loans = (it for it, _ in walk_stack(sys._getframe(2)) if it.f_code is self._lend.__code__)
+        return any(it.f_locals["self"] is self for it in loans)
 
     def _give_back(self, thread: int) -> None:
         session = self._lent.get(thread)

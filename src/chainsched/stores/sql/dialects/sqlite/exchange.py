@@ -74,7 +74,7 @@ def _window(db: Statements, line: str, after: str, size: int) -> list[Row]:
 
 def carry_out(db: Statements, batch: Batch, name: str) -> list[Row]:
     [(version, is_member)] = db.query(_STATE, (batch.member,))
-    schema.is_current(version, name)  # a newer member may have migrated it
+    schema.check_unchanged(version, name)
     if not is_member:
         raise NoMember(f"{name}: {batch.member} is no member")
     for sql, args, required in batch.statements:

@@ -208,23 +208,25 @@ class GuardedSession(SQLiteSession):
         with around(self._name, self.connection) if around else nullcontext():
             self.check()
             super().commit()
-            self._check(self._files.committed)
+            # Past the commit nothing may be repeated, so any change is final. If the files
+            # cannot be looked at, the commit stands, and the next transaction looks again.
+            with suppress(OSError):
+                self._refuse(self._files.committed(), is_final=True)
         self._files.end_guard()
 
     def check(self) -> None:
-        self._check(self._files.change)
-
-    def _check(self, look: Callable[[], Change | None]) -> None:
         try:
-            change = self._change or look()
+            change = self._change or self._files.change()
         except OSError as error:
             raise StoreError(f"{self._name}: {error}") from error
+        self._refuse(change, is_final=change is not self._files.expected)
+
+    def _refuse(self, change: Change | None, is_final: bool) -> None:
         if change:
             self._change = change
-            if change is self._files.expected:
-                raise Stale(lost(self._name, change))
-            self._losses.append(change)
-            raise StoreError(lost(self._name, change))
+            if is_final:
+                self._losses.append(change)
+            raise (StoreError if is_final or self._losses else Stale)(lost(self._name, change))
 
     def rollback(self) -> bool:
         is_good = super().rollback()

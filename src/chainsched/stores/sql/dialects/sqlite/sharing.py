@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from time import monotonic
 from typing import Any
 
-from chainsched.stores.sql.dialects.sqlite.session import SQLiteSession
+from chainsched.stores.sql.dialects.sqlite.session import Busy, SQLiteSession
 
 MOST_DELAY = 0.01
 """Seconds after which a commit takes no further call along."""
@@ -36,6 +36,8 @@ class Waiting:
     def __init__(self) -> None:
         self._calls: dict[Call, bool] = {}
         self._changed = threading.Condition()  # guards `_first`, and tells of commits
+        self._committing = threading.RLock()
+        """Held from when calls are taken along until it is known what has become of them."""
         self._first: int | None = None
         """The one thread that may wait for the writer. The others must not, or they would wait
         there long after their calls were committed."""
@@ -52,6 +54,11 @@ class Waiting:
                     if is_first := not call.is_committed:
                         self._first = me
             yield
+        except BaseException:
+            if not self.withdraw(call):  # after a Ctrl-C, too, it must not take effect later
+                with self._committing:
+                    pass
+            raise
         finally:
             self.withdraw(call)
             if is_first:
@@ -65,9 +72,12 @@ class Waiting:
     @contextmanager
     def taken_along(self, name: str, connection: sqlite3.Connection) -> Iterator[None]:
         """Put this around a commit."""
-        made = self._make(_Part(name, connection)) if self._calls and not _is_main_thread() else []
-        yield
-        if made:
+        if not self._calls or _is_main_thread():
+            yield
+            return
+        with self._committing:
+            made = self._make(_Part(name, connection))
+            yield
             with self._changed:
                 for call in made:
                     call.is_committed = True
@@ -89,9 +99,9 @@ def _succeeds(call: Call, part: _Part) -> bool:
     part.query("SAVEPOINT call")
     try:
         call.result = call.action(part)
-    except Exception:
+    except Exception as error:
         if not part.connection.in_transaction:  # some errors end it, as a full disk does
-            raise
+            raise Busy(str(error)) from error  # for which the whole begins again, without this call
         part.query("ROLLBACK TO call")
         return False
     finally:

@@ -194,9 +194,8 @@ class SQLiteStore(SqlStore):
             raise
 
     def _check_version(self, session: Session) -> None:
-        """A newer process may have migrated the store since it was opened."""
         [(version,)] = session.query("SELECT version FROM chainsched_schema")
-        schema.is_current(version, self)
+        schema.check_unchanged(version, self)
 
     def insert_order(self, new: Callable[..., OrderWork]) -> tuple[OrderWork, bool]:
         def add(session: Any) -> tuple[OrderWork, bool]:
