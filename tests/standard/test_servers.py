@@ -111,7 +111,7 @@ def test_a_password_shows_nowhere_though_the_server_quotes_it(ftp, password, mem
         lambda it: FTPServer("host", password=f"{it}\n"),
         lambda it: SFTPServer("host", user="a", password=it.encode()),
         lambda it: SFTPServer("host", user="a", key_file=f"-----BEGIN PRIVATE KEY-----\n{it}"),
-        lambda it: Send(f"sftp://a:{it}@host", to="in"),
+        lambda it: Send(f"sftp://a:{it}@host", "a", to="in"),
     ],
 )
 def test_a_refusal_does_not_quote_a_password(make):

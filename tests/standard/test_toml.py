@@ -57,6 +57,7 @@ def test_a_file_is_checked_for_fetched_sent_on_and_cleaned_up(
         (FETCH, "give one of sftp, ftp"),
         (FTP + 'fetch = { path = "a" }', 'the key "to" is missing'),
         (FTP + 'send = { path = "{day}", to = "in" }', "its only field can be the date"),
+        (FTP + 'send = { path = "a", within = "b", to = "in" }', "either a path or"),
         (FETCH + 'sftp = { host = "a", user = "b" }', "needs a password or a key_file"),
         (FETCH + 'ftp = { host = "a", security = "ssl" }', "not one of"),
         (FETCH + 'ftp = { host = "ftp://a:4711@b" }', "only a name or an address"),
@@ -66,7 +67,7 @@ def test_a_file_is_checked_for_fetched_sent_on_and_cleaned_up(
         (FETCH + 'ftp = { host = "a", pasword = "4711" }', 'did you mean "password"'),
         (FETCH + 'sftp = { host = "a", user = "b", key_password = 4711 }', "write text"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_a_mistake_is_named_once_and_with_no_password(tmp_path, monkeypatch, capsys, text, words):
     monkeypatch.chdir(tmp_path)

@@ -3,7 +3,7 @@ import random
 from datetime import timedelta
 
 import pytest
-from platforms import not_under_wine
+from platforms import needs_symlinks, not_under_wine
 
 from chainsched import FileOrderSource, FileSink, Job, JobChain, Node, ProcessService, Retry
 from chainsched.standard import CheckFor, Fetch, FTPServer, Send, TransferError, local
@@ -199,7 +199,7 @@ def test_a_check_is_retried_until_a_file_is_there(server, source, memory_sim):
 
 def test_a_chain_sends_each_file_that_arrives(server, tmp_path, source, target, memory_sim):
     nodes = [
-        Node("send", Send(server, to=target.path)),
+        Node("send", Send(server, within=source.path, to=target.path)),
         FileSink("sent", move_to=tmp_path / "sent"),
     ]
     memory_sim.scheduler.register(JobChain("out", nodes, sources=[FileOrderSource(source.path)]))
@@ -211,9 +211,25 @@ def test_a_chain_sends_each_file_that_arrives(server, tmp_path, source, target, 
 
 
 def test_only_an_order_can_name_the_file_to_send(launch):
-    send = Send(FTPServer("127.0.0.1"), to="in")
+    send = Send(FTPServer("127.0.0.1"), within=".", to="in")
     with pytest.raises(ValueError, match="needs an order"):
         launch(send, params={"scheduler_file_path": __file__}).result()
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["private", "outgoing/../private", pytest.param("outgoing/up/private", marks=needs_symlinks)],
+)
+def test_an_order_can_have_no_file_sent_from_elsewhere(server, tmp_path, target, memory_sim, path):
+    (outgoing := tmp_path / "outgoing").mkdir()
+    (tmp_path / "private").write_text("secret")
+    if "up" in path:
+        (outgoing / "up").symlink_to(tmp_path)
+    chain = JobChain("out", [Node("send", Send(server, within=[outgoing], to=target.path))])
+    params = {"scheduler_file_path": str(tmp_path / path)}
+    order = memory_sim.scheduler.orders.add(chain, params=params).wait()
+    assert order.status == "failed" and f"is not within {outgoing}" in order.error
+    assert target.files() == {}
 
 
 def test_they_run_in_a_worker_process(sshd, ftp, source, target, live):
@@ -236,8 +252,10 @@ def test_they_run_in_a_worker_process(sshd, ftp, source, target, live):
         ({"path": "a-{day}.csv"}, "its only field can be the date"),
         ({"path": "a\r\nDELE b"}, "is no path"),
         ({"regex": "."}, "regex needs a path"),
-        ({"if_exists": "replase"}, 'did you mean "replace"'),
-        ({"to": ""}, "is no path"),
+        ({}, "either a path or"),
+        ({"path": "a", "within": "b"}, "either a path or"),
+        ({"path": "a", "if_exists": "replase"}, 'did you mean "replace"'),
+        ({"path": "a", "to": ""}, "is no path"),
     ],
 )
 def test_bad_options_are_refused(options, words):

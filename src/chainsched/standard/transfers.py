@@ -2,7 +2,8 @@
 
 import os
 import posixpath
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Literal, get_args
 
 from chainsched import Task, TaskContext
@@ -13,7 +14,7 @@ from chainsched.standard.folder import Folder, Stamp
 from chainsched.standard.local import LocalFolder
 from chainsched.standard.options import Duration, Regex, StrPath
 from chainsched.standard.servers import Server
-from chainsched.support import one_of, seconds
+from chainsched.support import one_of, printable, seconds
 
 IfExists = Literal["fail", "replace", "skip"]
 
@@ -146,9 +147,10 @@ class Fetch(_Transfer):
 
 
 class Send(_Transfer):
-    """Copies files into the server's directory `to`. With no `path`, a file order's file.
+    """Copies files into the server's directory `to`.
 
-    The other options are those of `Fetch`.
+    With `within` in place of a `path`, it sends a file order's file, which must lie in that
+    directory or one of those. The other options are those of `Fetch`.
     """
 
     def __init__(
@@ -158,12 +160,19 @@ class Send(_Transfer):
         regex: Regex | None = None,
         *,
         to: StrPath,
+        within: StrPath | Iterable[StrPath] = (),
         remove: bool = False,
         if_exists: IfExists = "fail",
         settle: Duration = 2,
     ) -> None:
         if path is None and regex is not None:
             raise ValueError("regex needs a path, the directory in which to look")
+        directories = [within] if isinstance(within, str | os.PathLike) else within
+        self.within = [Path(options.checked_path(it, "within")).absolute() for it in directories]
+        if (path is None) != bool(self.within):
+            raise ValueError(
+                "give either a path or, to send an order's file, the directory that it is within"
+            )
         # An order's file has settled before it got its order.
         super().__init__(server, regex, remove, if_exists, 0 if path is None else settle)
         self.path = None if path is None else options.local_template(path, "path")
@@ -174,13 +183,20 @@ class Send(_Transfer):
         return f"send {files} to {self.server.show(self.to)}"
 
     def _run(self, context: TaskContext) -> int:
-        path = self.path.format(date=context.date) if self.path else _file_of_order(context)
+        path = self.path.format(date=context.date) if self.path else self._file_of_order(context)
         directory, name = self._split(path, os.path.split)
         with self.server.folder(self.to.format(date=context.date), context) as target:
             return self._transfer(LocalFolder(directory), name, target, context)
 
-
-def _file_of_order(context: TaskContext) -> str:
-    if context.order is None or _FILE_PARAM not in context.params:
-        raise ValueError(f'with no path, it needs an order that has the parameter "{_FILE_PARAM}"')
-    return os.path.abspath(str(context.params[_FILE_PARAM]))
+    def _file_of_order(self, context: TaskContext) -> str:
+        if context.order is None or _FILE_PARAM not in context.params:
+            raise ValueError(f'with no path, it needs an order with the parameter "{_FILE_PARAM}"')
+        given = Path(str(context.params[_FILE_PARAM]))
+        directory = given.parent.resolve()
+        # Or whoever may add an order could have any file sent.
+        if not any(directory.is_relative_to(it.resolve()) for it in self.within):
+            raise PermissionError(
+                f"{printable(str(given))} is not within {' or '.join(map(str, self.within))}; "
+                "if it is to be sent, add its directory to within"
+            )
+        return str(directory / given.name)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from chainsched.config.toml.table import Table, duration
-from chainsched.config.values import anything, flag, name, port, text
+from chainsched.config.values import anything, flag, name, port, several, text
 from chainsched.standard import CheckFor, CleanUp, Fetch, FTPServer, Send, SFTPServer
 
 KINDS = ("clean_up", "fetch", "send", "check_for")
@@ -30,6 +30,7 @@ def task(job: Table, kind: str) -> Any:
     else:
         make, options["path"] = Send, table.get("path", table.path_template)
         options |= {"to": table.need("to", name), **table.pick(_TRANSFER)}
+        options |= table.pick({"within": several(table.path)})
     return _made(table, make, server, **options)
 
 
