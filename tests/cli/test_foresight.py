@@ -1,6 +1,8 @@
 import json
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -178,3 +180,9 @@ def test_an_order_that_each_restart_would_repeat_needs_a_store_or_the_word_memor
         assert "memory" in cli(command, "a.toml", code=1)
     for store in ("memory", "jobs.db"):
         assert cli("check", "a.toml", "--store", store) == "No problems.\n"
+
+
+def test_next_loads_no_engine():
+    code = "from chainsched.cli import main, sys; main(['next', '@daily']); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert "chainsched.triggers.pattern" in loaded and "chainsched.engine" not in loaded

@@ -3,7 +3,7 @@
 from itertools import islice
 from typing import Any
 
-from chainsched import Order
+import chainsched
 from chainsched.operations.base import BadInput, Data, done, operation, when
 from chainsched.operations.chains import ChainOperations, summary, thing_of
 from chainsched.support import counted, near_miss
@@ -215,7 +215,7 @@ class OrderOperations(ChainOperations):
         data = {"count": len(things), "pending": pending, "seen": len(seen), "cursor": batch.cursor}
         return done(things, did, none, **data, _things=things)
 
-    def _result(self, order: Order, did: str, or_else: str | None = None) -> Data:
+    def _result(self, order: "chainsched.Order", did: str, or_else: str | None = None) -> Data:
         """What is done to a branch is done to the orders about it, so their trails have it too."""
         or_else = or_else or f"Nothing was changed, as it {_standing(order)}."
         things = [thing_of(it) for it in (order, *self._within(order))]
@@ -225,20 +225,20 @@ class OrderOperations(ChainOperations):
         trail = (it for it in self._trail("order", chain, id) if it["outcome"] == "done")
         return any(it["details"].get("request_id") == request_id for it in trail)
 
-    def _is_end(self, order: Order, state: str) -> bool:
+    def _is_end(self, order: "chainsched.Order", state: str) -> bool:
         nodes = self._scheduler.outlines().get(order.chain, {}).get("nodes", ())
         return any((node["state"], node["kind"]) == (state, "end") for node in nodes)
 
 
-def _standing(order: Order) -> str:
+def _standing(order: "chainsched.Order") -> str:
     return _STANDINGS[order.request or order.status]
 
 
-def _fate(order: Order) -> str:
+def _fate(order: "chainsched.Order") -> str:
     return f"has ended as {order.status}" if order.ended else _standing(order)
 
 
-def _foretold(order: Order, state: str, is_end: bool) -> str:
+def _foretold(order: "chainsched.Order", state: str, is_end: bool) -> str:
     if order.request == "cancel":
         return f'It is being cancelled, so it will not reach "{state}".'
     if order.status == "running":

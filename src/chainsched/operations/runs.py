@@ -5,7 +5,8 @@ from typing import Any, cast
 
 from attrs import asdict
 
-from chainsched import Job, RunError, Scheduler, TaskExecutor
+import chainsched
+from chainsched import RunError
 from chainsched.operations.base import (
     MAX_PAGE,
     BadInput,
@@ -226,7 +227,7 @@ class RunOperations(Base):
         changed = self._scheduler.resume_job(name)
         return done(changed, "Resumed the job.", "It was not stopped.", name=name, stopped=None)
 
-    def _jobs(self) -> dict[str, Job | None]:
+    def _jobs(self) -> dict[str, "chainsched.Job | None"]:
         """Also other members', and those that are just steps or tasks."""
         scheduler = self._scheduler
         others = {*scheduler.job_names(), *scheduler.stopped_jobs()}
@@ -255,7 +256,7 @@ class RunOperations(Base):
         return None
 
 
-def started(scheduler: Scheduler, run: TaskExecutor) -> Data:
+def started(scheduler: "chainsched.Scheduler", run: "chainsched.TaskExecutor") -> Data:
     """Return the result of an action that has added a run, which may have to wait."""
     status, did = run.status, f"Queued run {run.id}."
     if status == "waiting":
@@ -266,7 +267,7 @@ def started(scheduler: Scheduler, run: TaskExecutor) -> Data:
     return done(True, did, id=run.id, status=status, _things=[("run", run.id)])
 
 
-def _job(name: str, job: Job | None, stopped: dict[str, str]) -> Data:
+def _job(name: str, job: "chainsched.Job | None", stopped: dict[str, str]) -> Data:
     return {
         "name": name,
         "title": job and job.title,
@@ -276,7 +277,7 @@ def _job(name: str, job: Job | None, stopped: dict[str, str]) -> Data:
     }
 
 
-def _standing(run: TaskExecutor) -> Data:
+def _standing(run: "chainsched.TaskExecutor") -> Data:
     data: Data = {"name": run.name, "entry": run.entry, "status": run.status}
     if data["status"] == "succeeded":
         try:
