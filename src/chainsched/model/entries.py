@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from datetime import tzinfo
 from math import inf
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from attrs import evolve
 
@@ -305,12 +305,26 @@ def fire_due(tx: Transaction, ids: Sequence[str]) -> None:
             continue
         if state.spec is not None:
             entry = Declaration.from_state(state)
-            is_first = not state.fired and (state.next_due or 0) >= (state.declared or 0)
-            if tx.catalog.holidays is not None and is_first and state.next_due:
-                # The process that planned its first time may not have had these holidays.
-                timing.plan_from(tx, entry, state, just_before(state.next_due))
+            if tx.catalog.holidays is not None:
+                _follow_holidays(tx, entry, state)
         if entry is not None:
             firing.fire(tx, entry, state, known)
+
+
+def _follow_holidays(tx: Transaction, entry: Declaration, state: EntryState) -> None:
+    """No start plans a stored entry anew, so its time may be from before these holidays."""
+    planned, since = state.next_due, max(state.last_due or 0, state.declared or 0)
+    if planned is None or planned < since or type(state.trigger) is At:
+        return
+    trigger = timing.timetable_of(tx.catalog, entry, state)
+    facts, due = timing.facts_of(tx.catalog, entry, state), cast(float | None, since)
+    if trigger.next_time(just_before(planned), facts) == planned:
+        return
+    while trigger.moves_days and due and (due := trigger.next_time(due, facts)) and due < planned:
+        if trigger.days_moved(due, facts) < 0:
+            _note_lapse(tx, state, due, "it had been planned without the holiday", False)
+            planned = due
+    timing.plan_from(tx, entry, state, just_before(planned))
 
 
 def replan(tx: Transaction, states: Iterable[EntryState]) -> None:
