@@ -24,6 +24,10 @@ from chainsched import (
     SchedulerListener,
     SQLiteStore,
 )
+from chainsched.model import journal, tallies
+from chainsched.stores.memory import history as in_memory
+from chainsched.stores.memory import journal as journal_in_memory
+from chainsched.stores.sql import retention
 from tests.postgres_server import PostgresServer
 
 SAMPLES = 20
@@ -75,7 +79,14 @@ def churn(scheduler, rng):
     scheduler.stop()
 
 
+def keep_less():
+    """Some records are kept for hours or months whatever `keep` says, and would hide a leak."""
+    journal.KEPT, journal_in_memory.KEPT = 5, 100
+    retention.MINUTES_KEPT = retention.RECEIPTS_KEPT = in_memory.TALLIES_KEPT[tallies.MINUTE] = 60
+
+
 def main(minutes):
+    keep_less()
     logging.getLogger("chainsched").setLevel(logging.CRITICAL)
     with tempfile.TemporaryDirectory() as folder, PostgresServer() as server:
         path, postgres = Path(folder, "soak.db"), PostgresStore(server.new_dsn(), keep=5)
@@ -84,6 +95,7 @@ def main(minutes):
 
         def postgres_rows():
             tables = ("work", "runs", "steps", "notes", "entries", "holds", "receipts")
+            tables += ("journal", "tallies", "failures")
             return sum(
                 postgres.beside(f"SELECT count(*) FROM chainsched_{t}")[0][0] for t in tables
             )
