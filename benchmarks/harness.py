@@ -41,6 +41,7 @@ class Countdown:
     """A no-op task that notes when it has been called `count` times."""
 
     def __init__(self, count):
+        gc.collect()  # or this timing would pay for what the last one has left
         self._left = itertools.count(count - 1, -1)
         self._done = threading.Event()
 

@@ -52,7 +52,7 @@ class Refusals:
     ) -> bool:
         try:
             if items:
-                self._transactions.step(handle, items)
+                self._transactions.step(handle, (items,))
             return False
         except Exception as error:
             if not is_refusal(error):

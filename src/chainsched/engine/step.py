@@ -54,7 +54,7 @@ class Step:
         self._transactions = transactions
         self._timers = timers
         self._lanes = lanes
-        self._calendar = calendar
+        self._calendar, self._agenda = calendar, calendar.agenda
         self._intake = intake
         self._membership = membership
         self._catalog, self._events, self._clock = runs.host.catalog, runs.host.events, pulse.clock
@@ -130,7 +130,7 @@ class Step:
 
     def idle_time(self) -> float:
         """Return how long nothing will fall due. The caller holds the lock."""
-        pulse, first = self._pulse, self._calendar.agenda.first
+        pulse, first = self._pulse, self._agenda.first
         if self._holds_entries or self._pause_ends < first:
             first = self._pause_ends
         left = (
@@ -147,13 +147,13 @@ class Step:
             self._settle(tx, self._runs.finished[:SLICE])
         if now > self._last_now:
             self._last_now, self._last_elapsed = now, self._clock.monotonic()
-        if tx.is_active:
+        if is_active := tx.is_active:
             if tx.ledger.marks or self._had_marks:
                 self._mind_pause(tx)
             if now < self._last_now:
                 step = self._last_now - now + self._clock.monotonic() - self._last_elapsed
                 pulse.errands["clock"] = partial(self._follow_clock, step)
-            elif now >= self._calendar.agenda.first or now >= pulse.look_at:
+            elif now >= self._agenda.first or now >= pulse.look_at:
                 self._find_due(tx)
         if any(self._pending):
             hurried = len(pulse.hurried)
@@ -165,7 +165,7 @@ class Step:
         if tx.reviews:
             reviews.carry_out(tx, ())
         # A worker that has only just begun to wait is for the work that it waits for.
-        if tx.is_active and len(pulse.hurried) <= hurried:
+        if is_active and not (pulse.hurried and len(pulse.hurried) > hurried):
             self._intake.claim(tx)
 
     def _mind_pause(self, tx: Transaction) -> None:
@@ -187,14 +187,14 @@ class Step:
     def _follow_clock(self, step: float) -> None:
         self._pulse.wanted = True
         is_news = step >= clock_steps.LEAST_STEP and self._transactions.step(
-            clock_steps.is_news, step
+            clock_steps.is_news, (step,)
         )
         self._last_now = -inf
         if is_news:
             self._calendar.follow_clock(step)
 
     def _find_due(self, tx: Transaction) -> None:
-        pulse, agenda, now = self._pulse, self._calendar.agenda, tx.now
+        pulse, agenda, now = self._pulse, self._agenda, tx.now
         fires = not self._holds_entries
         if fires and not tx.is_shared:  # which is never decided again
             entries.fire_due(tx, agenda.pop_due(now, SLICE))
@@ -276,7 +276,7 @@ class Step:
             if self._is_pointless():
                 return
             try:
-                tx = self._transactions.step(self._decide_as_member, membership)
+                tx = self._transactions.step(self._decide_as_member, (membership,))
             except Exception as error:
                 if not is_refusal(error):
                     raise
@@ -309,7 +309,7 @@ class Step:
         if self._runs.finished or self._intake.loan or any(self._pending):
             return False
         now = self._clock.now()
-        is_due = now >= min(self._calendar.agenda.first, self._pulse.look_at, self._pause_ends)
+        is_due = now >= min(self._agenda.first, self._pulse.look_at, self._pause_ends)
         return not (is_due or now < self._last_now or self._lanes.has_room())
 
 

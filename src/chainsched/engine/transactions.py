@@ -31,6 +31,8 @@ NO_CONNECTION = "connection= needs a SQLiteStore, a PostgresStore or a MySQLStor
 T = TypeVar("T")
 Decision = Callable[..., T]
 """Takes a transaction and the other arguments. It may be called more than once."""
+Arguments = tuple[Any, ...]
+Reviews = dict[str, None]
 
 
 def shared(ledger: object) -> SharedLedger:
@@ -42,7 +44,7 @@ class Transactions:
 
     def __init__(self, catalog: Catalog, pulse: Pulse) -> None:
         self._lock, self._now, self._pulse = catalog.lock, catalog.clock.now, pulse
-        self.backlog: dict[str, None] = {}
+        self.backlog: Reviews = {}
         """The reviews that steps have left for the next."""
         store = catalog.store
         settings = {
@@ -56,7 +58,7 @@ class Transactions:
         }
         self._kind: type[Transaction] = type("Transaction", (Transaction,), settings)
 
-    def decide_on(self, ledger: Ledger, decide: Decision[T], args: tuple[Any, ...]) -> T:
+    def decide_on(self, ledger: Ledger, decide: Decision[T], args: Arguments) -> T:
         """Change the ledger, and nothing else."""
         tx = self._kind(ledger, self._now(), None, self._pulse.is_active)
         result = decide(tx, *args)
@@ -78,8 +80,8 @@ class Transactions:
 
     def write(self, decide: Decision[T], *args: Any) -> T:
         """For a call. A large job goes on in slices, and all of them are done on return."""
-        left: dict[str, None] = {}
-        result = self._for_caller(left, decide, args)
+        left: Reviews = {}
+        result = self._for_caller(decide, args, left)
         if left:
             self._go_on(left)
         return result
@@ -99,21 +101,21 @@ class Transactions:
             return self.write(decide, *args)
         return self._write_within(connection, decide, args)
 
-    def _write_within(self, connection: Any, decide: Decision[T], args: tuple[Any, ...]) -> T:
+    def _write_within(self, connection: Any, decide: Decision[T], args: Arguments) -> T:
         raise ValueError(NO_CONNECTION)
 
-    def _leave(self, left: dict[str, None], tx: Transaction) -> None:
+    def _leave(self, left: Reviews, tx: Transaction) -> None:
         left.update(dict.fromkeys(tx.later))
         if left is self.backlog:
             self._pulse.wanted = True
 
-    def _go_on(self, left: dict[str, None]) -> None:
+    def _go_on(self, left: Reviews) -> None:
         with suppress(StoreError):  # the call has taken effect, and a member ties up its loose ends
             while names := list(left):
                 left.clear()
-                self._for_caller(left, reviews.carry_out, (names,))
+                self._for_caller(reviews.carry_out, (names,), left)
 
-    def step(self, decide: Decision[T], *args: Any) -> T:
+    def step(self, decide: Decision[T], args: Arguments = ()) -> T:
         """For the one thread that takes a step, on condition that it still is a member."""
         raise NotImplementedError
 
@@ -125,7 +127,7 @@ class Transactions:
         with self._lock:
             pass
 
-    def _for_caller(self, left: dict[str, None], decide: Decision[T], args: tuple[Any, ...]) -> T:
+    def _for_caller(self, decide: Decision[T], args: Arguments, left: Reviews) -> T:
         raise NotImplementedError
 
 
@@ -141,10 +143,7 @@ class InMemory(Transactions):
     def scan(self, action: Callable[[Queries], T]) -> T:
         return action(self._ledger)
 
-    def step(self, decide: Decision[T], *args: Any) -> T:
-        return self._for_caller(self.backlog, decide, args)
-
-    def _for_caller(self, left: dict[str, None], decide: Decision[T], args: tuple[Any, ...]) -> T:
+    def step(self, decide: Decision[T], args: Arguments = (), left: Reviews | None = None) -> T:
         with self._lock:
             tx = self._kind(self._ledger, self._now(), None, self._pulse.is_active)
             try:
@@ -160,7 +159,9 @@ class InMemory(Transactions):
                 for effect, details in tx.effects:
                     effect(*details)
                 if tx.later:
-                    self._leave(left, tx)
+                    self._leave(self.backlog if left is None else left, tx)
+
+    _for_caller = step
 
 
 class InDatabase(Transactions):
@@ -173,7 +174,7 @@ class InDatabase(Transactions):
     def read(self, action: Callable[[Queries], T], patience: float | None = None) -> T:
         return self._store.read(action, patience)
 
-    def step(self, decide: Decision[T], *args: Any) -> T:
+    def step(self, decide: Decision[T], args: Arguments = ()) -> T:
         attempts = 1
         while True:
             self._in_flight = in_flight = threading.Lock()
@@ -201,7 +202,7 @@ class InDatabase(Transactions):
         if (in_flight := self._in_flight).acquire(timeout=timeout):
             in_flight.release()
 
-    def _for_caller(self, left: dict[str, None], decide: Decision[T], args: tuple[Any, ...]) -> T:
+    def _for_caller(self, decide: Decision[T], args: Arguments, left: Reviews) -> T:
         results: list[T] = []
 
         def commit() -> T:
@@ -213,7 +214,7 @@ class InDatabase(Transactions):
 
         return _until_agreed(commit, deadline := time.monotonic() + base.PATIENCE)
 
-    def _write_within(self, connection: Any, decide: Decision[T], args: tuple[Any, ...]) -> T:
+    def _write_within(self, connection: Any, decide: Decision[T], args: Arguments) -> T:
         action = partial(self.decide_on, decide=decide, args=args)
         # Twice at least: the first try may have waited long for another application's commit.
         with suppress(Conflict):
@@ -223,9 +224,9 @@ class InDatabase(Transactions):
 
     def _commit(
         self,
-        left: dict[str, None],
+        left: Reviews,
         decide: Decision[T],
-        args: tuple[Any, ...],
+        args: Arguments,
         member: str | None,
         results: list[T],
     ) -> T:
@@ -247,11 +248,11 @@ class InDatabase(Transactions):
         self._follow(decided[-1], left)
         return results[-1]
 
-    def _finish(self, commit: Callable[[], object], tx: Transaction, left: dict[str, None]) -> None:
+    def _finish(self, commit: Callable[[], object], tx: Transaction, left: Reviews) -> None:
         commit()
         self._follow(tx, left)
 
-    def _follow(self, tx: Transaction, left: dict[str, None]) -> None:
+    def _follow(self, tx: Transaction, left: Reviews) -> None:
         with self._lock:
             for effect, details in tx.effects:
                 effect(*details)

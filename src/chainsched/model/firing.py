@@ -34,7 +34,8 @@ SOON = 1.0
 LATE = 60.0
 """Seconds after which a time that is noticed needs a reason for that."""
 
-Reckonings = dict[tuple[object, ...], Reckoning]
+Reckonings = dict[tuple[object, ...], tuple[Reckoning, Timetable, Declaration]]
+"""By the ids of objects, which the values keep alive."""
 
 
 def fire(tx: Transaction, entry: Declaration, state: EntryState, known: Reckonings | None) -> None:
@@ -50,7 +51,6 @@ def fire(tx: Transaction, entry: Declaration, state: EntryState, known: Reckonin
     trigger, rules = state.trigger, entry.rules
     if trigger is not entry.trigger or tx.catalog.holidays is not None or state.moved:
         trigger = timing.timetable_of(tx.catalog, entry, state)
-    key = None if known is None or state.moved else (id(trigger), id(entry.zone), id(rules), wake)
     try:
         if type(trigger) is At and now - wake <= rules.misfire_after:
             reckoning: Reckoning = ([due], None, due, None)
@@ -58,14 +58,14 @@ def fire(tx: Transaction, entry: Declaration, state: EntryState, known: Reckonin
             facts = timing.facts_of(tx.catalog, entry, state, running=True)
             times = _since(tx, state, due, trigger, facts)
             reckoning = reckon(state.id, due, wake, now, rules, times, facts)
-        elif known and key in known:
-            reckoning = known[key]
         elif trigger.needs_facts or trigger.is_foreign:
             if timing.needs_consulting(state, trigger):
                 tx.then(tx.outside.consult, state.id, now)
                 return
             facts = timing.facts_of(tx.catalog, entry, state, running=True)
             reckoning = reckon(state.id, due, wake, now, rules, trigger, facts)
+        elif known is not None and (key := (id(trigger), id(entry.zone), id(rules), wake)) in known:
+            reckoning = known[key][0]
         else:
             facts = Facts(entry.zone) if entry.zone else tx.catalog.plain_facts
             following = trigger.next_time(due, facts)
@@ -73,8 +73,8 @@ def fire(tx: Transaction, entry: Declaration, state: EntryState, known: Reckonin
                 reckoning = ([due], None, due, following)
             else:
                 reckoning = reckon(state.id, due, wake, now, rules, trigger, evolve(facts))
-            if known is not None and key and not rules.jitter and wake == due:
-                known[key] = reckoning
+            if known is not None and wake == due and not rules.jitter:
+                known[key] = reckoning, trigger, entry
     except Exception as error:  # a calendar reads the user's container of holidays
         tx.then(tx.outside.postpone, state.id, error)
         if state.spec is not None:
@@ -102,39 +102,24 @@ def _since(
 def carry_out(
     tx: Transaction, entry: Declaration, state: EntryState, trigger: Timetable, reckoning: Reckoning
 ) -> None:
-    ledger = tx.ledger
     to_run, missed, last, following = reckoning
-    once = type(trigger) is At
-    hindrance = hindrance_of(tx, state) if state.paused or ledger.marks else None
-    if once and state.paused:
-        timing.set_wake(tx, state, None)
-        return
-    if hindrance and switches.holds_entries(ledger.marks):
-        timing.set_wake(tx, state, state.wake)
-        return
-    if missed is not None:
-        _record_missed(tx, entry, state, missed, hindrance)
-    state.fired += len(to_run) + (missed.times if missed else 0)
-    if to_run and (ledger.marks or state.lapses or tx.now - to_run[0] > SOON):
-        to_run = to_run if hindrance or once else _after_pauses(tx, entry, state, to_run)
-    follows = trigger.follows_runs
-    if hindrance and not once:
-        for due in to_run:
-            if _is_late(tx, entry, due):
-                _record_missed(tx, entry, state, Missed(due, due, 1, True), hindrance)
-            else:
-                skip(tx, entry, due, hindrance)
-    elif to_run:
-        origin = ONCE if once else RECURRING
-        busy = ledger.active(state.id)
-        is_old = not once and to_run[0] < (state.declared or -inf)
+    ledger, once, follows = tx.ledger, type(trigger) is At, trigger.follows_runs
+    if missed or state.paused or state.lapses or ledger.marks or tx.now - to_run[0] > SOON:
+        if _holds_back(tx, state, once):
+            return
+        to_run = _sift(tx, entry, state, to_run, missed, once)
+    else:
+        state.fired += len(to_run)
+    if to_run:
+        first, origin, busy = to_run[0], ONCE if once else RECURRING, ledger.active(state.id)
+        is_old = not once and first < (state.declared or first)
         if busy or len(to_run) > 1 or entry.order or trigger.moves_days or is_old:
             _start_each(tx, entry, state, to_run, origin, busy)
         else:
-            work = adding.work_of(tx.catalog, entry, tx.now, to_run[0], origin, tx.store.new_id())
+            work = adding.work_of(tx.catalog, entry, tx.now, first, origin, tx.store.new_id())
             work.follows = follows
             ledger.save(work)
-        if tx.now - to_run[0] > LATE:
+        if tx.now - first > LATE:
             _record_lateness(tx, entry, state, to_run)
 
     state.last_due, state.next_due, state.lapses = last, following, None
@@ -152,6 +137,42 @@ def carry_out(
         timing.run_ended(tx, state)
     elif once and not to_run and not ledger.active(state.id):
         works.retire_if_spent(tx, state.id)
+
+
+def _holds_back(tx: Transaction, state: EntryState, once: bool) -> bool:
+    """If a pause leaves the entry's times due for later, arrange that and return True."""
+    if once and state.paused:
+        timing.set_wake(tx, state, None)
+    elif switches.holds_entries(tx.ledger.marks):
+        timing.set_wake(tx, state, state.wake)
+    else:
+        return False
+    return True
+
+
+def _sift(
+    tx: Transaction,
+    entry: Declaration,
+    state: EntryState,
+    dues: list[float],
+    missed: Missed | None,
+    once: bool,
+) -> list[float]:
+    """Record why times that are late or hindered have no run, and return the others."""
+    hindrance = hindrance_of(tx, state) if state.paused or tx.ledger.marks else None
+    if missed is not None:
+        _record_missed(tx, entry, state, missed, hindrance)
+    state.fired += len(dues) + (missed.times if missed else 0)
+    if once or not dues:
+        return dues
+    if not hindrance:
+        return _after_pauses(tx, entry, state, dues)
+    for due in dues:
+        if _is_late(tx, entry, due):
+            _record_missed(tx, entry, state, Missed(due, due, 1, True), hindrance)
+        else:
+            skip(tx, entry, due, hindrance)
+    return []
 
 
 def _after_pauses(

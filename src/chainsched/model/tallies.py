@@ -16,11 +16,12 @@ Tallies = dict[tuple[float, str], list[Any]]
 """The FIGURES, by the start of a span and a job."""
 
 
-def add_runs(tallies: Tallies, runs: Iterable[RunRecord], span: int) -> None:
+def add_runs(tallies: Tallies, runs: Iterable[RunRecord]) -> None:
+    """Add each to the minute in which it ended."""
     for _, _, name, _, started, ended, _, outcome, _, _, _, times, _, order, root, _, ready in runs:
         if order and root is None:  # an entry's order, whose steps are counted
             continue
-        if (tally := tallies.get(key := (ended - ended % span, name))) is None:
+        if (tally := tallies.get(key := (ended - ended % MINUTE, name))) is None:
             tally = tallies[key] = [0, 0, 0, 0.0, 0.0]
         if ready is not None and started is not None:
             tally[0] += 1

@@ -73,6 +73,8 @@ class Simulation:
         engine.lanes.stand_in = lambda real: SimulatedService(real, self._queue)
         self._loops = SimulatedLoops(clock, engine.catalog.max_coroutines)
         engine.lanes.loops = engine.runs.host.loops = self._loops
+        if engine.membership is None:
+            engine.runs.advance = engine.step.take
         transactions = engine.transactions
         self._rehearsing = transactions if isinstance(transactions, Rehearsing) else None
         self._may_have_committed = self._is_unchecked = False
@@ -380,6 +382,7 @@ class simulate:
         if store is None:
             store = MemoryStore(copy=copies, keep_runs=None, keep_orders=None)
             store.count_from(first_id(clock.wall))  # the same ids on every run
+            store.ledger.tally_on_demand()
         if store.copy != copies:
             raise ValueError(
                 "the simulation's store must copy payloads if the scheduler's own does"

@@ -55,10 +55,10 @@ class Agreement:
         """Declare again what members that have left declared otherwise."""
         for other, ids in list(self._disputed.items()):
             if other is None or not self._transactions.step(
-                lambda tx, id: is_member(tx.ledger, id), other
+                lambda tx, id: is_member(tx.ledger, id), (other,)
             ):
                 for some in slices(sorted(ids)):
-                    self._transactions.step(entries.restore, some)
+                    self._transactions.step(entries.restore, (some,))
                 self._forget(other)
 
     def _forget(self, other: str | None) -> None:

@@ -160,7 +160,7 @@ class Membership:
             if summaries := self._progressed():
                 self._share(summaries)
         if self._published != (version := self._catalog.version):
-            step(self._publish, pulse.member)
+            step(self._publish, (pulse.member,))
             self._published = version
         if pulse.control:
             pulse.control = False
@@ -235,7 +235,7 @@ class Membership:
 
     def _share(self, summaries: dict[Execution, tuple[object, ...]]) -> None:
         try:
-            self._transactions.step(self._share_progress, summaries)
+            self._transactions.step(self._share_progress, (summaries,))
         except (Conflict, Unwritable):  # as when the application's transaction holds one
             (first, _), *others = pairs = list(summaries.items())
             if not others:

@@ -69,8 +69,8 @@ class Intake:
     def claim(self, tx: Transaction) -> None:
         """Be the last act of a transaction."""
         ledger: StepLedger = tx.ledger  # type: ignore[assignment]
-        free: dict[object, int] = {}
         if ledger.subqueues or self.loan:
+            free: dict[object, int] = {}
             planner, claims = self._planner, self._wishes(tx, ledger, free)
             if planner.rings.looks:
                 self._turn_rings(tx, ledger)

@@ -19,7 +19,6 @@ from chainsched.engine.runtime.events import Events
 from chainsched.engine.runtime.lanes import Lane
 from chainsched.listeners import TaskExecutorListener
 from chainsched.model.definitions import Plan
-from chainsched.model.endings import FINAL
 from chainsched.model.records import OrderWork, Work
 from chainsched.services.loop import LoopService
 from chainsched.tasks.context import TaskContext
@@ -64,11 +63,16 @@ class Host:
 class Execution(TaskExecutor):
     """The worker writes an attempt's ending here, and the next step stores it."""
 
-    # Defaults live on the class, so that a run pays only for the fields that it uses.
+    # What every run reads has a slot. The rest has its default on the class, and costs nothing.
+    __slots__ = (
+        *("_listeners", "_log", "_phase", "_stop", "began", "claim", "context", "ended", "error"),
+        *("file", "host", "is_lent", "job", "lane", "member", "moves", "outcome", "params"),
+        *("payload", "plan", "ready", "reason", "state", "value", "verdict", "work"),
+    )
     lane: Lane
-    claim = 0
-    is_lent = False
+    is_lent: bool
     """It runs on the host's thread, and not on one of its service's."""
+    verdict: str
     waits = 0
     """For how many other runs or orders it is waiting."""
     is_held = False
@@ -80,23 +84,21 @@ class Execution(TaskExecutor):
     was_interrupted = False
     """By Ctrl-C, on a thread that the host lent."""
     holds: tuple[Need, ...] = ()
-    member: str | None = None
+    member: str | None
     try_number = 1
-    ready: float | None = None
-    began: float | None = None
+    ready: float | None
+    began: float | None
     called: float | None = None
     """When the task itself was called, if it holds any places."""
-    ended = 0.0
     deadline = inf
     deadline_stop: Stop | None = None
     abandoned = False
     """Stopped by request, so there is no further attempt."""
-    outcome: str | None = None
+    outcome: str | None
     """None if the attempt never began."""
-    verdict = FINAL
-    value: Any = None
-    error: BaseException | None = None
-    reason: str | None = None
+    value: Any
+    error: BaseException | None
+    reason: str | None
     detached = False
     """Its work is an order, or may be run by another process; only the store knows its end."""
     seen_as: RunStatus | None = None
@@ -107,7 +109,7 @@ class Execution(TaskExecutor):
     keeps_result = False
     kept: results.Kept | None = None
     """Its value, as the store keeps it."""
-    context: Any = None
+    context: Any
     """The attempt's, once something has asked for it."""
     surroundings: Context | None = None
     """With middleware: the context variables as they were within the attempt."""
@@ -121,13 +123,12 @@ class Execution(TaskExecutor):
     shares_at = -inf
     given_params: Any = None
     # For a step
-    state: str | None = None
-    moves = 0
-    payload: Any = None
-    params: Any = None
+    state: str | None
+    payload: Any
+    params: Any
     goto: Goto | None = None
     goto_delay = 0.0
-    file: list[Any] | None = None
+    file: list[Any] | None
     close_file: Callable[[], Exception | None] | None = None
     file_left: list[Any] | None = None
 
@@ -136,8 +137,11 @@ class Execution(TaskExecutor):
         self.work = work
         self.plan = plan
         self.job = plan.job if plan else None
-        # Every run reads these, which is slower from the class.
+        self._phase, self._listeners, self.ended = "waiting", (), 0.0
         self._stop = self._log = self.error = self.reason = self.state = self.file = None
+        self.member = self.ready = self.began = self.outcome = self.value = self.context = None
+        self.params = self.payload = None
+        self.claim = self.moves = 0
 
     def __call__(self) -> None:
         self.host.execute(self)

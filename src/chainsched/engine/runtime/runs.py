@@ -86,7 +86,7 @@ class Runs:
         run = self.handles.get(id)
         if (
             run is None
-            and (work.origin is LAUNCH or work.claims > 1)
+            and (work.origin is LAUNCH or (work.claims > 1 and type(work) is Work))
             and (run := self.expected.pop(id, None))
         ):
             self.handles[id], run.detached = run, False

@@ -119,10 +119,10 @@ class Calendar:
 
         offset = 0
         after: int | None = 0
-        while run(follow, offset):
+        while run(follow, (offset,)):
             offset += SLICE
         while after is not None:
-            after = run(clock_steps.follow_delays, after, step)
+            after = run(clock_steps.follow_delays, (after, step))
 
     # Triggers that are users' code
 

@@ -44,17 +44,22 @@ class MemoryHistory:
         self._log_size = 0
         self._fresh: list[RunRecord] = []
         """Those that are yet to be tallied, which is cheaper for many at once."""
+        self._digests_at: float = DIGESTED_AT
         self._recent_steps: deque[RunRecord] = deque(maxlen=limit)
         self._unusual_steps: deque[RunRecord] = deque(maxlen=limit)
         self._tallies: dict[int, Tallies] = {span: {} for span in tallies.SPANS}
         self._pruned = dict.fromkeys(tallies.SPANS, 0)
         self.failures = Failures(limit)
 
+    def tally_on_demand(self) -> None:
+        """For a history that keeps everything, and whose first chart may take its time."""
+        self._digests_at = inf
+
     def record(self, run: RunRecord) -> None:
         if run.log is not None or (run.result is not None and _size(None, run.result) > SMALL):
             run = self._set_log_aside(run)
         self._fresh.append(run)
-        if len(self._fresh) > DIGESTED_AT:
+        if len(self._fresh) > self._digests_at:
             self._digest()
         if (root := run.root) is None:
             self._runs.append(run)
@@ -139,11 +144,13 @@ class MemoryHistory:
         fresh, self._fresh = self._fresh, []
         self._recent_steps += (steps := [run for run in fresh if run.root is not None])
         self._unusual_steps += [step for step in steps if step.outcome != "succeeded"]
+        minutes: Tallies = {}
+        tallies.add_runs(minutes, fresh)
         for span, kept in self._tallies.items() if fresh else ():
             cutoff = fresh[-1].ended - TALLIES_KEPT[span]
-            tallies.add_runs(
-                kept, fresh[bisect_left(fresh, cutoff, key=attrgetter("ended")) :], span
-            )
+            for (minute, name), figures in minutes.items():
+                if (start := minute - minute % span) >= cutoff:
+                    tallies.add(kept, (start, name), figures)
             if len(kept) > self._pruned[span] * 5 // 4:
                 live = [item for item in kept.items() if item[0][0] >= cutoff][-MAX_TALLIES:]
                 self._tallies[span], self._pruned[span] = dict(live), len(live)

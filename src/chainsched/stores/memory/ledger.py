@@ -72,6 +72,8 @@ class MemoryLedger(Listings):
         self._open: dict[int, set[int]] = {}
         self._finished: OrderedDict[int, OrderWork] = OrderedDict()
         self._going, self._ended, self._words = {}, {}, Words()
+        self._as_ended: dict[object, tuple[Any, ...]] = {}
+        """The `filed` that each group's orders share."""
         self._keep_orders = keep_orders
         self._entries: dict[str, EntryState] = {}
         self._absent: OrderedDict[str, EntryState] = OrderedDict()
@@ -79,6 +81,7 @@ class MemoryLedger(Listings):
         self._history = history = MemoryHistory(keep_runs, self._entries)
         self.record, self.runs, self.steps = history.record, history.runs, history.steps
         self.history, self.tallies, self.totals = history.history, history.tallies, history.totals
+        self.tally_on_demand = history.tally_on_demand
         failures = history.failures
         self.open_failure, self.close_failures = failures.open, failures.close
         self.failures, self.failure, self.failure_counts = (
@@ -182,8 +185,8 @@ class MemoryLedger(Listings):
         if work.id in self._lines.filed:
             self._lines.remove(work.id)
         if heaps is self._finished:
-            self._going[rank] = heaps.pop(rank)
-            self._ended[key].pop(rank, None)
+            self._going[work.id] = heaps.pop(work.id)
+            self._ended[key].pop(work.id, None)
             return
         heaps[key].remove(rank)
         if not heaps[key].items:
@@ -200,11 +203,11 @@ class MemoryLedger(Listings):
         if order.parent is None:
             self._finished[order.id] = order
             self._going.pop(order.id, None)
-            if (group := self._ended.get(key := (order.name, order.status, order.state))) is None:
-                group = self._ended[key] = {}
+            if (key := (order.name, order.status, order.state)) not in self._ended:
+                self._ended[key], self._as_ended[key] = {}, (self._finished, key, None)
             if not order.replaced:
-                group[order.id] = order
-            order.filed = (self._finished, key, order.id)
+                self._ended[key][order.id] = order
+            order.filed = self._as_ended[key]
             if self._keep_orders is not None and len(self._finished) > self._keep_orders:
                 self.delete(next(iter(self._finished.values())))
 

@@ -119,7 +119,7 @@ class SqlStore:
     def _tally(self, ledger: SqlLedger) -> None:
         if ledger.recorded:  # summed here, as rows that each step changed would have members queue
             with self._tallying:
-                tallies.add_runs(self._tallies, ledger.recorded, tallies.MINUTE)
+                tallies.add_runs(self._tallies, ledger.recorded)
 
     def write_tallies(self) -> None:
         with self._tallying:
