@@ -11,6 +11,7 @@ import threading
 import time
 import tracemalloc
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from zoneinfo import ZoneInfo
 
 from apscheduler.schedulers.background import BackgroundScheduler
@@ -176,7 +177,8 @@ def importing():
     def milliseconds(code):
         # With bytecode cached, as it is in an installed package.
         env = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
-        return best_of(lambda: subprocess.run([sys.executable, "-c", code], env=env), 15) * 1000
+        run = partial(subprocess.run, [sys.executable, "-c", code], env=env, check=True)
+        return best_of(run, 15) * 1000
 
     bare = milliseconds("pass")
     ours = "from chainsched import Scheduler"
