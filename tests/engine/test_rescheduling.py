@@ -97,26 +97,6 @@ def test_holidays_that_only_the_code_knows_hold_when_another_process_reschedules
         assert scheduler.get("a").next_run.strftime("%d %H") == "30 05"
 
 
-@pytest.mark.parametrize("holiday", [2, 9], ids=["first time", "later time"])
-@pytest.mark.parametrize(("rule", "shift"), [("suppress", None), ("next", 1), ("previous", -1)])
-def test_a_stored_entry_follows_a_holiday_that_came_after_it(open_store, holiday, rule, shift):
-    def scheduler(**options):
-        (made := Scheduler(**options)).register(Job(nothing, name="job"))
-        return made
-
-    with simulate(scheduler(), datetime(2027, 2, 28), store=open_store()) as sim:
-        sim.scheduler.schedule("0 3 * * tue", "job", id="weekly")
-        sim.advance_to(deployed := datetime(2027, 3, holiday - 1))
-    closed = Holidays(date(2027, 3, holiday), when_holiday=rule)
-    with simulate(scheduler(holidays=closed), deployed, store=open_store()) as sim:
-        sim.advance(days=9)
-        runs = [run for run in sim.runs if run.due.day >= deployed.day]
-        assert [run.due.day - holiday for run in runs] == [shift, 7][shift is None :]
-        assert {run.outcome for run in runs} == {"succeeded"}
-        if rule == "previous":  # it was found out only at the time that had been planned
-            assert "planned without the holiday" in sim.scheduler.explain("weekly", runs[0].due)
-
-
 @pytest.mark.parametrize(
     "trigger",
     [

@@ -162,6 +162,7 @@ class Engine:
         self.monitor.health()
         if self.membership is not None:  # an older member may have outlasted this one's start
             self.calendar.update_waits()
+            self.calendar.take_up_holidays()
 
     def _on_start(self) -> None:
         self.calendar.declare_all(self.membership is not None and self.membership.has_elders)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from datetime import tzinfo
 from math import inf
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 from attrs import evolve
 
@@ -73,7 +73,7 @@ def declare(
     if overdue:
         timing.set_wake(tx, state, state.wake)
     else:
-        timing.plan_from(tx, entry, state, now)
+        _plan_anew(tx, entry, state, now)
     if tx.is_durable and type(trigger) is At and not entry.is_new:
         _forget_if_done(tx, entry, state)
     return state
@@ -306,25 +306,57 @@ def fire_due(tx: Transaction, ids: Sequence[str]) -> None:
         if state.spec is not None:
             entry = Declaration.from_state(state)
             if tx.catalog.holidays is not None:
-                _follow_holidays(tx, entry, state)
+                try:
+                    _follow_holidays(tx, entry, state)
+                except Exception as error:
+                    firing.postpone(tx, state, error)
+                    continue
         if entry is not None:
             firing.fire(tx, entry, state, known)
 
 
 def _follow_holidays(tx: Transaction, entry: Declaration, state: EntryState) -> None:
-    """No start plans a stored entry anew, so its time may be from before these holidays."""
+    """A process that lacks the holidays may have planned its time."""
     planned, since = state.next_due, max(state.last_due or 0, state.declared or 0)
     if planned is None or planned < since or type(state.trigger) is At:
         return
+    trigger, after = timing.timetable_of(tx.catalog, entry, state), just_before(planned)
+    if trigger.next_time(after, timing.facts_of(tx.catalog, entry, state)) != planned:
+        _plan_anew(tx, entry, state, after)
+
+
+def take_up_holidays(tx: Transaction, ids: Sequence[str]) -> None:
+    """Plan the stored ones anew. A start does that for the others."""
+    tx.ledger.expect(entries=ids)
+    for state in filter(None, map(tx.ledger.entry, ids)):
+        is_ahead = state.next_due is None or state.next_due > tx.now
+        if state.spec is not None and type(state.trigger) is not At and is_ahead:
+            try:
+                _plan_anew(tx, Declaration.from_state(state), state, tx.now)
+            except Exception as error:  # of a user's container; it keeps the time that it has
+                tx.then(tx.outside.postpone, state.id, error)
+
+
+def _plan_anew(tx: Transaction, entry: Declaration, state: EntryState, after: float) -> None:
+    """A run that new holidays have moved to before `after` is late, and not lost."""
+    moved = state.next_due and _moved_back(tx, entry, state, after)
+    timing.plan_from(tx, entry, state, just_before(moved) if moved else after)
+    if moved:
+        _note_lapse(tx, state, moved, "it had been planned without the holiday", False)
+
+
+def _moved_back(
+    tx: Transaction, entry: Declaration, state: EntryState, until: float
+) -> float | None:
     trigger = timing.timetable_of(tx.catalog, entry, state)
-    facts, due = timing.facts_of(tx.catalog, entry, state), cast(float | None, since)
-    if trigger.next_time(just_before(planned), facts) == planned:
-        return
-    while trigger.moves_days and due and (due := trigger.next_time(due, facts)) and due < planned:
+    if not trigger.moves_days or timing.needs_consulting(state, trigger):
+        return None
+    facts = timing.facts_of(tx.catalog, entry, state)
+    due: float | None = max(state.last_due or 0, state.declared or until)
+    while due and (due := trigger.next_time(due, facts)) and due <= until:
         if trigger.days_moved(due, facts) < 0:
-            _note_lapse(tx, state, due, "it had been planned without the holiday", False)
-            planned = due
-    timing.plan_from(tx, entry, state, just_before(planned))
+            return due
+    return None
 
 
 def replan(tx: Transaction, states: Iterable[EntryState]) -> None:

@@ -75,12 +75,17 @@ def fire(tx: Transaction, entry: Declaration, state: EntryState, known: Reckonin
                 reckoning = reckon(state.id, due, wake, now, rules, trigger, evolve(facts))
             if known is not None and wake == due and not rules.jitter:
                 known[key] = reckoning, trigger, entry
-    except Exception as error:  # a calendar reads the user's container of holidays
-        tx.then(tx.outside.postpone, state.id, error)
-        if state.spec is not None:
-            timing.set_wake(tx, state, now + TRIGGER_RETRY)
+    except Exception as error:
+        postpone(tx, state, error)
         return
     carry_out(tx, entry, state, trigger, reckoning)
+
+
+def postpone(tx: Transaction, state: EntryState, error: Exception) -> None:
+    """Its calendar has failed, as it may where it reads a user's container of holidays."""
+    tx.then(tx.outside.postpone, state.id, error)
+    if state.spec is not None:
+        timing.set_wake(tx, state, tx.now + TRIGGER_RETRY)
 
 
 def _since(

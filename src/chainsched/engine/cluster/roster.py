@@ -26,6 +26,9 @@ QUEUES, OUTLINES, LABELS, TROUBLES, SIGNALS = SCOPES
 HOLIDAYS = "holidays", "latest"
 """The note with a sketch of those of the last member to join. It outlasts that member."""
 
+PLANNED = "planned by"
+"""The scope of a note for each job or chain: which holidays its stored entries have taken up."""
+
 PATIENCE = 5
 """The leases that a member is given if its process is provably there."""
 
@@ -102,6 +105,16 @@ def borrowed_holidays(tx: Transaction) -> "Holidays | None":
     from chainsched.triggers.holidays import from_sketch
 
     return from_sketch(tx.ledger.noted(*HOLIDAYS) or {})
+
+
+def left_to_elders(ledger: Queries, me: str | None) -> set[str]:
+    """Return the names that live members have registered which started before this one."""
+    labels, names = ledger.notes(LABELS), set[str]()
+    for member in sorted(live_members(ledger), key=lambda it: (it.started, it.id)):
+        if member.id == me:
+            break
+        names.update(labels.get(member.id) or ())
+    return names
 
 
 def label_of(catalog: Catalog, ledger: Ledger, name: str) -> str:

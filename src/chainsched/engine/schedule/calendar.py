@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from copy import copy
 from functools import partial
+from zlib import crc32
 
-from chainsched._values import near_miss
+from chainsched._values import near_miss, once
 from chainsched.engine.agenda import Agenda
 from chainsched.engine.catalog.catalog import Catalog
+from chainsched.engine.cluster import roster
 from chainsched.engine.pulse import Pulse
 from chainsched.engine.runtime.events import Events
 from chainsched.engine.runtime.timers import Timers
@@ -17,6 +19,7 @@ from chainsched.model.ledger import Ledger
 from chainsched.model.misfire import Reckoning, reckon
 from chainsched.model.records import EntryState
 from chainsched.model.transaction import SLICE, Transaction, slices
+from chainsched.stores.base import Queries
 from chainsched.triggers.base import Facts, Timetable
 
 
@@ -79,6 +82,7 @@ class Calendar:
             write(replan)
             self.reopen_windows()
             self.update_waits()
+            self.take_up_holidays()
 
     def reopen_windows(self) -> None:
         self._transactions.write_in_slices(admission.reopen_windows)
@@ -90,6 +94,35 @@ class Calendar:
             write(waits.begin_update, queue)
             self._transactions.write_in_slices(waits.wake_all_at, queue)
             write(waits.end_update, queue)
+
+    def take_up_holidays(self) -> None:
+        """Have stored entries follow the holidays of the oldest member that can run them.
+
+        So in a rolling deploy they are planned anew once, when the last old member has left.
+        """
+        mine, read, write = self._holidays_digest, self._transactions.read, self._transactions.write
+
+        def outdated(ledger: Queries) -> list[str]:
+            noted = ledger.notes(roster.PLANNED)
+            names = {name for name in self._catalog.named if noted.get(name) != mine}
+            return list(names and names - roster.left_to_elders(ledger, self._pulse.member))
+
+        def note(tx: Transaction, names: Sequence[str]) -> None:
+            for name in names:
+                tx.ledger.note(roster.PLANNED, name, mine)
+
+        if names := read(outdated):
+            ids = read(lambda ledger: ledger.entries_by_name())
+            for some in slices([id for name in names for id in ids.get(name, ())]):
+                write(entries.take_up_holidays, some)
+            for some in slices(names):
+                write(note, some)
+
+    @once
+    def _holidays_digest(self) -> int | None:
+        if (holidays := self._catalog.holidays) is None:
+            return None
+        return crc32(ascii(holidays.sketch(self._clock.now())).encode())
 
     def sync(self) -> None:
         """Give a state to each entry that was declared while the scheduler was not running."""
