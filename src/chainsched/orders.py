@@ -58,12 +58,14 @@ class Orders:
         date: date | str | None = None,
         replace: bool = False,
         renew: bool = False,
+        request_id: str | None = None,
         connection: Any = None,
     ) -> Order:
         """Add an order and return it. If its id exists, return that order.
 
-        `replace` adds it all the same, and `renew` does so if the other has ended. With a
-        `connection` to the store's database, it exists only if that transaction commits.
+        `replace` adds it all the same, and `renew` does so if the other has ended, unless a call
+        with this `request_id` has already added one. With a `connection` to the store's database,
+        it exists only if that transaction commits.
 
         It starts `at` that time, in `state`, and ends after the step at `end_state`. `date` is the
         day that it is for. Raise PayloadError if `payload` or `params` cannot be stored.
@@ -74,9 +76,11 @@ class Orders:
         new = self._new(engine, chain, catalog.metadata(), *details)
         if catalog.is_durable and connection is None:
             connection = catalog.open_transaction()
-        if replace or renew or connection is not None or not catalog.is_shared:
+        if request_id is not None and id is None:
+            raise ValueError("request_id= needs an id=, by which a repeat finds the order")
+        if replace or renew or request_id or connection is not None or not catalog.is_shared:
             write = engine.transactions.write_within
-            return write(connection, _add, engine.order_host, new, replace, renew)
+            return write(connection, _add, engine.order_host, new, replace, renew, request_id)
         order, is_new = cast(SharedStore, catalog.store).insert_order(new)
         engine.pulse.look_by(order.ready_at) if order.ready_at else engine.pulse.wake()
         return Order(engine.order_host, order, None, is_new)
@@ -317,9 +321,16 @@ class Orders:
         return new
 
 
-def _add(tx: Transaction, host: OrderHost, new: NewOrder, replace: bool, renew: bool) -> Order:
+def _add(
+    tx: Transaction,
+    host: OrderHost,
+    new: NewOrder,
+    replace: bool,
+    renew: bool,
+    request_id: str | None = None,
+) -> Order:
     tx.stir()
-    standing = adding.add_order(tx, order := new(id=tx.store.new_id()), replace, renew)
+    standing = adding.add_order(tx, order := new(id=tx.store.new_id()), replace, renew, request_id)
     return Order(host, standing, None, standing is order)
 
 

@@ -1,12 +1,13 @@
 """Making new work: a run of a job, or an order."""
 
 from collections.abc import Mapping
+from math import inf
 from typing import Any
 
 from chainsched._values import checked_name, seconds
 from chainsched.chains import template
 from chainsched.chains.chain import JobChain, queue_at
-from chainsched.model import keys, orders, waits, works
+from chainsched.model import journal, keys, orders, waits, works
 from chainsched.model.definitions import Declaration, Definitions, Plan, job_queue
 from chainsched.model.ledger import Codec
 from chainsched.model.records import DELAYED, FAILED, FINISHED, ONCE, OrderWork, Origin, Work
@@ -63,14 +64,24 @@ def check(catalog: Definitions, work: Work, plan: Plan | None) -> None:
 
 
 def add_order(
-    tx: Transaction, order: OrderWork, replace: bool = False, renew: bool = False
+    tx: Transaction,
+    order: OrderWork,
+    replace: bool = False,
+    renew: bool = False,
+    request_id: str | None = None,
 ) -> OrderWork:
     """Return the order that stands. `renew` replaces one of its id only if that has ended."""
     ledger = tx.ledger
     old = ledger.order(order.name, order.key) if order.is_named else None
-    if old is not None:
-        if not (replace or (renew and old.status in FINISHED)):
+    if old is not None and not (replace or (renew and old.status in FINISHED)):
+        return old
+    if request_id is not None:
+        topic = journal.request(order.name, order.key, request_id)
+        if old is not None and ledger.journal(topic, -inf, 1):
+            ledger.save(old)  # so that it is read again if that call has only just replaced it
             return old
+        journal.write(tx, topic, "added")
+    if old is not None:
         take_over_id(tx, order, old)
     ledger.save(order)
     if order.status == DELAYED:

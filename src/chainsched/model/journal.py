@@ -28,6 +28,13 @@ def rerun_of(work: int) -> str:
     return f"facts\trerun\t{work}"
 
 
+def request(*names: str) -> str:
+    """The topic that says whether a request to add an order was carried out."""
+    from hashlib import sha256
+
+    return f"facts\trequest\t{sha256(ascii(names).encode()).hexdigest()}"
+
+
 def topics_of(entry: str) -> tuple[str, str]:
     return about("entry", entry), times_of(entry)
 

@@ -58,13 +58,9 @@ class OrderOperations(ChainOperations):
         for named in filter(None, (state, end_state)) if nodes else ():  # another process's too
             if named not in (states := [node["state"] for node in nodes]):
                 raise BadInput(f'chain "{chain}" has no state "{named}"{near_miss(named, states)}')
-        id = request_id if id is None else id
-        if id and request_id and self._has_added(chain, id, request_id):
-            repeat = f'Nothing more was added: this request has added "{id}" already.'
-            return self._result(self._order(chain, id, None), "", repeat) | {"is_new": False}
         order = self._scheduler.orders.add(
             chain,
-            id=id,
+            id=request_id if id is None else id,
             title=title,
             params=params,
             payload=payload,
@@ -74,10 +70,13 @@ class OrderOperations(ChainOperations):
             end_state=end_state,
             replace=replace,
             renew=renew,
+            request_id=request_id,
             date=date,
         )
         start = f", to start at {when(order.starts_at)}" if order.starts_at else ""
         taken = f'Nothing was added: the id "{order.id}" exists, and that order {_standing(order)}.'
+        if request_id and (id is None or replace):
+            taken = f'Nothing more was added: this request has added "{order.id}" already.'
         return self._result(order, f'Added order "{order.id}"{start}.', taken) | {
             "is_new": order.is_new
         }
@@ -220,10 +219,6 @@ class OrderOperations(ChainOperations):
         or_else = or_else or f"Nothing was changed, as it {_standing(order)}."
         things = [thing_of(it) for it in (order, *self._within(order))]
         return summary(order) | done(order.changed, did, or_else, _things=things)
-
-    def _has_added(self, chain: str, id: str, request_id: str) -> bool:
-        trail = (it for it in self._trail("order", chain, id) if it["outcome"] == "done")
-        return any(it["details"].get("request_id") == request_id for it in trail)
 
     def _is_end(self, order: "chainsched.Order", state: str) -> bool:
         nodes = self._scheduler.outlines().get(order.chain, {}).get("nodes", ())
