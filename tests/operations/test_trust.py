@@ -339,6 +339,13 @@ def test_each_action_is_in_the_trail_as_it_came_out(ops, sim):
     assert len(ops.audit(who="night-shift")["actions"]) == 4 and not ops.audit(who="x")["actions"]
 
 
+def test_the_answer_to_an_action_shows_it_as_done(ops, sim):
+    sim.scheduler.register(JobChain.of("etl", nothing))
+    sim.scheduler.schedule("0 3 * * *", nothing, id="e")
+    for answer in (ops.pause("e"), ops.set_node("etl", "nothing", "stop")):
+        assert [action["outcome"] for action in answer["audit"]] == ["done"]
+
+
 def test_an_action_that_is_cut_off_is_in_the_trail_and_claims_nothing(sim):
     audit = sim.scheduler.audit
     with pytest.raises(StoreError), audit.recording("purge", who="a", about=("job", "j")):

@@ -129,6 +129,8 @@ class Base:
             data = act()
             recording.changed, recording.result = data["changed"], data["message"]
             recording.things += data.pop("_things", ())
+        if "audit" in data:  # which was read before this action's outcome was known
+            data["audit"] = self._trail(*thing)
         return data
 
 
