@@ -57,10 +57,12 @@ def _differing(cls: type, *left_out: str) -> Callable[[object], dict[str, Any]]:
     """
     source = "def differing(record):\n    data = {}\n"
     for field in fields(cls):
-        test = {NOTHING: "is not ...", None: "is not None"}.get(field.default)
+        value, default = f"record.{field.name}", field.default
+        test = {NOTHING: "is not ...", None: "is not None"}.get(
+            default, f"!= {default!r}" if default else ""
+        )
         if field.name not in left_out:
-            source += f"    if (it := record.{field.name}) {test or f'!= {field.default!r}'}:\n"
-            source += f"        data['{field.name}'] = it\n"
+            source += f"    if {value} {test}:\n        data['{field.name}'] = {value}\n"
     exec(f"{source}    return data", scope := dict[str, Any]())
     return cast(Callable[[object], dict[str, Any]], scope["differing"])
 

@@ -32,7 +32,7 @@ from chainsched.stores.sql.tables import Tables, check_empty, create, no_store
 OLDEST = (3, 24)
 """The first SQLite with `ON CONFLICT`."""
 POLL = 0.03
-LEAST_GAP, MOST_GAP = 0.003, 0.02
+LEAST_GAP, MOST_GAP = 0.002, 0.02
 LOW_DISK = 100 * 2**20
 LOG_SIZE = 8 * 2**20
 """What the write-ahead log shrinks to again after a large transaction."""
@@ -166,7 +166,9 @@ class SQLiteStore(SqlStore):
     def _writing(self, action: Callable[[Session], T], member: str | None) -> T:
         write = partial(self._in_transaction, action, True)
         if member is None:
-            self._is_crowded |= self._step_began is not None
+            if self._step_began is not None:
+                self._is_crowded = True
+                time.sleep(0)  # locks are not fair, and a loop of calls would keep it waiting
             return self._connections.use(write, self._connect, True, call=Call(action))
         # Steps that follow each other closely would take turns with calls, one small commit each.
         if self._is_crowded:
