@@ -10,6 +10,7 @@ from chainsched._values import (
     seconds,
     zone_of,
 )
+from chainsched.chains.sink import FILE_PARAM
 from chainsched.clock import running_loop
 from chainsched.collectors.directory import is_temporary
 from chainsched.collectors.watched_file import WatchedFile
@@ -18,6 +19,7 @@ from chainsched.stores.swap import store_in_place
 from chainsched.tasks.typed import simplified
 
 __all__ = [
+    "FILE_PARAM",
     "WatchedFile",
     "checked_regex",
     "counted",

@@ -24,6 +24,9 @@ class Operator(Operations):
     def of(cls, options: Namespace) -> Self:
         return cls(targets.viewer(options), options)
 
+    def _params(self, params: Data | None, known: Data | None = None) -> Data | None:
+        return params  # whoever can open the store can write anything there
+
     def act(self, action: str, /, **arguments: Any) -> Data:
         result: Data = self.call(action, {**arguments, "reason": self._options.reason})
         return result

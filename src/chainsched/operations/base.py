@@ -5,6 +5,7 @@ from collections.abc import Callable
 from datetime import date, datetime
 from functools import partial, wraps
 from inspect import Parameter, Signature, signature
+from pathlib import Path
 from types import UnionType
 from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
@@ -13,7 +14,7 @@ from attrs import asdict
 import chainsched
 from chainsched._pacing import give_way
 from chainsched.operations.plain import plain
-from chainsched.support import folded, near_miss, one_of
+from chainsched.support import FILE_PARAM, folded, near_miss, one_of
 from chainsched.types import Level
 
 LEVELS: tuple[Level, ...] = get_args(Level)
@@ -51,7 +52,7 @@ class OperationError(Exception):
 
 
 class Refused(OperationError):
-    """The caller's level does not allow it."""
+    """The caller is not allowed to."""
 
     kind, http_status = "refused", 403
 
@@ -91,6 +92,24 @@ class Base:
     def may(self, name: str) -> bool:
         """Say whether this level allows the operation."""
         return LEVELS.index(self.level) >= LEVELS.index(NEEDS[name])
+
+    def _params(self, params: Data | None, known: Data | None = None) -> Data | None:
+        """A sink moves or deletes the file that they name, so that may not be just any."""
+        given = (params or {}).get(FILE_PARAM)
+        if given is None or given == (known or {}).get(FILE_PARAM):
+            return params
+        path, chains = Path(str(given)), self._scheduler.chains.values()
+        folders: list[Path | None] = [
+            source.directory for chain in chains for source in chain.sources
+        ]
+        folders += [getattr(node, "move_to", None) for chain in chains for node in chain.nodes]
+        is_plain = path.is_absolute() and path.name != ".."
+        if not is_plain or path.parent.resolve() not in {it.resolve() for it in folders if it}:
+            raise Refused(
+                f"{FILE_PARAM} must be the whole path of a file in a directory that one of this "
+                "process's chains watches or moves files to; for another, use the command line"
+            )
+        return params
 
     def _time(self, text: str | None, what: str) -> datetime | None:
         return None if text is None else read_time(text, what, self._scheduler.now())

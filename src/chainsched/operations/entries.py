@@ -110,7 +110,7 @@ class EntryOperations(Base):
         Gives the run's `id`, `due` and `status`. If that is "skipped", `reason` says why.
         """
         wanted = None if due is None else self._day_or_time(due, "due")
-        run = self._scheduler.run_now(id, params=params, due=wanted)
+        run = self._scheduler.run_now(id, params=self._params(params), due=wanted)
         data = {**started(self._scheduler, run), "due": run.due, "reason": None}
         if data["status"] == "skipped":
             for record in self._scheduler.history.list(id=run.id, limit=1):

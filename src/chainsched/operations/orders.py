@@ -62,7 +62,7 @@ class OrderOperations(ChainOperations):
             chain,
             id=request_id if id is None else id,
             title=title,
-            params=params,
+            params=self._params(params),
             payload=payload,
             at=self._time(at, "at"),
             priority=priority,
@@ -173,6 +173,7 @@ class OrderOperations(ChainOperations):
     ) -> Data:
         """Change an order that waits or is suspended. `params` are laid over its own."""
         order = self._order(chain, id, number)
+        params = self._params(params, order.params)
         order = order.update(priority=priority, at=self._time(at, "at"), params=params)
         return self._result(order, "Changed the order.", "It had those values already.")
 

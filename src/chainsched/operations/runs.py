@@ -205,6 +205,7 @@ class RunOperations(Base):
         """
         known(name, "job", self._scheduler.jobs)
         time = self._time(at, "at")
+        params = self._params(params)  # a follow-up may take them to a chain
         run = self._scheduler.launch(name, params=params, at=time, force=force, unique=unique)
         return started(self._scheduler, run)
 

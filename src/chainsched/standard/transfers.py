@@ -14,11 +14,9 @@ from chainsched.standard.folder import Folder, Stamp
 from chainsched.standard.local import LocalFolder
 from chainsched.standard.options import Duration, Regex, StrPath
 from chainsched.standard.servers import Server
-from chainsched.support import one_of, printable, seconds
+from chainsched.support import FILE_PARAM, one_of, printable, seconds
 
 IfExists = Literal["fail", "replace", "skip"]
-
-_FILE_PARAM = "scheduler_file_path"
 
 
 class _OnServer(Task):
@@ -189,9 +187,9 @@ class Send(_Transfer):
             return self._transfer(LocalFolder(directory), name, target, context)
 
     def _file_of_order(self, context: TaskContext) -> str:
-        if context.order is None or _FILE_PARAM not in context.params:
-            raise ValueError(f'with no path, it needs an order with the parameter "{_FILE_PARAM}"')
-        given = Path(str(context.params[_FILE_PARAM]))
+        if context.order is None or FILE_PARAM not in context.params:
+            raise ValueError(f'with no path, it needs an order with the parameter "{FILE_PARAM}"')
+        given = Path(str(context.params[FILE_PARAM]))
         directory = given.parent.resolve()
         # Or whoever may add an order could have any file sent.
         if not any(directory.is_relative_to(it.resolve()) for it in self.within):
