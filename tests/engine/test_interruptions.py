@@ -5,7 +5,18 @@ from datetime import datetime
 import pytest
 from watching import Recorder, nothing, sleeper
 
-from chainsched import End, Job, JobChain, Node, Retry, RunInterrupted, Scheduler, Setback
+from chainsched import (
+    End,
+    Job,
+    JobChain,
+    ManualService,
+    Node,
+    Retry,
+    RunInterrupted,
+    Scheduler,
+    Setback,
+)
+from chainsched.model import endings
 from chainsched.testing import simulate
 
 MONTHLY = "0 3 1 * *"
@@ -105,3 +116,17 @@ def test_a_setback_outside_a_chain_is_tried_again_after_its_delay(sim, retry, de
     began = sim.now
     sim.scheduler.launch(Job(busy, retry=retry)).join()
     assert [(run.started - began).seconds for run in sim.runs] == starts
+
+
+def test_ctrl_c_while_an_ending_is_stored_reaches_the_host(monkeypatch):
+    def interrupt(*_):
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    with Scheduler(service=ManualService()) as scheduler:
+        run = scheduler.launch(nothing)
+        monkeypatch.setattr(endings, "settle", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            scheduler.run_pending()
+        scheduler.run_pending()
+        assert run.status == "succeeded"

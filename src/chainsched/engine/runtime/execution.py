@@ -19,6 +19,7 @@ from chainsched.engine.runtime.events import Events
 from chainsched.engine.runtime.lanes import Lane
 from chainsched.listeners import TaskExecutorListener
 from chainsched.model.definitions import Plan
+from chainsched.model.endings import FINAL
 from chainsched.model.records import OrderWork, Work
 from chainsched.services.loop import LoopService
 from chainsched.tasks.context import TaskContext
@@ -72,7 +73,6 @@ class Execution(TaskExecutor):
     lane: Lane
     is_lent: bool
     """It runs on the host's thread, and not on one of its service's."""
-    verdict: str
     waits = 0
     """For how many other runs or orders it is waiting."""
     is_held = False
@@ -137,7 +137,7 @@ class Execution(TaskExecutor):
         self.work = work
         self.plan = plan
         self.job = plan.job if plan else None
-        self._phase, self._listeners, self.ended = "waiting", (), 0.0
+        self._phase, self._listeners, self.ended, self.verdict = "waiting", (), 0.0, FINAL
         self._stop = self._log = self.error = self.reason = self.state = self.file = None
         self.member = self.ready = self.began = self.outcome = self.value = self.context = None
         self.params = self.payload = None
