@@ -76,7 +76,7 @@ class Orders:
         new = self._new(engine, chain, catalog.metadata(), *details)
         if catalog.is_durable and connection is None:
             connection = catalog.open_transaction()
-        if request_id is not None and id is None:
+        if request_id and id is None:
             raise ValueError("request_id= needs an id=, by which a repeat finds the order")
         if replace or renew or request_id or connection is not None or not catalog.is_shared:
             write = engine.transactions.write_within

@@ -75,7 +75,7 @@ def add_order(
     old = ledger.order(order.name, order.key) if order.is_named else None
     if old is not None and not (replace or (renew and old.status in FINISHED)):
         return old
-    if request_id is not None:
+    if request_id:
         topic = journal.request(order.name, order.key, request_id)
         if old is not None and ledger.journal(topic, -inf, 1):
             ledger.save(old)  # so that it is read again if that call has only just replaced it

@@ -107,6 +107,8 @@ class Draft(MemoryLedger):
         self._changed_works: set[int] = set()
         self.entry = self._entry  # type: ignore[assignment]
         self.release = lambda *_: None
+        own = self.journal
+        self.journal = lambda *question: own(*question) or real.journal(*question)
 
     def hold(self) -> None:
         """What an open transaction has changed neither fires nor begins, as in a database."""
