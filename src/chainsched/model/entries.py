@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING
 from attrs import evolve
 
 from chainsched._values import timestamp
-from chainsched.model import eras, firing, inheritance, steering, switches, timing, works
+from chainsched.model import (
+    eras,
+    firing,
+    holiday_changes,
+    inheritance,
+    steering,
+    switches,
+    timing,
+    works,
+)
 from chainsched.model.definitions import Declaration, Definitions, identity
 from chainsched.model.ledger import is_member
 from chainsched.model.records import (
@@ -22,14 +31,13 @@ from chainsched.model.records import (
 )
 from chainsched.model.transaction import Transaction
 from chainsched.triggers.base import Timetable
-from chainsched.triggers.moments import just_before, zone_key
+from chainsched.triggers.moments import zone_key
 from chainsched.triggers.simple import At, Every
 
 if TYPE_CHECKING:
     from chainsched.triggers.holidays import Holidays
 
 RECLAIM_EVERY = 1.0
-MAX_LAPSES = 20
 
 
 def declare(
@@ -48,7 +56,7 @@ def declare(
     """
     now, trigger = tx.now, entry.trigger
     state = None if entry.is_new else tx.ledger.entry(entry.id) or inheritance.find(tx, entry)
-    overdue = False
+    overdue = is_same = False
     if state is not None and has_company:
         trigger = entry.trigger = _as_running(tx, entry, state)
     if state is None:
@@ -59,7 +67,7 @@ def declare(
         if state.moved and not _same_times(state.trigger, trigger):
             _take_back_move(tx, state)
         overdue = _is_overdue(state, trigger, now)
-        _set_trigger(tx, state, trigger, entry.zone)
+        is_same = _set_trigger(tx, state, trigger, entry.zone)
     state.name, state.zone = entry.name, entry.zone
     if tx.is_durable:
         state.zone = entry.zone or tx.catalog.zone  # other processes may have another default
@@ -72,8 +80,12 @@ def declare(
 
     if overdue:
         timing.set_wake(tx, state, state.wake)
+        if is_same and holiday_changes.may_be_moved(tx, entry, state):
+            holiday_changes.check_due(tx, entry, state)
+    elif is_same:
+        holiday_changes.plan_anew(tx, entry, state, now)
     else:
-        _plan_anew(tx, entry, state, now)
+        timing.plan_from(tx, entry, state, now)
     if tx.is_durable and type(trigger) is At and not entry.is_new:
         _forget_if_done(tx, entry, state)
     return state
@@ -115,19 +127,24 @@ def in_place_of(original: Timetable, override: Timetable) -> Timetable:
 
 def _set_trigger(
     tx: Transaction, state: EntryState, trigger: Timetable, zone: tzinfo | None
-) -> None:
-    """Other times count their intervals, and their firings, from now."""
+) -> bool:
+    """Other times count their intervals, and their firings, from now.
+
+    Return whether it has the same times as before, but for holidays.
+    """
     old, own = state.trigger, tx.catalog.zone
     differs = trigger is not old and identity(old) != identity(trigger)
-    if differs or zone_key(state.zone or own) != zone_key(zone or own):
+    has_other_zone = zone_key(state.zone or own) != zone_key(zone or own)
+    if differs or has_other_zone:
         eras.end(tx, state, "changed")
-    if differs and not _same_times(old, trigger):
+    if has_other_times := differs and not _same_times(old, trigger):
         timing.retire_moves(tx, state, inf)  # they were of the times that it is losing
         if state.declared and state.last_due:
             timing.note_earlier(state, state.declared, state.declared)
         state.declared = state.declared and tx.now
         state.fired = state.fired if trigger.counts_firings else 0
     state.trigger = trigger
+    return not (has_other_times or has_other_zone)
 
 
 def _same_times(one: Timetable, other: Timetable) -> bool:
@@ -241,12 +258,7 @@ def _take_back_move(tx: Transaction, state: EntryState) -> None:
         state.moved = (state.moved or [])[:-1] or None
         state.next_due = state.wake = min(move[0], state.next_due or inf)
         why = "its next run had been moved, and that was taken back"
-        _note_lapse(tx, state, move[0], why, False)
-
-
-def _note_lapse(tx: Transaction, state: EntryState, since: float, why: str, skips: bool) -> None:
-    if state.next_due is not None and max(state.next_due, since) <= tx.now:
-        state.lapses = [*(state.lapses or ())[-MAX_LAPSES:], [since, tx.now, why, skips]]
+        timing.note_lapse(tx, state, move[0], why, False)
 
 
 def take_steering(tx: Transaction, state: EntryState, other: EntryState) -> None:
@@ -268,7 +280,7 @@ def set_paused(tx: Transaction, state: EntryState, paused: bool) -> None:
         timing.set_wake(tx, state, tx.now)  # a one-off that has waited for this
     else:
         if since is not None and not paused:
-            _note_lapse(tx, state, since, "the entry was paused", True)
+            timing.note_lapse(tx, state, since, "the entry was paused", True)
         tx.ledger.save_entry(state)
 
 
@@ -307,56 +319,12 @@ def fire_due(tx: Transaction, ids: Sequence[str]) -> None:
             entry = Declaration.from_state(state)
             if tx.catalog.holidays is not None:
                 try:
-                    _follow_holidays(tx, entry, state)
+                    holiday_changes.check_due(tx, entry, state)
                 except Exception as error:
                     firing.postpone(tx, state, error)
                     continue
         if entry is not None:
             firing.fire(tx, entry, state, known)
-
-
-def _follow_holidays(tx: Transaction, entry: Declaration, state: EntryState) -> None:
-    """A process that lacks the holidays may have planned its time."""
-    planned, since = state.next_due, max(state.last_due or 0, state.declared or 0)
-    if planned is None or planned < since or type(state.trigger) is At:
-        return
-    trigger, after = timing.timetable_of(tx.catalog, entry, state), just_before(planned)
-    if trigger.next_time(after, timing.facts_of(tx.catalog, entry, state)) != planned:
-        _plan_anew(tx, entry, state, after)
-
-
-def take_up_holidays(tx: Transaction, ids: Sequence[str]) -> None:
-    """Plan the stored ones anew. A start does that for the others."""
-    tx.ledger.expect(entries=ids)
-    for state in filter(None, map(tx.ledger.entry, ids)):
-        is_ahead = state.next_due is None or state.next_due > tx.now
-        if state.spec is not None and type(state.trigger) is not At and is_ahead:
-            try:
-                _plan_anew(tx, Declaration.from_state(state), state, tx.now)
-            except Exception as error:  # of a user's container; it keeps the time that it has
-                tx.then(tx.outside.postpone, state.id, error)
-
-
-def _plan_anew(tx: Transaction, entry: Declaration, state: EntryState, after: float) -> None:
-    """A run that new holidays have moved to before `after` is late, and not lost."""
-    moved = state.next_due and _moved_back(tx, entry, state, after)
-    timing.plan_from(tx, entry, state, just_before(moved) if moved else after)
-    if moved:
-        _note_lapse(tx, state, moved, "it had been planned without the holiday", False)
-
-
-def _moved_back(
-    tx: Transaction, entry: Declaration, state: EntryState, until: float
-) -> float | None:
-    trigger = timing.timetable_of(tx.catalog, entry, state)
-    if not trigger.moves_days or timing.needs_consulting(state, trigger):
-        return None
-    facts = timing.facts_of(tx.catalog, entry, state)
-    due: float | None = max(state.last_due or 0, state.declared or until)
-    while due and (due := trigger.next_time(due, facts)) and due <= until:
-        if trigger.days_moved(due, facts) < 0:
-            return due
-    return None
 
 
 def replan(tx: Transaction, states: Iterable[EntryState]) -> None:

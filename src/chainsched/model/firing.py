@@ -75,6 +75,9 @@ def fire(tx: Transaction, entry: Declaration, state: EntryState, known: Reckonin
                 reckoning = reckon(state.id, due, wake, now, rules, trigger, evolve(facts))
             if known is not None and wake == due and not rules.jitter:
                 known[key] = reckoning, trigger, entry
+        if trigger.moves_days:
+            facts = timing.facts_of(tx.catalog, entry, state)
+            timing.note_meant(state, trigger, facts, *reckoning[2:])
     except Exception as error:
         postpone(tx, state, error)
         return

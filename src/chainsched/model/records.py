@@ -236,6 +236,8 @@ class EntryState:
     paused_at: float | None = None
     moved: list[list[float]] | None = None
     """The source and the target of each run that was moved, until both have passed."""
+    meant: list[list[float]] | None = None
+    """Those of its last and next times that a holiday has moved, each with what it stands for."""
     lapses: list[list[Any]] | None = None
     """What held it up, and ended before any scheduler had noticed its times: since, until, why,
     and whether those times are skipped."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from datetime import tzinfo
 from functools import lru_cache
-from math import inf
+from math import floor, inf
 from typing import TYPE_CHECKING
 
 from chainsched.model import journal
@@ -14,10 +14,15 @@ from chainsched.model.transaction import Transaction
 from chainsched.triggers.base import Facts, Timetable
 from chainsched.triggers.moments import just_before
 from chainsched.triggers.simple import At
+from chainsched.triggers.years import DAY
+from chainsched.triggers.zones import wall_clock
 
 if TYPE_CHECKING:
     from chainsched.triggers.holidays import Holidays
 
+MAX_LAPSES = 20
+MAX_MOVE = 31
+"""The days on either side of a time in which to look for where holidays have moved it."""
 MAX_STEP_BACK = 3 * 3600
 """If the clock goes back by more, its old time was wrong, and schedules follow the new one."""
 
@@ -141,6 +146,8 @@ def plan_from(
         elif state.last_due and (pace := trigger.pace) and state.last_due > tx.now + pace:
             state.last_due = tx.now  # the clock was set back while no scheduler ran
         due = trigger.next_time(max(after, state.last_due or after), facts)
+    if trigger.moves_days:
+        note_meant(state, trigger, facts, due)
     set_next(tx, entry, state, due)
 
 
@@ -164,6 +171,37 @@ def set_wake(tx: Transaction, state: EntryState, wake: float | None) -> None:
     else:
         tx.then(tx.outside.place, state.id, wake)
     tx.ledger.save_entry(state, revised=state.spec is None)
+
+
+def is_meant(state: EntryState, trigger: Timetable, facts: Facts, due: float) -> int:
+    """Return the second that a due time would have if no holiday had moved it."""
+    is_moved_by_hand = any(due == target for _, target in state.moved or ())
+    if is_moved_by_hand or not (days := trigger.days_moved(due, facts)):
+        return floor(due)
+    return days_later(trigger, facts, due, -days)
+
+
+def days_later(trigger: Timetable, facts: Facts, moment: float, days: int) -> int:
+    clock = wall_clock(trigger.own_zone or facts.zone)
+    return clock.instant(clock.wall(moment) + days * DAY)
+
+
+def was_meant(state: EntryState, due: float) -> float:
+    """The same for its last or its next time, by the holidays that those were planned by."""
+    return next((meant for its, meant in state.meant or () if its == due), floor(due))
+
+
+def note_meant(state: EntryState, trigger: Timetable, facts: Facts, *dues: float | None) -> None:
+    """Remember what the times stand for that are about to be its last or its next."""
+    own = state.last_due, state.next_due
+    kept = {due: meant for due, meant in state.meant or () if due in own}
+    new = {due: is_meant(state, trigger, facts, due) for due in dues if due is not None}
+    state.meant = [[*it] for it in (new | kept).items() if it[1] != floor(it[0])] or None
+
+
+def note_lapse(tx: Transaction, state: EntryState, since: float, why: str, skips: bool) -> None:
+    if state.next_due is not None and max(state.next_due, since) <= tx.now:
+        state.lapses = [*(state.lapses or ())[-MAX_LAPSES:], [since, tx.now, why, skips]]
 
 
 def note_earlier(state: EntryState, due: float, ran: float) -> None:

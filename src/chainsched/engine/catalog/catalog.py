@@ -8,10 +8,11 @@ from datetime import tzinfo
 from types import BuiltinMethodType, MethodType
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
+from zlib import crc32
 
 from attrs import define
 
-from chainsched._values import near_miss
+from chainsched._values import near_miss, once
 from chainsched.chains.chain import JobChain, Place, queue_at
 from chainsched.clock import Clock
 from chainsched.collectors.base import TaskCollector
@@ -127,6 +128,12 @@ class Catalog:
         twin.lock, twin.store, twin.clock = threading.RLock(), store, clock
         twin.is_shared, twin.is_durable = store.is_shared, store.is_shared or self.is_durable
         return twin
+
+    @once
+    def holidays_digest(self) -> int:
+        """What members tell each other's holidays by. It is 0 for none."""
+        sketch = None if self.holidays is None else self.holidays.sketch(self.clock.now())
+        return 0 if sketch is None else crc32(ascii(sketch).encode())
 
     def plan_for(self, work: Work) -> Plan | None:
         return work.plan or self.plans.get(work.queue) or self.plan_of_entry(work.entry or "")

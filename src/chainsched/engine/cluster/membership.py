@@ -184,6 +184,7 @@ class Membership:
             for queue, plan in plans.items()
         }
         note(roster.QUEUES, me, queues)
+        note(roster.DIGESTS, me, catalog.holidays_digest)
         note(roster.LABELS, me, {name: catalog.label_of(name) for name in catalog.named})
         note(roster.OUTLINES, me, {name: chain.outline() for name, chain in chains.items()})
         note(

@@ -21,13 +21,13 @@ if TYPE_CHECKING:
     from chainsched.triggers.holidays import Holidays
 
 # The scopes of the notes that each member keeps under its id.
-SCOPES = "queues", "outlines", "labels", "troubles", "signals"
-QUEUES, OUTLINES, LABELS, TROUBLES, SIGNALS = SCOPES
+SCOPES = "queues", "outlines", "labels", "troubles", "signals", "holiday digests"
+QUEUES, OUTLINES, LABELS, TROUBLES, SIGNALS, DIGESTS = SCOPES
 HOLIDAYS = "holidays", "latest"
 """The note with a sketch of those of the last member to join. It outlasts that member."""
 
 PLANNED = "planned by"
-"""The scope of a note for each job or chain: which holidays its stored entries have taken up."""
+"""The scope of a note for each job or chain: the holidays that have planned its stored entries."""
 
 PATIENCE = 5
 """The leases that a member is given if its process is provably there."""
@@ -107,14 +107,14 @@ def borrowed_holidays(tx: Transaction) -> "Holidays | None":
     return from_sketch(tx.ledger.noted(*HOLIDAYS) or {})
 
 
-def left_to_elders(ledger: Queries, me: str | None) -> set[str]:
-    """Return the names that live members have registered which started before this one."""
-    labels, names = ledger.notes(LABELS), set[str]()
-    for member in sorted(live_members(ledger), key=lambda it: (it.started, it.id)):
-        if member.id == me:
-            break
-        names.update(labels.get(member.id) or ())
-    return names
+def holidays_in_use(ledger: Queries) -> set[tuple[str, int]]:
+    """Return each name that a live member has registered, with the digest of its holidays."""
+    labels = ledger.notes(LABELS)
+    return {
+        (name, digest)
+        for member, digest in live_notes(ledger, DIGESTS).items()
+        for name in labels.get(member) or ()
+    }
 
 
 def label_of(catalog: Catalog, ledger: Ledger, name: str) -> str:

@@ -170,6 +170,10 @@ class Explainer:
             return self._before_its_time(moment, began)
         if moved := self._of_move(era, moment, until):
             return moved
+        for times in (it.data for it in self._noted("ran before")):
+            if times["first"] < until and moment <= times["last"]:
+                made = f"that run was due by {self._show(times['ran'])}"
+                return f"It has no run at {asked}: under the holidays of before, {made}."
         due, words = self._due(era, moment, noticed), era.trigger.describe()
         scheduled = f"it is scheduled: {words}"
         if era.ending is not None:

@@ -1,11 +1,10 @@
 """When the declared entries are due, and keeping the store in step with them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
-from functools import partial
-from zlib import crc32
+from functools import cache, partial
 
-from chainsched._values import near_miss, once
+from chainsched._values import near_miss
 from chainsched.engine.agenda import Agenda
 from chainsched.engine.catalog.catalog import Catalog
 from chainsched.engine.cluster import roster
@@ -13,7 +12,7 @@ from chainsched.engine.pulse import Pulse
 from chainsched.engine.runtime.events import Events
 from chainsched.engine.runtime.timers import Timers
 from chainsched.engine.transactions import Transactions, shared
-from chainsched.model import admission, clock_steps, entries, firing, timing, waits
+from chainsched.model import admission, clock_steps, entries, firing, holiday_changes, timing, waits
 from chainsched.model.definitions import Declaration
 from chainsched.model.ledger import Ledger
 from chainsched.model.misfire import Reckoning, reckon
@@ -37,6 +36,7 @@ class Calendar:
         self.agenda: Agenda[str] = Agenda()
         self.unsynced: set[str] = set(catalog.entries)
         """Declared entries that the store may not know of yet."""
+        self._trouble_ends: dict[str, Callable[[], None]] = {}
 
     def state_of(self, ledger: Ledger, id: str) -> EntryState:
         if (state := ledger.entry(id)) is None:
@@ -96,33 +96,38 @@ class Calendar:
             write(waits.end_update, queue)
 
     def take_up_holidays(self) -> None:
-        """Have stored entries follow the holidays of the oldest member that can run them.
+        """Plan stored entries anew that holidays may have planned which no member has any longer.
 
-        So in a rolling deploy they are planned anew once, when the last old member has left.
+        So in a rolling deploy that is done once, when the last old member has left.
         """
-        mine, read, write = self._holidays_digest, self._transactions.read, self._transactions.write
+        read, write = self._transactions.read, self._transactions.write
+        mine = self._catalog.holidays_digest
 
-        def outdated(ledger: Queries) -> list[str]:
-            noted = ledger.notes(roster.PLANNED)
-            names = {name for name in self._catalog.named if noted.get(name) != mine}
-            return list(names and names - roster.left_to_elders(ledger, self._pulse.member))
+        def outdated(ledger: Queries) -> dict[str, set[int]]:
+            """Return the digests that are gone, for each name whose note must change."""
+            noted, found = ledger.notes(roster.PLANNED), {}
+            in_use = cache(lambda: roster.holidays_in_use(ledger))
+            for name in list(self._catalog.named):
+                digests = noted.get(name, [0])
+                gone = {it for it in digests if it != mine and (name, it) not in in_use()}
+                if gone or mine not in digests:
+                    found[name] = gone
+            return found
 
-        def note(tx: Transaction, names: Sequence[str]) -> None:
+        def note(tx: Transaction, names: Sequence[str], gone: Mapping[str, set[int]]) -> None:
             for name in names:
-                tx.ledger.note(roster.PLANNED, name, mine)
+                digests = {*(tx.ledger.noted(roster.PLANNED, name) or [0]), mine}
+                tx.ledger.note(roster.PLANNED, name, sorted(digests - gone.get(name, set())))
 
-        if names := read(outdated):
+        gone = read(outdated)
+        for some in slices(list(gone)):  # first, in case that this member does not get to the end
+            write(note, some, {})
+        if names := {name for name, digests in gone.items() if digests}:
             ids = read(lambda ledger: ledger.entries_by_name())
             for some in slices([id for name in names for id in ids.get(name, ())]):
-                write(entries.take_up_holidays, some)
-            for some in slices(names):
-                write(note, some)
-
-    @once
-    def _holidays_digest(self) -> int | None:
-        if (holidays := self._catalog.holidays) is None:
-            return None
-        return crc32(ascii(holidays.sketch(self._clock.now())).encode())
+                names -= write(holiday_changes.take_up, some)
+            for some in slices(list(names)):
+                write(note, some, gone)
 
     def sync(self) -> None:
         """Give a state to each entry that was declared while the scheduler was not running."""
@@ -165,6 +170,13 @@ class Calendar:
     def postpone(self, id: str, error: BaseException) -> None:
         self.place(id, self._clock.now() + firing.TRIGGER_RETRY)
         self._events.callbacks.post(("trigger", id), self._trigger_failed, id, error)
+        # Another member may make the next try. The trouble is over unless it comes again here.
+        end = self._trouble_ends.setdefault(id, partial(self._end_trouble, id))
+        self._timers.after(2 * firing.TRIGGER_RETRY, end)
+
+    def _end_trouble(self, id: str) -> None:
+        del self._trouble_ends[id]
+        self._events.recovered(("trigger", id))
 
     def _consult(self, id: str, after: float) -> None:
         """Ask the trigger, outside any lock, and act on its answer if nothing has changed."""

@@ -24,8 +24,6 @@ from chainsched.triggers.moments import just_before
 DAY = 90_000
 """Seconds in the longest one."""
 MAX_COUNTED = 200_000
-MAX_MOVE = timedelta(days=31)
-"""How far from its day a time is looked for that a holiday has moved."""
 
 
 class Past:
@@ -141,7 +139,7 @@ def _for_days(
     trigger: Timetable, facts: Facts, since: date, until: date, before: float = inf
 ) -> Iterator[float]:
     """Yield the times that are for those days, wherever a holiday has moved them."""
-    margin = MAX_MOVE * trigger.moves_days
+    margin = timedelta(timing.MAX_MOVE * trigger.moves_days)
     start, end = _instant(since - margin, facts), _instant(until + margin, facts)
     for due in _between(trigger, facts, start, min(end, before)):
         is_inside = start + 2 * margin.total_seconds() <= due < end - 2 * margin.total_seconds()
