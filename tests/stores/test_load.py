@@ -28,6 +28,7 @@ from chainsched import (
     ThreadPoolService,
 )
 from chainsched.engine.cluster import heartbeat
+from chainsched.stores.sql.dialects.postgres.session import PostgresSession
 from chainsched.testing import simulate
 
 LONG = size(60, 900)
@@ -134,7 +135,7 @@ def test_an_ending_that_the_database_refuses_fails_alone(site):
     assert "cannot be stored" in ended[2].error
 
 
-def test_a_wide_fork_keeps_its_parameters_once(site):
+def test_a_wide_fork_keeps_its_parameters_once(site, caplog):
     scheduler, lengths = site.scheduler(workers=32), set()
     fork = Fork("fork", each=lambda context: lengths.add(len(context.params["text"])))
     scheduler.register(JobChain("c", [fork]))
@@ -150,6 +151,26 @@ def test_a_wide_fork_keeps_its_parameters_once(site):
         order = scheduler.orders.add("c", **details)
         assert peak_memory(lambda: order.wait(LONG)) < size(20, 40) * 10**6
     assert (order.refresh().status, lengths) == ("succeeded", {50_000})
+    assert "held up" not in caplog.text
+
+
+@pytest.mark.parametrize("statistics", ["SELECT", "ANALYZE"], ids=["unknown", "known"])
+def test_postgres_finds_a_forks_branches_without_comparing_them_all(postgres_site, statistics):
+    site, scheduler = postgres_site, postgres_site.scheduler()
+    scheduler.register(Job(nothing, name="held"), JobChain("waits", [Fork("fork", each="held")]))
+    scheduler.stop_job("held")
+    with scheduler:
+        order = scheduler.orders.add("waits", payload=list(range(1000)))
+        eventually(lambda: site.sql("SELECT count(*) FROM chainsched_work") == [(1001,)])
+    site.sql(statistics)
+    found = PostgresSession.descendants.format(f"= {order.number}")
+    with site.connect() as connection:
+        for way in ("seqscan", "bitmapscan", "hashjoin", "mergejoin"):  # as the store has them
+            connection.execute(f"SET enable_{way} = off")
+        sql = f"EXPLAIN ANALYZE SELECT id FROM chainsched_work WHERE id {found}"
+        plan = [line for (line,) in connection.execute(sql)]
+    assert "rows=1000 loops=1)" in plan[0]
+    assert "Rows Removed" not in str(plan)
 
 
 def test_a_join_measures_its_results_before_it_loads_them(site):

@@ -4,7 +4,7 @@ from chainsched.model import journal
 from chainsched.model.tallies import HOUR, MINUTE, MINUTES_KEPT
 from chainsched.stores.sql.codec import NEVER
 from chainsched.stores.sql.session import Statement
-from chainsched.stores.sql.work import WorkTables, descendants
+from chainsched.stores.sql.work import WorkTables
 
 ORDERS = 200
 RUNS = 2000
@@ -28,8 +28,7 @@ def prune(tables: WorkTables, now: float, keep: float | None, start: int) -> int
         sql = f"DELETE FROM chainsched_work WHERE id {among} AND ended < ?"
         tables.run(sql, arg, cutoff, required=len(ids))
         tables.run(f"DELETE FROM chainsched_steps WHERE root {among}", arg)
-        among, arg = db.among([*ids, *(-id for id in ids)])
-        tables.run(f"DELETE FROM chainsched_work WHERE id IN ({descendants(among)})", arg)
+        tables.delete_descendants([*ids, *(-id for id in ids)])
     is_behind = _prune_by_age(tables, now, cutoff)
     sql = "SELECT seq, ended FROM chainsched_runs WHERE seq > ? ORDER BY seq LIMIT ?"
     old = [seq for seq, ended in db.query(sql, (start, RUNS)) if ended < cutoff]

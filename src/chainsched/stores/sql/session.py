@@ -21,6 +21,11 @@ HOLDERS = _HELD.format("resource > '$'")
 """Those of the resources that belong to no key."""
 HOLDERS_OF_KEY = _HELD.format("resource > ? AND resource < ? || ';'")
 """It takes one digest, twice."""
+DESCENDANTS = (
+    "IN (WITH RECURSIVE found(id) AS (SELECT id FROM chainsched_work WHERE parent {} "
+    "UNION ALL SELECT it.id FROM found JOIN chainsched_work AS it "
+    "ON it.parent IN (found.id, -found.id)) SELECT id FROM found)"
+)
 Windows = Mapping[str, tuple[str, int]]
 """By the line of a keyed subqueue."""
 
@@ -88,6 +93,8 @@ class Session(Protocol):
     """The function that finds one text in another."""
     joining: str
     """The one that joins a group's texts."""
+    descendants: str
+    """The condition for being a branch, however deep and even if shelved, of parents `{}`."""
 
     def query(self, sql: str, args: Sequence[Any] = ()) -> list[Row]: ...
 

@@ -32,15 +32,6 @@ ASIDE = "unreadable "
 Question = tuple[Statement, Callable[[list[Row]], object]]
 
 
-def descendants(parents: str) -> str:
-    """With the shelved branches of each that is found."""
-    return (
-        f"WITH RECURSIVE found(id) AS (SELECT id FROM chainsched_work WHERE parent {parents} "
-        "UNION ALL SELECT it.id FROM found JOIN chainsched_work AS it "
-        "ON it.parent IN (found.id, -found.id)) SELECT id FROM found"
-    )
-
-
 class WorkTables:
     def __init__(self, session: Session, owned: dict[int, Work]) -> None:
         self.db = session
@@ -338,11 +329,14 @@ class WorkTables:
         """Whether the branches that the database has for it are no longer its own."""
         return parent in self._dropped or parent in self._shelved
 
+    def delete_descendants(self, parents: Collection[int]) -> None:
+        among, arg = self.db.among(parents)
+        self.run(f"DELETE FROM chainsched_work WHERE id {self.db.descendants.format(among)}", arg)
+
     def add_work_to_batch(self, new_id: Callable[[], int]) -> None:
         rows, news = self.batch.rows, self.batch.news
         if self._dropped:
-            among, arg = self.db.among(self._dropped)
-            self.run(f"DELETE FROM chainsched_work WHERE id IN ({descendants(among)})", arg)
+            self.delete_descendants(self._dropped)
         if deleted := [(it.filed[0], id) for id, it in self._deleted.items() if it.filed]:
             rows["work deleted"] = deleted
         updated, inserted, wake = [], [], codec.NEVER

@@ -39,7 +39,7 @@ from chainsched.stores.sql.server.session import (
     Channel,
     ServerSession,
 )
-from chainsched.stores.sql.session import Batch, Row, Statement, Survey, Windows
+from chainsched.stores.sql.session import DESCENDANTS, Batch, Row, Statement, Survey, Windows
 
 
 class Duplicate(Conflict):
@@ -80,7 +80,7 @@ def lock_name(member: str) -> str:
 
 
 class MySQLSession(ServerSession):
-    position, joining = "instr", "group_concat"
+    position, joining, descendants = "instr", "group_concat", DESCENDANTS
     _is_borrowed = False
     _MOMENT = (
         [b"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; START TRANSACTION READ ONLY"],

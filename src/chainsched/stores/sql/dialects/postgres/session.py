@@ -83,6 +83,12 @@ class PostgresChannel(Channel):
 
 class PostgresSession(ServerSession):
     position, joining = "strpos", "string_agg"
+    # Probes of an index. Given a join, the server may compare each branch with every other.
+    descendants = (
+        "= ANY(ARRAY(WITH RECURSIVE found(id) AS (SELECT id FROM chainsched_work WHERE parent {} "
+        "UNION ALL SELECT unnest(ARRAY(SELECT id FROM chainsched_work "
+        "WHERE parent IN (found.id, -found.id) ORDER BY parent)) FROM found) SELECT id FROM found))"
+    )
     _channel: PostgresChannel
     _MOMENT = (
         b"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; "

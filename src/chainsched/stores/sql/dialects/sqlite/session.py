@@ -14,7 +14,7 @@ from chainsched.stores import base
 from chainsched.stores.base import Conflict, StoreError, Unwritable
 from chainsched.stores.sql.dialects.sqlite import exchange
 from chainsched.stores.sql.dialects.sqlite.files import Change, Files
-from chainsched.stores.sql.session import Batch, Row, Statement, Survey, Windows
+from chainsched.stores.sql.session import DESCENDANTS, Batch, Row, Statement, Survey, Windows
 
 CLASHES = ("SQLITE_CONSTRAINT_PRIMARYKEY", "SQLITE_CONSTRAINT_UNIQUE")
 BUSY_WAIT = 0.02
@@ -50,7 +50,7 @@ class Stale(StoreError):
 
 
 class SQLiteSession:
-    position, joining = "instr", "group_concat"
+    position, joining, descendants = "instr", "group_concat", DESCENDANTS
 
     def __init__(self, name: str, connection: sqlite3.Connection) -> None:
         self.connection = connection
