@@ -29,6 +29,7 @@ from chainsched import (
 )
 from chainsched.engine.cluster import heartbeat
 from chainsched.stores.sql.dialects.postgres.session import PostgresSession
+from chainsched.stores.sql.work import WITNESSES
 from chainsched.testing import simulate
 
 LONG = size(60, 900)
@@ -155,22 +156,27 @@ def test_a_wide_fork_keeps_its_parameters_once(site, caplog):
 
 
 @pytest.mark.parametrize("statistics", ["SELECT", "ANALYZE"], ids=["unknown", "known"])
-def test_postgres_finds_a_forks_branches_without_comparing_them_all(postgres_site, statistics):
+def test_postgres_finds_a_forks_branches_without_reading_others(postgres_site, statistics):
     site, scheduler = postgres_site, postgres_site.scheduler()
     scheduler.register(Job(nothing, name="held"), JobChain("waits", [Fork("fork", each="held")]))
     scheduler.stop_job("held")
     with scheduler:
         order = scheduler.orders.add("waits", payload=list(range(1000)))
         eventually(lambda: site.sql("SELECT count(*) FROM chainsched_work") == [(1001,)])
+    other = scheduler.orders.add("waits", payload=[])
     site.sql(statistics)
-    found = PostgresSession.descendants.format(f"= {order.number}")
+    branches = PostgresSession.descendants.format(f"= {order.number}")
+    queries = {
+        f"SELECT id FROM chainsched_work WHERE id {branches}": 1000,
+        WITNESSES.format(changed="= 0", forks=f"= {other.number}"): 1,
+    }
     with site.connect() as connection:
         for way in ("seqscan", "bitmapscan", "hashjoin", "mergejoin"):  # as the store has them
             connection.execute(f"SET enable_{way} = off")
-        sql = f"EXPLAIN ANALYZE SELECT id FROM chainsched_work WHERE id {found}"
-        plan = [line for (line,) in connection.execute(sql)]
-    assert "rows=1000 loops=1)" in plan[0]
-    assert "Rows Removed" not in str(plan)
+        for sql, rows in queries.items():
+            plan = [line for (line,) in connection.execute(f"EXPLAIN ANALYZE {sql}")]
+            assert f"rows={rows} loops=1)" in plan[0]
+            assert "Rows Removed" not in str(plan)
 
 
 def test_a_join_measures_its_results_before_it_loads_them(site):

@@ -29,6 +29,14 @@ OPEN = "status NOT IN ('succeeded', 'failed', 'cancelled')"
 ASIDE = "unreadable "
 """Begins the status of a row that is set aside."""
 
+# An order by `id` alone would let PostgreSQL walk the whole table, once one fork is wide.
+WITNESSES = f"""
+SELECT id, (SELECT id FROM chainsched_work WHERE parent BETWEEN fork.id AND fork.id AND {OPEN}
+    AND NOT (id + 0 {{changed}}) ORDER BY parent DESC, id DESC LIMIT 1)
+FROM chainsched_work AS fork WHERE id {{forks}}
+"""
+"""For each fork, a branch that has not ended."""
+
 Question = tuple[Statement, Callable[[list[Row]], object]]
 
 
@@ -161,11 +169,7 @@ class WorkTables:
             return []
         changed, ids = self.db.among([id for id, it in self._dirty.items() if it.filed] or [0])
         among, arg = self.db.among(missing)
-        witness = (
-            f"SELECT id FROM chainsched_work WHERE parent = fork.id AND {OPEN} "
-            f"AND NOT (id + 0 {changed}) ORDER BY id DESC LIMIT 1"
-        )
-        sql = f"SELECT id, ({witness}) FROM chainsched_work AS fork WHERE id {among}"
+        sql = WITNESSES.format(changed=changed, forks=among)
         seen.update(dict.fromkeys(missing))
         return [(Statement(sql, (ids, arg)), seen.update), *self.about_work(missing)]
 

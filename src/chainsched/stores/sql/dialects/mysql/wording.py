@@ -37,6 +37,7 @@ _PHRASES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     # Within a change, this query would lock the row.
     (r"\(SELECT revision FROM chainsched_schema\)", "@chainsched_revision"),
     # The others help it to its indexes.
+    (r"BETWEEN (\S+) AND \1(.*ORDER BY )parent DESC, ", r"= \1\2"),
     (r"^(SELECT min\(ready_at\) FROM \w+) WHERE .*", r"\1"),
     (
         r"FROM (\w+) WHERE id IN \(SELECT min\(id\)(.*)",
