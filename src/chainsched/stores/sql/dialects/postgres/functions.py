@@ -191,6 +191,7 @@ END $$
 
 # A message as one statement, which any driver can send in the application's own transaction.
 # What `open` sets ends with it, and a conflict leaves that transaction as it was.
+# Whatever is not known to be a change is taken for a query: that fails, rather than finds nothing.
 _WITHIN = f"""
 CREATE FUNCTION chainsched_within_VERSION(message text) RETURNS text LANGUAGE plpgsql
 {" ".join(f"SET {name} FROM CURRENT" for name in _SETTINGS if name != "lock_timeout")}
@@ -199,9 +200,8 @@ DECLARE statement text; item record; answer json[]; answers json[] := '{{}}';
 BEGIN
     FOR statement IN SELECT json_array_elements_text(message::json) LOOP
         answer := '{{}}';
-        IF statement ^@ 'SELECT' OR statement ^@ 'WITH' THEN
-            FOR item IN EXECUTE statement LOOP answer := answer || to_json(item); END LOOP;
-        ELSE EXECUTE statement;
+        IF statement ~ '^(INSERT|UPDATE|DELETE|NOTIFY) ' THEN EXECUTE statement;
+        ELSE FOR item IN EXECUTE statement LOOP answer := answer || to_json(item); END LOOP;
         END IF;
         answers := answers || to_json(answer);
     END LOOP;
