@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Container, Coroutine, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from datetime import date, datetime, tzinfo
 from functools import update_wrapper
 from inspect import isroutine
@@ -203,8 +203,10 @@ class Scheduler:
                     stack.callback(signal.signal, number, previous or signal.SIG_DFL)
                 yield
 
+        interrupts = signal.getsignal(signal.SIGINT) is signal.default_int_handler
         with stopping_on(signal.SIGTERM), ExitStack() as stack, suppress(KeyboardInterrupt):
-            with stopping_on(signal.SIGINT):  # or it would leave the start half done
+            # A KeyboardInterrupt would leave the start half done.
+            with stopping_on(signal.SIGINT) if interrupts else nullcontext():
                 self.start()
                 stack.callback(self.stop, grace=grace)
             if has_signal:  # which may have come before there was anything to stop

@@ -36,7 +36,9 @@ def scheduler():
 
 
 def run_program(code):
-    command = [sys.executable, "-c", textwrap.dedent(code)]
+    # A shell has its background jobs ignore Ctrl-C, and their children inherit that.
+    ctrl_c = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    command = [sys.executable, "-c", ctrl_c + textwrap.dedent(code)]
     return subprocess.run(command, capture_output=True, text=True, timeout=60)
 
 
@@ -389,6 +391,23 @@ def test_run_forever_ends_cleanly_on_a_ctrl_c_during_its_start():
         print(scheduler.is_started, signal.getsignal(signal.SIGINT) == before)
     """)
     assert (done.stdout, done.returncode) == ("False True\n", 0)
+
+
+@pytest.mark.parametrize("handler", ["signal.SIG_IGN", "lambda *_: None"])
+def test_run_forever_leaves_ctrl_c_to_a_program_that_has_taken_it(handler):
+    done = run_program(f"""
+        import signal
+        from chainsched import Scheduler, ThreadPoolService
+        signal.signal(signal.SIGINT, handler := {handler})
+        class Looking(ThreadPoolService):
+            def start(self):
+                print(signal.getsignal(signal.SIGINT) is handler)
+                super().start()
+        scheduler = Scheduler(service=Looking())
+        scheduler.schedule("@reboot", lambda: scheduler.stop(wait=False))
+        scheduler.run_forever()
+    """)
+    assert (done.stdout, done.returncode) == ("True\n", 0)
 
 
 def test_a_second_ctrl_c_does_not_wait_for_the_start():
