@@ -14,6 +14,7 @@ from watching import WAIT, Recorder, eventually, nothing, sleeper
 
 from chainsched import Job, JobChain, PostgresStore, Scheduler, Start, StoreError, TaskTimeout
 from chainsched.stores import base
+from chainsched.stores.sql.server.links import Places
 
 
 @pytest.fixture
@@ -249,6 +250,22 @@ def test_a_crowd_of_waiters_shares_a_few_connections_and_asks_nothing(postgres_s
         eventually(lambda: round_trips(relay, lambda: threading.Event().wait(0.5)) == 0)
         site.client.resume_all()
         assert {wait.result().status for wait in waits} == {"succeeded"}
+
+
+def test_threads_get_the_pools_connections_in_the_order_of_their_arrival():
+    places, served = Places(1), []
+    assert places.take(0)
+    with ThreadPoolExecutor(20) as threads:
+        for number in range(20):
+            threads.submit(lambda number=number: places.take(WAIT) and served.append(number))
+            eventually(lambda number=number: len(places._line) > number)
+        for number in range(20):
+            places.leave()
+            assert not places.take(0)
+            eventually(lambda number=number: len(served) > number)
+    assert served == list(range(20))
+    places.leave()
+    assert places.take(0) and not places.take(0)
 
 
 def test_a_follow_up_waits_alone_for_an_id_that_the_application_holds(site):

@@ -1,6 +1,8 @@
 """A store's connections: a bounded pool, and one each for those who must not wait."""
 
 import threading
+import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Protocol
@@ -8,6 +10,7 @@ from typing import Any, Protocol
 from chainsched.stores.sql.session import Row
 
 POOL_SIZE = 8
+NONE_FREE = "no connection came free in time"
 Answers = list[list[Row]]
 """The rows of each statement."""
 
@@ -42,8 +45,36 @@ class Link(Protocol):
     def close(self) -> None: ...
 
 
+class Places:
+    """A semaphore that serves in order of arrival, so that busy threads starve no other."""
+
+    def __init__(self, number: int) -> None:
+        self._lock, self._free = threading.Lock(), number
+        self._line: deque[threading.Event] = deque()
+
+    def take(self, patience: float) -> bool:
+        with self._lock:
+            if self._free:
+                self._free -= 1
+                return True
+            self._line.append(turn := threading.Event())
+        turn.wait(patience)
+        with self._lock:
+            if not turn.is_set():
+                self._line.remove(turn)
+            return turn.is_set()
+
+    def leave(self) -> None:
+        with self._lock:
+            if self._line:
+                self._line.popleft().set()
+            else:
+                self._free += 1
+
+
 class Links:
     def __init__(self) -> None:
+        self._places = Places(POOL_SIZE)
         self._own: dict[object, Link] = {}
         """By member or by thread."""
         self._dedicated: set[object] = set()
@@ -51,7 +82,8 @@ class Links:
     def connect(self) -> Link:
         raise NotImplementedError
 
-    def _take_pooled(self, patience: float) -> Link:
+    def _take_pooled(self, deadline: float) -> Link:
+        """The caller has one of the pool's places."""
         raise NotImplementedError
 
     def _give_to_pool(self, link: Any) -> None:
@@ -62,13 +94,23 @@ class Links:
         raise NotImplementedError
 
     def take(self, patience: float, member: str | None) -> Link:
-        if (owner := self._owner(member)) is None:
-            return self._take_pooled(patience)
-        return self._own.pop(owner, None) or self.connect()
+        if (owner := self._owner(member)) is not None:
+            return self._own.pop(owner, None) or self.connect()
+        deadline = time.monotonic() + patience
+        if not self._places.take(patience):
+            raise Broken(NONE_FREE)
+        try:
+            return self._take_pooled(deadline)
+        except BaseException:
+            self._places.leave()
+            raise
 
     def give_back(self, link: Link, member: str | None) -> None:
         if (owner := self._owner(member)) is None:
-            self._give_to_pool(link)
+            try:
+                self._give_to_pool(link)
+            finally:
+                self._places.leave()
         elif not link.closed:
             self._own[owner] = link
 

@@ -1,6 +1,5 @@
 """Connections to MySQL, and their pool."""
 
-import threading
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -10,7 +9,7 @@ from pymysql.constants import CLIENT, FIELD_TYPE
 
 from chainsched.stores import base
 from chainsched.stores.sql.dialects.mysql.wording import MODE
-from chainsched.stores.sql.server.links import POOL_SIZE, Answers, Broken, Links, Refused, silence
+from chainsched.stores.sql.server.links import Answers, Broken, Links, Refused, silence
 from chainsched.stores.sql.session import Row
 
 TOO_LARGE, NO_PROCEDURE = "1153", "1305"
@@ -122,24 +121,16 @@ class MySQLLinks(Links):
     def __init__(self, options: dict[str, Any]) -> None:
         super().__init__()
         self._options = options
-        self._places = threading.Semaphore(POOL_SIZE)
         self._idle: list[Link] = []
 
     def connect(self) -> Link:
         return Link(self._options)
 
-    def _take_pooled(self, patience: float) -> Link:
-        if not self._places.acquire(timeout=patience):
-            raise Broken("no connection came free in time")
-        try:
-            return self._take_idle() or self.connect()
-        except BaseException:
-            self._places.release()
-            raise
+    def _take_pooled(self, deadline: float) -> Link:
+        return self._take_idle() or self.connect()
 
     def _give_to_pool(self, link: Link) -> None:
         self._empty_pool() if link.closed else self._idle.append(link)
-        self._places.release()
 
     def _take_idle(self) -> Link | None:
         with suppress(IndexError):

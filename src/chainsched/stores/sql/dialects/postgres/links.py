@@ -9,7 +9,7 @@ import psycopg
 from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 
 from chainsched.stores.sql.dialects.postgres.link import Link
-from chainsched.stores.sql.server.links import POOL_SIZE, Broken, Links
+from chainsched.stores.sql.server.links import NONE_FREE, POOL_SIZE, Broken, Links
 
 # A peer that has vanished must not be waited for by the system's default of hours.
 _DEFAULTS = {
@@ -46,8 +46,7 @@ class PostgresLinks(Links):
             self._drop(pool)
         link.close() if pool.closed else pool.putconn(link)
 
-    def _take_pooled(self, patience: float) -> Link:
-        deadline = time.monotonic() + patience
+    def _take_pooled(self, deadline: float) -> Link:
         while True:
             with self._lock:
                 pool = self._pool = self._pool or self._new_pool()
@@ -59,7 +58,7 @@ class PostgresLinks(Links):
                 self._drop(pool)
                 raise Broken(str(failures[-1]))
             if time.monotonic() > deadline:
-                raise Broken("no connection came free in time")
+                raise Broken(NONE_FREE)
 
     def _new_pool(self) -> ConnectionPool[Link]:
         self._failures = failures = []
